@@ -1,0 +1,66 @@
+"""ATen pages of pytorch2.0_ttnn: named arguments, no dtypes, no outputs, sizes that may be symbolic."""
+
+import re
+from typing import Any
+
+from pipeline.dialects.base import Call, Dialect, UnreadableError, row_by_row
+from pipeline.dialects.syntax import items, shape_fields, split_outside_brackets
+from pipeline.dialects.values import Value, read_value
+
+_ARGUMENT = re.compile(
+    r"(?P<type>[A-Za-z_][\w.\[\], ]*?) ?(?:<(?P<size>.*?)>)? (?P<name>\w+) ?= ?(?P<value>.*)"
+)
+_TORCH_SIZE = re.compile(r"""(['"])torch\.Size\(([^'"]*)\)\1""")
+_SHAPE = re.compile(r"<?\[(.*)\]>?")
+
+
+def _read(op: str, cell: str) -> Call:
+    shown, inputs, attributes = [], [], {}
+    for item in items(cell):
+        spaced = re.sub(", ?", ", ", " ".join(item.removesuffix(",").split()))
+        argument = _ARGUMENT.fullmatch(_TORCH_SIZE.sub(r"<\2>", spaced))
+        if not argument:
+            raise UnreadableError(item, "an argument such as `Tensor<[1, 768]> self = ?`")
+        kind, size, name, value = argument.groups("")
+        shown.append(f"{kind}{size and f'<{size}>'} {name}{'' if value == '?' else f' = {value}'}")
+        tensors = _tensors(kind, size, value)
+        inputs += [{"name": name, **tensor} for tensor in tensors]
+        if not tensors or (not size and len(tensors) < len(_list_items(value))):
+            attributes[name] = _value(size if size and value == "?" else value, symbolic=bool(size))
+    return Call(op, f"{op}({', '.join(shown)})", inputs, attributes=attributes)
+
+
+def _tensors(kind: str, size: str, value: str) -> list[dict[str, Any]]:
+    if "Tensor" not in kind:
+        return []
+    if shape := _SHAPE.fullmatch(size):
+        return [shape_fields(shape[1])]
+    if size.startswith("["):
+        raise UnreadableError(size, "a shape")
+    if kind == "Tensor" and not size and value == "?":
+        return [{}]
+    listed = (_SHAPE.fullmatch(item) for item in _list_items(value) if item.startswith("<"))
+    return [shape_fields(shape[1]) for shape in listed if shape]
+
+
+def _list_items(value: str) -> list[str]:
+    return split_outside_brackets(value[1:-1]) if value.startswith("[") and value.endswith("]") else []
+
+
+def _value(text: str, symbolic: bool) -> Value:
+    value, _ = read_value(text)
+    if value != Value(text):
+        return value
+    if parts := _list_items(text):
+        return Value(text, words=[part.removeprefix("<").removesuffix(">") for part in parts])
+    return Value(text, word=text if symbolic else None)
+
+
+DIALECT = Dialect(
+    "aten",
+    roles={"ateninputvariations": "arguments"},
+    roles_to_recognise=1,
+    required=["arguments"],
+    read=row_by_row(_read, "arguments"),
+    known_extras=["status", "host", "singlenativerun", "singlerun", "singleaccuracy", "singleconverted"],
+)

@@ -1,0 +1,152 @@
+"""What a dialect is given, and what it gives back."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline.dialects.values import Value
+from pipeline.schema import COLUMNS
+from pipeline.vectors import arrow_type, positions, rewrite, strings
+
+T = TypeVar("T")
+
+TENSORS = arrow_type(COLUMNS["inputs"].type)
+ATTRIBUTES = arrow_type(COLUMNS["attributes"].type)
+
+
+class UnreadableError(Exception):
+    """A cell is not what its column holds. Its row is rejected with this message."""
+
+    def __init__(self, text: str, expected: str) -> None:
+        shown = text if len(text) <= 120 else text[:120] + "…"
+        super().__init__(f"'{shown}' is not {expected}")
+
+
+class Rows:
+    """A batch of rows with their columns by role. It collects the reasons to reject some."""
+
+    def __init__(self, columns: Mapping[str, pa.DictionaryArray], count: int, page_op: str | None) -> None:
+        self.columns, self.count, self.page_op = columns, count, page_op
+        self.faults: dict[int, str] = {}
+
+    def column(self, role: str) -> pa.DictionaryArray:
+        """The role's cells; empty ones if the table has no such column."""
+        if role in self.columns:
+            return self.columns[role]
+        return pa.DictionaryArray.from_arrays(pa.repeat(pa.scalar(0, pa.int32()), self.count), strings([""]))
+
+    def reject(self, mask: pa.Array, reason: str) -> None:
+        for row in positions(mask):
+            self.faults.setdefault(row, reason)
+
+    def distinct(self, role: str, read: Callable[[str], T], instead: T) -> tuple[list[T], pa.Array]:
+        """Each distinct cell read once, and every row's index into the result."""
+        column = self.column(role)
+        values, faults = [], {}
+        for cell in column.dictionary.to_pylist():
+            try:
+                values.append(read(cell))
+            except UnreadableError as error:
+                faults[cell] = str(error)
+                values.append(instead)
+        self._reject_cells(column, faults)
+        return values, column.indices
+
+    def typed(self, role: str, read: Callable[[str], Any], kind: pa.DataType) -> pa.Array:
+        if role not in self.columns:
+            return pa.nulls(self.count, kind)
+        values, indices = self.distinct(role, read, None)
+        return pa.array(values, kind).take(indices)
+
+    def respelled(self, role: str, usual: str, respell: Callable[[str], str]) -> tuple[pa.Array, pa.Array]:
+        """The distinct cells, all matching the regex `usual`, and every row's index into them."""
+        column = self.column(role)
+        faults = {}
+
+        def attempt(cell: str) -> str:
+            try:
+                return respell(cell)
+            except UnreadableError as error:
+                faults[cell] = str(error)
+                return ""
+
+        unusual = pc.invert(pc.match_substring_regex(column.dictionary, usual))
+        cells = rewrite(column.dictionary, unusual, attempt)
+        self._reject_cells(column, faults)
+        return cells, column.indices
+
+    def _reject_cells(self, column: pa.DictionaryArray, faults: Mapping[str, str]) -> None:
+        if faults:
+            for row, cell in enumerate(column.dictionary_decode().to_pylist()):
+                if cell in faults:
+                    self.faults.setdefault(row, faults[cell])
+
+
+class Calls(NamedTuple):
+    """One value a row. `placement` is whatever tells two variants of one config apart."""
+
+    op: pa.Array
+    signature: pa.Array
+    placement: pa.Array
+    inputs: pa.Array
+    outputs: pa.Array
+    attributes: pa.Array
+
+
+@dataclass(frozen=True)
+class Call:
+    """One row's call, for a dialect that reads row by row. A tensor is a dict of `schema.TENSOR` fields."""
+
+    op: str
+    signature: str
+    inputs: Sequence[Mapping[str, Any]] = ()
+    outputs: Sequence[Mapping[str, Any]] = ()
+    attributes: Mapping[str, Value] = field(default_factory=dict)
+    placement: str = ""
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """A kind of trace table. Columns are named as `column_key` spells them."""
+
+    name: str
+    # Column to role. `outcome.ROLES` apply too; any other column goes to `extra`.
+    roles: Mapping[str, str]
+    # A header with this many of `roles` is meant as one of this dialect.
+    roles_to_recognise: int
+    required: Sequence[str]
+    read: Callable[[Rows], Calls]
+    # Columns that the dialect is known to have and that are kept in `extra` without a warning.
+    known_extras: Sequence[str] = ()
+    realigner: Callable[[Sequence[str]], Callable[[list[str]], list[str] | None] | None] | None = None
+
+
+def row_by_row(read: Callable[..., Call], *roles: str) -> Callable[[Rows], Calls]:
+    """A dialect's reader from `read(page_op, *cells)`, which may raise `UnreadableError`."""
+
+    def read_rows(rows: Rows) -> Calls:
+        calls = []
+        columns = [rows.column(role).dictionary_decode().to_pylist() for role in roles]
+        for row, cells in enumerate(zip(*columns, strict=True)):
+            try:
+                calls.append(read(rows.page_op or "", *cells))
+            except UnreadableError as error:
+                rows.faults.setdefault(row, str(error))
+                calls.append(Call("", ""))
+        return Calls(
+            strings([call.op for call in calls]),
+            strings([call.signature for call in calls]),
+            strings([call.placement for call in calls]),
+            _tensors(call.inputs for call in calls),
+            _tensors(call.outputs for call in calls),
+            pa.array([list(call.attributes.items()) for call in calls], ATTRIBUTES),
+        )
+
+    return read_rows
+
+
+def _tensors(lists: Iterable[Sequence[Mapping[str, Any]]]) -> pa.Array:
+    return pa.array([[{"is_destination": False, **one} for one in tensors] for tensors in lists], TENSORS)

@@ -1,0 +1,59 @@
+"""Tells from a header which dialect a table is in, and what each of its columns is for."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from pipeline import limits
+from pipeline.dialects import DIALECTS, outcome
+from pipeline.dialects.base import Dialect
+from pipeline.tables.cells import column_key
+
+
+@dataclass(frozen=True)
+class Header:
+    dialect: Dialect
+    # One a column; None for a column that is only kept as text.
+    roles: tuple[str | None, ...]
+
+
+def header_of(names: Sequence[str]) -> Header | None:
+    # Rows are tried as headers too, and must not fill the cache.
+    return _header_of(tuple(name if len(name) < 100 else "" for name in names[: limits.COLUMNS + 1]))
+
+
+@lru_cache(maxsize=256)
+def _header_of(names: tuple[str, ...]) -> Header | None:
+    keys = [column_key(name) for name in names]
+    for dialect in DIALECTS:
+        own_roles = {dialect.roles[key] for key in keys if key in dialect.roles}
+        if len(own_roles - set(outcome.ROLES.values())) >= dialect.roles_to_recognise:
+            return Header(dialect, tuple(dialect.roles.get(key) or outcome.ROLES.get(key) for key in keys))
+    return None
+
+
+class TraceHeaders:
+    """The dialects' answers to the table readers' questions (`tables.cells.Headers`)."""
+
+    def resembles(self, names: Sequence[str]) -> bool:
+        return header_of(names) is not None
+
+    def fault(self, names: Sequence[str]) -> str | None:
+        header = header_of(names)
+        assert header
+        if len(names) > limits.COLUMNS:
+            return f"the table has more than the limit of {limits.COLUMNS} columns"
+        counts = Counter(header.roles)
+        if lacking := [role.replace("_", " ") for role in header.dialect.required if not counts[role]]:
+            return f"the table has no column for {' or '.join(lacking)}"
+        if twice := [
+            name for name, role in zip(names, header.roles, strict=True) if role and counts[role] > 1
+        ]:
+            return f"the table has several columns for one thing: {', '.join(twice)}"
+        return None
+
+    def realigner(self, names: Sequence[str]) -> Callable[[list[str]], list[str] | None] | None:
+        header = header_of(names)
+        assert header
+        return header.dialect.realigner and header.dialect.realigner([role or "" for role in header.roles])

@@ -1,0 +1,146 @@
+"""How a trace ended: its measurements, error and verdict. The columns mean the same in every dialect."""
+
+import math
+import re
+from collections.abc import Callable
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline.dialects.base import Rows, UnreadableError
+from pipeline.dialects.syntax import NOTHING, bare, items
+from pipeline.vectors import NO_TEXT, literal, strings
+
+ROLES = {
+    "pcc": "pcc",
+    "atol": "atol",
+    "runsonttnn": "runs",
+    "isolated": "isolated",
+    "success": "success",
+    "skipped": "skipped",
+    "compileerror": "error",
+    "errormessage": "error",
+    "error": "error",
+    "modelnames": "models",
+    "modelname": "model",
+    "compilationstatus": "stage",
+}
+# These feed the verdict and have no column of their own, so their text is kept in `extra` too.
+ROLES_KEPT_AS_TEXT = ("runs", "isolated", "success", "skipped")
+
+_NUMBER = re.compile(r"[-+]?(?:(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:e[-+]?[0-9]+)?|inf|infinity)")
+_THOUSANDS_OR_DECIMALS = re.compile(r"[1-9][0-9]{0,2},[0-9]{3}")
+_TRUTH = {"true": True, "yes": True, "false": False, "no": False}
+_ISOLATED = {"failed": "fail", "fallback": "fallback", "done": None, "unknown": None}
+_LAST_STAGE = 7
+
+
+def read_outcome(rows: Rows, threshold: float) -> dict[str, pa.Array]:
+    def measured(cell: str) -> str | None:
+        passed = _TRUTH.get(bare(cell).lower())
+        if passed is None and (pcc := _pcc(cell)) is not None:
+            passed = pcc >= threshold
+        return None if passed is None else "pass" if passed else "fail"
+
+    def verdicts(role: str, read: Callable[[str], str | None]) -> list[pa.Array]:
+        return [rows.typed(role, read, pa.string())] if role in rows.columns else []
+
+    succeeded = verdicts("success", lambda cell: {True: "pass", False: "fail", None: None}[_truth(cell)])
+    if succeeded and "skipped" in rows.columns:
+        # An op that was skipped has `success` false, though nothing was tried.
+        skipped = rows.typed("skipped", lambda cell: bool(_truth(cell)), pa.bool_())
+        succeeded = [pc.if_else(skipped, NO_TEXT, succeeded[0])]
+    in_order_of_precedence = [
+        *verdicts("error", lambda cell: _error(cell) and "fail"),
+        *verdicts("runs", lambda cell: "fail" if _truth(cell) is False else None),
+        *(pc.if_else(pc.equal(one, literal("fail")), one, NO_TEXT) for one in succeeded),
+        *verdicts("isolated", _isolated),
+        *verdicts("pcc", measured),
+        *succeeded,
+        pa.repeat(literal("unknown"), rows.count),
+    ]
+    models_role, read_models = ("model", _model) if "model" in rows.columns else ("models", _models)
+    return {
+        "pcc": rows.typed("pcc", _pcc, pa.float64()),
+        "pcc_text": _text(rows, "pcc"),
+        "atol": rows.typed("atol", _atol, pa.float64()),
+        "atol_text": _text(rows, "atol"),
+        "verdict": pc.coalesce(*in_order_of_precedence),
+        "error": rows.typed("error", _error, pa.string()),
+        "models": _lists_of_text(rows, models_role, read_models),
+        "stage": rows.typed("stage", _stage, pa.int32()),
+    }
+
+
+def _text(rows: Rows, role: str) -> pa.Array:
+    return (
+        rows.columns[role].dictionary_decode() if role in rows.columns else pa.nulls(rows.count, pa.string())
+    )
+
+
+def _lists_of_text(rows: Rows, role: str, read: Callable[[str], list[str]]) -> pa.Array:
+    if role in rows.columns:
+        return rows.typed(role, read, pa.list_(pa.string()))
+    return pa.ListArray.from_arrays(pa.repeat(pa.scalar(0, pa.int32()), rows.count + 1), strings([]))
+
+
+def _number(cell: str, expected: str) -> float | None:
+    text = bare(cell).lower()
+    if text in NOTHING:
+        return None
+    if not _NUMBER.fullmatch(text):
+        raise UnreadableError(cell, expected)
+    return float(text.replace(",", "."))
+
+
+def _pcc(cell: str) -> float | None:
+    if bare(cell).lower() in _TRUTH:
+        return None
+    pcc = _number(cell, "a PCC")
+    if pcc is None or math.isinf(pcc):
+        return None
+    # Rounding takes real values a little past 1; a percentage or a shifted cell goes much further.
+    if abs(pcc) > 1.1:
+        raise UnreadableError(cell, "a PCC, which lies between -1 and 1")
+    return pcc
+
+
+def _atol(cell: str) -> float | None:
+    if _THOUSANDS_OR_DECIMALS.fullmatch(cell):
+        raise UnreadableError(cell, "a clear ATOL: its comma may mark thousands or decimals")
+    return _number(cell, "an ATOL")
+
+
+def _truth(cell: str) -> bool | None:
+    text = bare(cell).lower()
+    if text not in _TRUTH and text not in NOTHING:
+        raise UnreadableError(cell, "yes, no, true or false")
+    return _TRUTH.get(text)
+
+
+def _isolated(cell: str) -> str | None:
+    text = bare(cell).lower()
+    if text not in _ISOLATED and text not in NOTHING:
+        raise UnreadableError(cell, "Done, Fallback, Failed or Unknown")
+    return _ISOLATED.get(text)
+
+
+def _error(cell: str) -> str | None:
+    return None if cell.lower() in NOTHING else cell
+
+
+def _model(cell: str) -> list[str]:
+    return [] if cell.lower() in NOTHING else [cell]
+
+
+def _models(cell: str) -> list[str]:
+    """`2:googlenet, OFT` is a count, then the names."""
+    listed = ",".join(items(re.sub(r"^[0-9]+:", "", cell)))
+    return [name for part in listed.split(",") for name in _model(part.strip())]
+
+
+def _stage(cell: str) -> int | None:
+    stage = _number(cell, "a compile stage")
+    if stage is not None and stage not in range(_LAST_STAGE + 1):
+        raise UnreadableError(cell, f"a compile stage from 0 to {_LAST_STAGE}")
+    return None if stage is None else int(stage)

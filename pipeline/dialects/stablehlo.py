@@ -1,0 +1,37 @@
+"""StableHLO pages of tt-torch: shapes without dtypes, attributes that may be cut short, no PCC."""
+
+import re
+
+from pipeline.dialects.base import Call, Dialect, UnreadableError, row_by_row
+from pipeline.dialects.syntax import items, shape_fields, show_tensor, signature
+from pipeline.dialects.values import read_value
+
+_TENSOR = re.compile(r"(?i)Tensor<\[(.*)\]>,?|Scalar,?")
+_ATTRIBUTE = re.compile(r"(\w+) ?: ?(.*)")
+
+
+def _read(op: str, cell: str) -> Call:
+    inputs, attributes, settings = [], {}, []
+    for item in items(cell):
+        if tensor := _TENSOR.fullmatch(item):
+            inputs.append(shape_fields(tensor[1] or ""))
+        elif attribute := _ATTRIBUTE.fullmatch(item):
+            name, text = attribute.groups()
+            # A name that stands twice keeps both of its values.
+            while name in attributes:
+                name += "_"
+            attributes[name], spelling = read_value(text)
+            settings.append(f"{name}={spelling}")
+        else:
+            raise UnreadableError(item, "a tensor, a scalar or an attribute")
+    return Call(op, signature(op, map(show_tensor, inputs), settings, ()), inputs, attributes=attributes)
+
+
+DIALECT = Dialect(
+    "stablehlo",
+    roles={"stablehloinputvariations": "arguments", "status": "stage"},
+    roles_to_recognise=1,
+    required=["arguments"],
+    read=row_by_row(_read, "arguments"),
+    known_extras=["ttnnop", "torchname"],
+)

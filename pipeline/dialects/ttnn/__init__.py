@@ -1,0 +1,52 @@
+"""TTNN pages of tt-torch, in every era. A night has 58,000 rows, so they are read a column at a time."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline.dialects.base import Calls, Dialect, Rows
+from pipeline.dialects.syntax import bare
+from pipeline.dialects.ttnn.attributes import read_attributes
+from pipeline.dialects.ttnn.destination import has_destination
+from pipeline.dialects.ttnn.operands import read_operands
+from pipeline.dialects.ttnn.scraped import realigner
+from pipeline.vectors import ZERO, concat, literal
+
+
+def _read(rows: Rows) -> Calls:
+    op = rows.typed("name", bare, pa.string())
+    attributes = read_attributes(rows)
+    inputs = read_operands(rows, "input_shapes", "input_layouts")
+    outputs = read_operands(rows, "output_shapes", "output_layouts")
+    shapeless = pc.equal(pc.add(inputs.counts, outputs.counts), ZERO)
+    if shapeless.true_count:
+        named = pc.match_substring_regex(op, r"^\w+(\.\w+)+$")
+        rows.reject(pc.and_not(shapeless, named), "the row has neither shapes nor the name of an op")
+    given = inputs.assemble(has_destination(op, inputs, outputs, attributes))
+    made = outputs.assemble(None)
+    arrow = pc.if_else(pc.equal(outputs.counts, ZERO), literal(")"), literal(") -> "))
+    return Calls(
+        op,
+        # The same spelling as `syntax.signature`.
+        concat(op, "(", given.shapes, attributes.settings, arrow, made.shapes),
+        concat(given.layouts, " -> ", made.layouts, attributes.placement),
+        given.tensors,
+        made.tensors,
+        attributes.typed,
+    )
+
+
+DIALECT = Dialect(
+    "ttnn",
+    roles={
+        "name": "name",
+        "inputshapes": "input_shapes",
+        "inputlayouts": "input_layouts",
+        "attributes": "attributes",
+        "outputshapes": "output_shapes",
+        "outputlayouts": "output_layouts",
+    },
+    roles_to_recognise=3,
+    required=["name", "input_shapes", "attributes", "output_shapes"],
+    read=_read,
+    realigner=realigner,
+)

@@ -1,0 +1,86 @@
+"""The usual spelling of shape and layout cells, and how any other is brought to it.
+
+Cells in the usual spelling are taken apart by Arrow alone. Only the rest come through Python.
+"""
+
+import re
+
+from pipeline.dialects.base import UnreadableError
+from pipeline.dialects.syntax import NOTHING, items
+from pipeline.tables.cells import ITEM_SEPARATOR
+
+_SIZE = "(?:0|[1-9][0-9]{0,14})"
+_USUAL_SHAPE = rf"tensor<\[(?:{_SIZE},)*[a-z][a-z0-9_]*\]>"
+_USUAL_DEVICE = r"![a-z]+\.device(?:<#device>)?(?: loc\(#loc[0-9]*\))?"
+_TERM = "[a-z0-9]+(?: [-+*a-z]+ [a-z0-9]+)*"
+_USUAL_MAPPING = rf"(?:{_TERM}(?:, {_TERM})*)?"
+_USUAL_ELEMENT = r"(?:tile<[1-9][0-9]{0,3}x[1-9][0-9]{0,3}, [a-z0-9_]+>|[a-z0-9_]*)"
+_USUAL_LAYOUT = (
+    rf"mapping_from: \({_USUAL_MAPPING}\), mapping_to: \({_USUAL_MAPPING}\), "
+    rf"memory_config: \({_SIZE}?, {_SIZE}?, '{_USUAL_ELEMENT}', '(?:dram|l1|system_memory|)'\)"
+)
+
+
+def _cell_of(item: str) -> str:
+    return rf"^(?:(?:{item})(?:{ITEM_SEPARATOR}(?:{item}))*)?$"
+
+
+USUAL_SHAPES = _cell_of(f"{_USUAL_SHAPE}|{_USUAL_DEVICE}")
+USUAL_LAYOUTS = _cell_of(_USUAL_LAYOUT)
+
+_LOCATION = re.compile(r"loc\(.*\)$")
+_DEVICE = re.compile(r"!\w+\.device(?:<[^<>]*>)?")
+_LAYOUT = re.compile(r"mapping_from:(.*?),mapping_to:(.*?),memory_config:(.*)")
+_MEMORY = re.compile(
+    r"[(\[]([^,]*),([^,]*),(?:tile<([1-9]\d{0,3}x[1-9]\d{0,3}),([\w/]+)>|([\w/]*)),([\w/]*)[)\]]"
+)
+_MAPPING_TOKEN = re.compile(r"floordiv|ceildiv|mod|[a-z]?[0-9]+|[-+*(),]")
+
+
+def respell_shapes(cell: str) -> str:
+    if cell.lower() in NOTHING or cell == "[]":
+        return ""
+    found = []
+    for item in items(cell):
+        packed = _LOCATION.sub("", "".join(item.lower().split()))
+        if _DEVICE.fullmatch(packed):
+            continue
+        if not re.fullmatch(_USUAL_SHAPE, packed):
+            raise UnreadableError(item, "a shape such as `tensor<[1,32,bf16]>`")
+        found.append(packed)
+    return ITEM_SEPARATOR.join(found)
+
+
+def respell_layouts(cell: str) -> str:
+    """A field that the page does not give (`N/A`, `None`) is left empty."""
+    if cell.lower() in NOTHING or cell == "[]":
+        return ""
+    return ITEM_SEPARATOR.join(map(_respell_layout, items(cell)))
+
+
+def _respell_layout(item: str) -> str:
+    packed = re.sub(r"""[\s'"\u201c\u201d]""", "", item.lower())
+    layout = _LAYOUT.fullmatch("mapping_from:,mapping_to:,memory_config:" if packed in NOTHING else packed)
+    memory = layout and _MEMORY.fullmatch("(,,,)" if layout[3] in NOTHING else layout[3])
+    if not layout or not memory:
+        raise UnreadableError(item, "a layout")
+    rows, columns, tile, tiled, bare, space = ("" if part in NOTHING else part for part in memory.groups(""))
+    if not re.fullmatch(
+        f"{_SIZE}?,{_SIZE}?,[a-z0-9_]*,[a-z0-9_]*", f"{rows},{columns},{tiled or bare},{space}"
+    ):
+        raise UnreadableError(item, "a layout")
+    return (
+        f"mapping_from: ({_mapping(layout[1], item)}), mapping_to: ({_mapping(layout[2], item)}), "
+        f"memory_config: ({rows}, {columns}, '{f'tile<{tile}, {tiled}>' if tile else bare}', "
+        f"'{'system_memory' if space == 'system' else space}')"
+    )
+
+
+def _mapping(packed: str, item: str) -> str:
+    if packed in NOTHING:
+        return ""
+    inner = packed[1:-1].removesuffix(",")
+    tokens = _MAPPING_TOKEN.findall(inner)
+    if packed[0] + packed[-1] not in ("()", "[]") or "".join(tokens) != inner:
+        raise UnreadableError(item, "a layout with an affine mapping")
+    return " ".join(tokens).replace(" ,", ",").replace("( ", "(").replace(" )", ")")

@@ -1,0 +1,19 @@
+"""Bounds on input, far above real use, so that a runaway file is refused quickly."""
+
+MIB = 1 << 20
+
+PAGE_BYTES = 512 * MIB
+LINE_CHARS = 4 * MIB
+JSON_VALUE_CHARS = 64 * MIB
+NESTING = 32
+COLUMNS = 256
+REJECTS_PER_PAGE = 100_000
+OPS_PER_PAGE = 1_000
+OP_NAME_BYTES = 80
+ARCHIVE_BYTES = 4096 * MIB
+FILES_PER_SOURCE = 20_000
+PAGES_PER_SITE = 5_000
+
+
+def mib(size: int) -> str:
+    return f"{size // MIB:,} MiB"

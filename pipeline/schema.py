@@ -1,0 +1,157 @@
+"""Every column once: its type, unit and meaning.
+
+The Parquet schemas, the empty views and the SQL reference all come from here. Types are written
+without pyarrow so that a query does not have to import it.
+"""
+
+from dataclasses import dataclass
+
+DEFAULT_FEED = "default"
+DEFAULT_PCC_THRESHOLD = 0.99
+VERDICTS = ("pass", "mixed", "fail", "fallback", "unknown")
+
+
+@dataclass(frozen=True)
+class ListOf:
+    item: "Type"
+
+
+@dataclass(frozen=True)
+class MapOf:
+    value: "Type"
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: "Type"
+    description: str
+    unit: str = ""
+
+
+Type = str | ListOf | MapOf | tuple[Column, ...]
+TEXT, INT, BIGINT, DOUBLE, BOOL, TIME = "varchar", "integer", "bigint", "double", "boolean", "timestamp"
+
+TENSOR = (
+    Column("name", TEXT, "The argument's name, where the page gives one (ATen)."),
+    Column("shape", ListOf(BIGINT), "Dimensions. A symbolic one is NULL; a scalar has none.", "elements"),
+    Column("symbolic_shape", ListOf(TEXT), "Every dimension as text, if any is symbolic; otherwise NULL."),
+    Column("dtype", TEXT, "Data type. On TTNN pages `i32` and `ui32` are both `u32`."),
+    Column("is_destination", BOOL, "The output, passed as last input. Not part of the config."),
+    Column("layout", TEXT, "`tile` or `row_major`; NULL where the page has no layout."),
+    Column("mapping_from", TEXT, "The logical dimensions of the affine map, as `d0, d1, d2`."),
+    Column("mapping_to", TEXT, "Where they land in memory, as `d0 * 32 + d1, d2`."),
+    Column("memory_rows", BIGINT, "Rows in memory.", "tiles, or elements if row major"),
+    Column("memory_columns", BIGINT, "Columns in memory.", "tiles, or elements if row major"),
+    Column("tile_height", INT, "Height of a tile.", "elements"),
+    Column("tile_width", INT, "Width of a tile.", "elements"),
+    Column("element_type", TEXT, "Data type in memory, which may differ from `dtype`."),
+    Column("memory_space", TEXT, "`dram`, `l1` or `system_memory`."),
+)
+
+ATTRIBUTE = (
+    Column("text", TEXT, "The value as published. A value of unknown syntax has only this."),
+    Column("int", BIGINT, "An integer."),
+    Column("float", DOUBLE, "A float. An infinity is kept; NaN is NULL."),
+    Column("bool", BOOL, "True or false."),
+    Column("word", TEXT, "A name or a symbolic size: `tile`, `bf16`, `dram`, `torch.int64`, `s0 + 1`."),
+    Column("ints", ListOf(BIGINT), "Integers, a shape or a grid. Nested lists are flattened."),
+    Column("floats", ListOf(DOUBLE), "Floats, such as the values of a dense constant."),
+    Column("words", ListOf(TEXT), "Items of any other list, or the parts of a `memory_config`."),
+)
+
+_STORED = (
+    Column("feed", TEXT, "The series of runs. Runs are compared only within a feed."),
+    Column("run_at", TIME, "When the run was published.", "UTC"),
+    Column("date", "date", "The date of `run_at`.", "UTC"),
+    Column("load_id", TEXT, "The write that stored the run. A replacement has a new one."),
+    Column("op", TEXT, "The operation, such as `ttnn.add`."),
+    Column("dialect", TEXT, "The kind of page: `ttnn`, `aten`, `stablehlo` or `op_by_op`."),
+    Column("config_id", TEXT, "Hash of what is computed: op, real inputs, attributes, outputs."),
+    Column("variant_id", TEXT, "Hash of the config with its layouts and memory placement."),
+    Column("signature", TEXT, "The config as readable text; `config_id` is its XXH3-64 hash."),
+    Column("inputs", ListOf(TENSOR), "Input tensors in order. Devices are left out."),
+    Column("outputs", ListOf(TENSOR), "Output tensors in order."),
+    Column("attributes", MapOf(ATTRIBUTE), "Attributes and scalar arguments by name."),
+    Column("pcc", DOUBLE, "Correlation with the CPU result; NULL if not measured."),
+    Column("pcc_text", TEXT, "The PCC cell as published."),
+    Column("atol", DOUBLE, "Largest absolute error; NULL if not measured."),
+    Column("atol_text", TEXT, "The ATOL cell as published."),
+    Column("verdict", TEXT, "`pass`, `fail`, `fallback` or `unknown`; a config can also be `mixed`."),
+    Column("error", TEXT, "The error of the trace, or of the graph it was part of."),
+    Column("models", ListOf(TEXT), "The models that it came from."),
+    Column("stage", INT, "Last compile stage reached, from 0 (not started) to 7 (executed)."),
+    Column("extra", MapOf(TEXT), "The row's other cells, by their column's name as published."),
+    Column("page", TEXT, "The page's path within its source."),
+    Column("line", INT, "The line of the page on which the row starts."),
+    Column("text", TEXT, "The row as published."),
+    Column("reason", TEXT, "Why it was not read, or not in full."),
+    Column("commit", TEXT, "The run's commit, if it has one."),
+    Column("origin", TEXT, "Where it was fetched from."),
+    Column("ingested_at", TIME, "When it was stored.", "UTC"),
+    Column("pcc_threshold", DOUBLE, "The least PCC that passes."),
+    Column("status", TEXT, "`stored`, `partial` (has rejects), `missing`, or `skipped` (no trace page)."),
+    Column("sha256", TEXT, "Hash of the page's bytes, and its name in `raw/`."),
+    Column("page_bytes", BIGINT, "Size of the page.", "bytes"),
+    Column("twin", TEXT, "Other files that hold the same rows, and were not stored again."),
+    Column("digest", TEXT, "Hash of the rows' ids and results, the same in any format."),
+    Column("pages", INT, "Pages stored, in whole or in part."),
+    Column("missing_pages", INT, "Trace pages that could not be fetched or read."),
+    Column("traces", BIGINT, "Rows stored."),
+    Column("rejects", BIGINT, "Rows that could not be read."),
+    Column("configs", BIGINT, "Distinct configs."),
+    *(Column(verdict, BIGINT, f"Configs whose verdict is `{verdict}`.") for verdict in VERDICTS),
+    Column("worst_pcc", DOUBLE, "Lowest PCC of the config's traces that ran on the device."),
+    Column("best_pcc", DOUBLE, "Highest PCC of the config's traces that ran on the device."),
+    Column("previous_run_at", TIME, "The feed's run before this one.", "UTC"),
+    Column("verdict_before", TEXT, "The earlier verdict."),
+    Column("verdict_after", TEXT, "The later verdict."),
+    Column("pcc_before", DOUBLE, "The earlier worst PCC."),
+    Column("pcc_after", DOUBLE, "The later worst PCC."),
+    Column("whole", BOOL, "Every page of the op was read in full."),
+    Column("files", ListOf(TEXT), "The files of the store that hold these rows."),
+)
+
+COLUMNS = {column.name: column for column in _STORED}
+
+
+def columns(names: str) -> tuple[Column, ...]:
+    return tuple(COLUMNS[name] for name in names.split())
+
+
+_CALL = "config_id variant_id inputs outputs attributes"
+_OUTCOME = "pcc pcc_text atol atol_text verdict error models stage extra dialect"
+_BY_VERDICT = " ".join(VERDICTS)
+
+PARSED = columns(f"op signature {_CALL} {_OUTCOME} line")
+# `op` and `date` are in a file's path, not in the file.
+TRACE_FILE = columns(f"feed run_at {_CALL} {_OUTCOME} page line load_id")
+
+TABLES = {
+    "traces": (*columns("op date"), *TRACE_FILE),
+    "results": columns("feed run_at op config_id verdict worst_pcc best_pcc traces"),
+    "failures": columns("feed run_at op config_id error models"),
+    "rejects": columns("feed run_at page line text reason"),
+    "runs": columns(
+        "feed run_at load_id commit origin ingested_at pcc_threshold digest "
+        f"pages missing_pages traces rejects configs {_BY_VERDICT} files"
+    ),
+    "pages": columns(
+        "feed run_at page op dialect status reason traces rejects sha256 page_bytes twin digest"
+    ),
+    "ops": columns(f"feed run_at op whole traces configs {_BY_VERDICT} files"),
+    "configs": columns("feed op config_id signature"),
+    "steps": columns(
+        "feed run_at previous_run_at op config_id verdict_before verdict_after pcc_before pcc_after best_pcc"
+    ),
+}
+
+
+def sql_type(kind: Type) -> str:
+    if isinstance(kind, str):
+        return kind
+    if isinstance(kind, ListOf):
+        return f"{sql_type(kind.item)}[]"
+    if isinstance(kind, MapOf):
+        return f"map(varchar, {sql_type(kind.value)})"
+    return "struct(" + ", ".join(f'"{field.name}" {sql_type(field.type)}' for field in kind) + ")"

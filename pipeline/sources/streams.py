@@ -1,0 +1,61 @@
+"""Streams that stop at the limits, however well their content compresses."""
+
+import bz2
+import gzip
+import io
+import lzma
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable
+from typing import IO, Any, cast
+
+from pipeline import limits
+from pipeline.errors import OptraceError, PageError, cause_of
+
+READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile)
+
+_DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
+    b"\x1f\x8b\x08": gzip.open,
+    b"BZh91AY": bz2.open,
+    b"\xfd7zXZ\0": lzma.open,
+}
+
+
+class _Bounded(io.RawIOBase):
+    def __init__(self, stream: IO[bytes], limit: int, refusal: OptraceError) -> None:
+        self._stream, self._left, self._refusal = stream, limit, refusal
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            data = self._stream.read(len(buffer))
+        except READ_ERRORS as error:
+            raise PageError(f"it is damaged or cut off: {cause_of(error)}") from None
+        self._left -= len(data)
+        if self._left < 0:
+            raise self._refusal
+        buffer[: len(data)] = data
+        return len(data)
+
+
+def bounded(stream: IO[bytes], limit: int, refusal: OptraceError) -> io.BufferedReader:
+    return io.BufferedReader(_Bounded(stream, limit, refusal))
+
+
+def decompressed(stream: io.BufferedReader) -> IO[bytes]:
+    for magic, decompress in _DECOMPRESSORS.items():
+        if stream.peek(len(magic)).startswith(magic):
+            return cast(IO[bytes], decompress(stream))
+    return stream
+
+
+def page_stream(stream: IO[bytes]) -> io.BufferedReader:
+    """The page's own bytes, whether or not its file is compressed."""
+    return bounded(decompressed(bounded(stream, limits.PAGE_BYTES, too_big())), limits.PAGE_BYTES, too_big())
+
+
+def too_big() -> PageError:
+    return PageError(f"it is larger than the limit of {limits.mib(limits.PAGE_BYTES)}")

@@ -1,0 +1,57 @@
+"""Bytes to cells. A page's form is recognised by its content, never by its name."""
+
+import email
+import email.policy
+import io
+import re
+from collections.abc import Iterator
+from typing import IO, Literal, TextIO
+
+from pipeline import limits
+from pipeline.errors import PageError
+from pipeline.tables import delimited, html, markdown, records
+from pipeline.tables.cells import Cells, Headers, Reject
+from pipeline.tables.text import decode, encoding_of
+
+Form = Literal["json", "markdown", "csv", "html"]
+
+_HEAD_CHARS = 1 << 16
+_JSON = re.compile(r'\s*(?:\[\s*[\[{\]]|\{\s*")')
+_HTML = re.compile(r"(?i)\s*<(?:!doctype|html|\?xml)")
+_HTML_ROW = re.compile(r"(?i)<tr[\s>]")
+_WEB_ARCHIVE = re.compile(r"(?im)^content-type: multipart/related")
+
+
+def read_tables(stream: IO[bytes], headers: Headers) -> tuple[Form, Iterator[Cells | Reject]]:
+    """The page's form, and its trace tables. Nothing is yielded for a page that has none."""
+    buffered = io.BufferedReader(stream)  # type: ignore[type-var]
+    encoding = encoding_of(buffered.peek(64))
+    if encoding is None:
+        return "markdown", iter(())
+    text = decode(buffered, encoding)
+    head = text.read(_HEAD_CHARS)
+    if _JSON.match(head):
+        return "json", records.read(head, text, headers)
+    if _WEB_ARCHIVE.search(head, 0, 2048):
+        return "html", html.read("", _page_in_web_archive(head, text), headers)
+    if _HTML.match(head):
+        return "html", html.read(head, text, headers)
+    lines = [line for line in head.split("\n", 500)[:500] if len(line) < 4096]
+    if not any(headers.resembles(line.split("|")) for line in lines if "|" in line):
+        if _HTML_ROW.search(head):
+            return "html", html.read(head, text, headers)
+        if delimiter := delimited.delimiter_of(lines, headers):
+            return "csv", delimited.read(head, text, headers, delimiter)
+    return "markdown", markdown.read(head, text, headers)
+
+
+def _page_in_web_archive(head: str, text: TextIO) -> TextIO:
+    """The HTML in a page that a browser saved as a single file (MHTML)."""
+    whole = head + text.read(limits.JSON_VALUE_CHARS)
+    if text.read(1):
+        raise PageError(f"the web archive is over the limit of {limits.mib(limits.JSON_VALUE_CHARS)}")
+    for part in email.message_from_bytes(whole.encode(), policy=email.policy.compat32).walk():
+        content = part.get_payload(decode=True)
+        if part.get_content_type() == "text/html" and isinstance(content, bytes):
+            return decode(io.BytesIO(content), encoding_of(content) or "utf-8-sig")
+    return io.StringIO()

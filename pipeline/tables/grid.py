@@ -1,0 +1,216 @@
+"""Finds the trace tables among rows of cells, whichever format the rows were split from.
+
+Nearly every row is an ordinary one and stays in Arrow. Only titles, headers, rules and rows of the
+wrong width are looked at in Python.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline import limits
+from pipeline.errors import PageError
+from pipeline.tables.cells import TRACE_TEXT, Cells, Headers, Reject, cells_of
+from pipeline.tables.text import too_long
+from pipeline.vectors import ONE, integers, positions, sequence
+
+_RULE = re.compile(r"\s*:?-+:?\s*")
+TITLE = re.compile(r"(?:#+\s*)?[*`]*([A-Za-z_]\w*(?:\.\w+)+)(?:::\S*?)?[*`]*(?:\s*#+)?")
+
+
+def trim(cells: pa.Array) -> pa.Array:
+    return pc.utf8_trim_whitespace(cells)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Row `i` is `texts[i]`, and its cells are `values[first[i] : first[i] + widths[i]]`."""
+
+    texts: pa.Array
+    lines: pa.Array
+    values: pa.Array
+    first: pa.Array
+    widths: pa.Array
+    clean: Callable[[pa.Array], pa.Array] = trim
+    # Tells a row of the wrong width, which is rejected, from prose around the table.
+    is_row: Callable[[str], bool] = lambda _: True
+    may_be_scraped: bool = False
+
+    def cells(self, row: int) -> list[str]:
+        found: list[str] = self.clean(
+            self.values.slice(self.first[row].as_py(), self.widths[row].as_py())
+        ).to_pylist()
+        return found
+
+    def reject(self, row: int, reason: str) -> Reject:
+        return Reject(self.lines[row].as_py(), self.texts[row].as_py(), reason)
+
+
+class Tables:
+    """Follows the titles and headers of one page from grid to grid."""
+
+    def __init__(self, headers: Headers) -> None:
+        self._headers = headers
+        self._names: list[str] | None = None
+        self._fault: str | None = None
+        self._title: str | None = None
+        self._title_is_used = False
+        self._has_markdown_heading = False
+
+    @property
+    def in_trace_table(self) -> bool:
+        return self._names is not None
+
+    def end_table(self) -> None:
+        self._names = None
+
+    def heading(self, text: str) -> None:
+        if match := TITLE.fullmatch(text.replace("\\", "").strip()):
+            self._title, self._title_is_used = match[1], False
+        elif self._title_is_used:
+            self._title = None
+
+    def read(self, grid: Grid) -> Iterator[Cells | Reject]:
+        _check_line_length(grid)
+        spans: list[range] = []
+        start = 0
+        for row in _unusual_rows(grid):
+            cells = grid.cells(row)
+            kind = self._kind_of(grid, row, cells)
+            if kind == "body":
+                continue
+            spans.append(range(start, row))
+            start = row + 1
+            if kind == "filler":
+                continue
+            yield from self._body(grid, spans)
+            spans = []
+            if kind == "title":
+                title = "".join(cells)
+                self._has_markdown_heading |= title.startswith("#")
+                self.heading(title)
+            else:
+                yield from self._set_header(cells if kind == "header" else None)
+        spans.append(range(start, len(grid.texts)))
+        yield from self._body(grid, spans)
+
+    def _kind_of(
+        self, grid: Grid, row: int, cells: list[str]
+    ) -> Literal["body", "filler", "title", "header", "other header"]:
+        filled = [cell for cell in cells if cell]
+        if not filled or cells == self._names:
+            return "filler"
+        if _is_rule(cells):
+            # Without outer pipes an unnamed first column leaves no trace in the header.
+            if self._names and len(cells) == len(self._names) + 1 and self._names[0]:
+                self._names = ["", *self._names]
+            return "filler"
+        if len(filled) == 1:
+            stands_alone = len(cells) == 1 or not self._names
+            if stands_alone and (filled[0].startswith("#") or TITLE.fullmatch(filled[0])):
+                return "title"
+        if self._headers.resembles(cells):
+            return "header"
+        over_rule = len(cells) > 1 and row + 1 < len(grid.texts) and _is_rule(grid.cells(row + 1))
+        return "other header" if over_rule else "body"
+
+    def _set_header(self, names: list[str] | None) -> Iterator[Cells]:
+        if names and len(names) > limits.COLUMNS:
+            raise PageError(f"a table has more than the limit of {limits.COLUMNS} columns")
+        self._names = names
+        self._fault = self._headers.fault(names) if names else None
+        if names and not self._fault:
+            self._title_is_used = True
+            # A table with no rows still shows that the page is a trace page.
+            yield cells_of(names, [], self._title)
+
+    def _body(self, grid: Grid, spans: list[range]) -> Iterator[Cells | Reject]:
+        spans = [span for span in spans if span]
+        if not spans:
+            return
+        rows = pa.concat_arrays([sequence(span.start, len(span)) for span in spans])
+        if self._names is None:
+            stray = pc.and_(
+                pc.match_substring_regex(grid.texts.take(rows), TRACE_TEXT.pattern),
+                pc.greater(grid.widths.take(rows), pa.scalar(2, pa.int32())),
+            )
+            for row in rows.filter(stray).to_pylist():
+                yield grid.reject(row, "the row has no header of a trace table above it")
+            return
+        scraped = grid.may_be_scraped and not self._has_markdown_heading and not self._fault
+        if scraped and (realign := self._headers.realigner(self._names)):
+            yield from self._one_by_one(grid, rows, realign)
+            return
+        fits = pc.equal(
+            grid.widths.take(rows), pa.scalar(-1 if self._fault else len(self._names), pa.int32())
+        )
+        if fits.true_count:
+            yield self._columns(grid, rows.filter(fits), self._names)
+        if fits.false_count:
+            yield from self._one_by_one(grid, rows.filter(pc.invert(fits)), self._without_padding)
+
+    def _columns(self, grid: Grid, rows: pa.Array, names: list[str]) -> Cells:
+        columns = []
+        position = grid.first.take(rows)
+        for _ in names:
+            encoded = grid.values.take(position).dictionary_encode()
+            columns.append(
+                pa.DictionaryArray.from_arrays(encoded.indices, grid.clean(encoded.dictionary), safe=False)
+            )
+            position = pc.add(position, ONE)
+        return Cells(
+            names, columns, grid.lines.take(rows), lambda i: grid.texts[rows[i].as_py()].as_py(), self._title
+        )
+
+    def _without_padding(self, cells: list[str]) -> list[str] | None:
+        width = len(self._names or ())
+        return cells[:width] if len(cells) > width and not any(cells[width:]) and not self._fault else None
+
+    def _one_by_one(
+        self, grid: Grid, rows: pa.Array, fit: Callable[[list[str]], list[str] | None]
+    ) -> Iterator[Cells | Reject]:
+        assert self._names is not None
+        fitted = []
+        for row in rows.to_pylist():
+            text, cells = grid.texts[row].as_py(), grid.cells(row)
+            if (aligned := fit(cells)) is not None:
+                fitted.append((grid.lines[row].as_py(), text, aligned))
+            elif grid.is_row(text) or len(cells) == len(self._names) or TRACE_TEXT.search(text):
+                yield grid.reject(row, self._fault or _misfit(len(cells), len(self._names)))
+        if fitted:
+            yield cells_of(self._names, fitted, self._title)
+
+
+def _misfit(width: int, expected: int) -> str:
+    if width == expected:
+        return "the row's cells are not in their columns"
+    return f"the row has {width} cells, and its header has {expected}"
+
+
+def _is_rule(cells: list[str]) -> bool:
+    return bool(cells) and all(_RULE.fullmatch(cell) for cell in cells)
+
+
+def _unusual_rows(grid: Grid) -> list[int]:
+    """Rows that may be a title, a header, a rule or empty. A trace has digits and several cells."""
+    plain = pc.and_(pc.match_substring_regex(grid.texts, "[0-9]"), pc.greater(grid.widths, ONE))
+    found = positions(pc.invert(plain))
+    # A header may hold a digit. Then it starts the grid, ends it, or stands next to an unusual row.
+    count = len(grid.texts)
+    if not count:
+        return []
+    near = {0, count - 1, *found, *(row - 1 for row in found), *(row + 1 for row in found)}
+    candidates = integers(sorted(near - {-1, count}))
+    is_trace = pc.match_substring_regex(grid.texts.take(candidates), TRACE_TEXT.pattern)
+    rows: list[int] = candidates.filter(pc.invert(is_trace)).to_pylist()
+    return rows
+
+
+def _check_line_length(grid: Grid) -> None:
+    if grid.texts.nbytes > limits.LINE_CHARS:
+        for row in positions(pc.greater(pc.utf8_length(grid.texts), limits.LINE_CHARS)):
+            raise too_long(grid.lines[row].as_py())

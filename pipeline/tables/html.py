@@ -1,0 +1,89 @@
+"""HTML tables, as mdBook renders them and as browsers save them.
+
+mdBook takes `<f32>` and `<tile>` in a cell for tags and passes them through, closed at the end of the
+cell or not at all. An HTML parser would swallow them, so every tag that is not formatting stays text.
+"""
+
+import html
+import re
+from collections.abc import Iterator
+from typing import TextIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline.tables.cells import Cells, Headers, Reject, cut_off
+from pipeline.tables.grid import Grid, Tables, trim
+from pipeline.tables.text import as_typed, chunks
+from pipeline.vectors import ONE, rewrite, strings
+
+_UNSEEN = re.compile(r"(?is)<(?:!--.*?(?:-->|\Z)|(script|style)[\s>].*?(?:</\1>|\Z))")
+_LANDMARK = re.compile(r"(?i)<(/?(?:table|h[1-6]))(?:\s[^<>]*)?>")
+_ODD_OPENING = re.compile(r"<(?!t[dr]>)[tT]([dhrDHR])(?:\s[^<>]*)?>")
+_TAG = re.compile(r"<[^<>]*>")
+_FORMATTING = r"(?i)</[\w:]+>|<(a|b|i|u|p|div|span|code|strong|font|tt|nobr|wbr|small|mark|o:p)(\s[^<>]*)?/?>"
+
+
+def read(head: str, text: TextIO, headers: Headers) -> Iterator[Cells | Reject]:
+    tables = Tables(headers)
+    open_row, line = "", 1
+    for line, chunk in chunks(head, text, "</tr>"):
+        shown = _UNSEEN.sub(_newlines_only, chunk)
+        tag, start = "table", 0
+        for landmark in (*_LANDMARK.finditer(shown), None):
+            content = shown[start : landmark.start() if landmark else None]
+            if tag == "table":
+                rows = _ODD_OPENING.sub(_plain_opening, content)
+                rows, open_row = (rows, "") if landmark else _split_off_open_row(rows)
+                if "<tr>" in rows:
+                    yield from tables.read(_grid(rows, line))
+            elif tag == "/table":
+                tables.end_table()
+            elif tag.startswith("h"):
+                tables.heading(html.unescape(_TAG.sub("", content)))
+            line += shown.count("\n", start, landmark.end() if landmark else None)
+            if landmark:
+                tag, start = landmark[1].lower(), landmark.end()
+    if tables.in_trace_table:
+        yield cut_off(line - open_row.count("\n"), open_row)
+
+
+def unescape(cells: pa.Array) -> pa.Array:
+    cells = pc.replace_substring(pc.replace_substring(cells, "&lt;", "<"), "&gt;", ">")
+    return rewrite(cells, pc.match_substring(cells, "&"), _unescape_rare)
+
+
+def _unescape_rare(cell: str) -> str:
+    return as_typed(re.sub(r"&#?\w{1,8};", lambda entity: html.unescape(entity[0]), cell))
+
+
+def _newlines_only(match: re.Match[str]) -> str:
+    return "\n" * match[0].count("\n")
+
+
+def _plain_opening(match: re.Match[str]) -> str:
+    return ("<tr>" if match[1] in "rR" else "<td>") + _newlines_only(match)
+
+
+def _split_off_open_row(rows: str) -> tuple[str, str]:
+    """A row that nothing ends may have been cut anywhere."""
+    start = rows.rfind("<tr>")
+    return (rows, "") if start < 0 or "</tr>" in rows[start:].lower() else (rows[:start], rows[start:])
+
+
+def _grid(rows: str, first_line: int) -> Grid:
+    texts = pc.split_pattern(strings([rows]), "<tr>").values
+    lines = pc.cumulative_sum(pc.count_substring(texts, "\n"), start=first_line)
+    split = pc.split_pattern(texts[1:], "<td>")
+    first = pc.add(split.offsets[:-1], ONE)
+    return Grid(texts[1:], lines[:-1], split.values, first, pc.subtract(split.offsets[1:], first), _clean)
+
+
+def _clean(cells: pa.Array) -> pa.Array:
+    if pc.match_substring(cells, "<em>").true_count:
+        # Markdown reads the product in `s0*s1*s2` as emphasis.
+        cells = pc.replace_substring_regex(cells, "</?em>", "*")
+    cells = trim(pc.replace_substring_regex(cells, _FORMATTING, ""))
+    if pc.match_substring(cells, "\n").true_count:
+        cells = pc.replace_substring_regex(cells, r"\s+", " ")
+    return trim(unescape(cells))

@@ -1,0 +1,90 @@
+"""The items of a JSON array, or the values of a JSON Lines file, one at a time."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple, TextIO
+
+from pipeline import limits
+from pipeline.errors import PageError
+from pipeline.tables.cells import Reject, cut_off
+from pipeline.tables.text import CHUNK_CHARS
+
+_BETWEEN_VALUES = re.compile(r"[\s,]*")
+_DECODER = json.JSONDecoder()
+
+
+class JsonValue(NamedTuple):
+    line: int
+    text: str
+    value: Any
+
+
+def values_in(head: str, text: TextIO) -> Iterator[JsonValue | Reject]:
+    window = _Window(head, text)
+    in_array = False
+    while opening := window.next_character():
+        if opening == ("]" if in_array else "["):
+            in_array = not in_array
+            window.take(window.start + 1)
+            continue
+        value = _next_value(window)
+        yield value
+        if isinstance(value, Reject) and value.cut_off:
+            return
+    if in_array:
+        yield cut_off(window.line, "")
+
+
+class _Window:
+    """The part of the text that has been read and not yet taken."""
+
+    def __init__(self, head: str, text: TextIO) -> None:
+        self.buffer, self.start, self.line = head, 0, 1
+        self._text = text
+
+    def grow(self) -> bool:
+        rest = self.buffer[self.start :]
+        if len(rest) > limits.JSON_VALUE_CHARS:
+            limit = limits.mib(limits.JSON_VALUE_CHARS)
+            raise PageError(f"the JSON value on line {self.line} is longer than the limit of {limit}")
+        more = self._text.read(max(CHUNK_CHARS, len(rest)))
+        self.buffer, self.start = rest + more, 0
+        return bool(more)
+
+    def take(self, end: int) -> str:
+        taken = self.buffer[self.start : end]
+        self.start, self.line = end, self.line + taken.count("\n")
+        return taken
+
+    def next_character(self) -> str:
+        while True:
+            gap = _BETWEEN_VALUES.match(self.buffer, self.start)
+            assert gap
+            self.take(gap.end())
+            if self.start < len(self.buffer) or not self.grow():
+                return self.buffer[self.start : self.start + 1]
+
+
+def _next_value(window: _Window) -> JsonValue | Reject:
+    line = window.line
+    while True:
+        try:
+            value, end = _DECODER.raw_decode(window.buffer, window.start)
+        except RecursionError:
+            raise PageError(f"the JSON is nested deeper than the limit of {limits.NESTING}") from None
+        except json.JSONDecodeError as error:
+            newline = window.buffer.find("\n", window.start)
+            if newline >= 0 and window.buffer.startswith("{", newline + 1) and error.pos <= newline + 1:
+                return Reject(line, window.take(newline), f"bad JSON: {error.msg}")
+            far_from_end = error.pos < len(window.buffer) - 16 and "Unterminated" not in error.msg
+            if far_from_end:
+                bad_line = line + window.buffer.count("\n", window.start, error.pos)
+                reason = f"bad JSON, so the rest of the page was not read: {error.msg}"
+                return Reject(bad_line, window.take(error.pos + 16), reason, cut_off=True)
+            if not window.grow():
+                return cut_off(line, window.buffer)
+        except ValueError as error:
+            raise PageError(f"the JSON value on line {line} cannot be read: {error}") from None
+        else:
+            return JsonValue(line, window.take(end), value)

@@ -1,0 +1,129 @@
+"""JSON: an array of rows, JSON Lines, or a pytest report with rows among its properties.
+
+A row's values are written as the markdown would have them, so that one dialect reads both.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, TextIO
+
+from pipeline import limits
+from pipeline.errors import PageError
+from pipeline.tables.cells import (
+    ITEM_SEPARATOR,
+    ROWS_PER_BATCH,
+    TRACE_TEXT,
+    Cells,
+    Headers,
+    Reject,
+    cells_of,
+)
+from pipeline.tables.json_values import JsonValue, values_in
+
+_REPORTED_OP = "OpTest model for:"
+_CHARS_PER_BATCH = 4 * limits.MIB
+
+
+def read(head: str, text: TextIO, headers: Headers) -> Iterator[Cells | Reject]:
+    names: tuple[str, ...] = ()
+    rows: list[tuple[int, str, list[str]]] = []
+    chars = 0
+    for found in _rows(head, text, headers):
+        if isinstance(found, Reject):
+            yield found
+            continue
+        line, row_text, record = found
+        if rows and (tuple(record) != names or len(rows) == ROWS_PER_BATCH or chars > _CHARS_PER_BATCH):
+            yield cells_of([_encodable(name) for name in names], rows)
+            rows, chars = [], 0
+        names = tuple(record)
+        chars += len(row_text)
+        rows.append((line, row_text, [_encodable(_cell(value)) for value in record.values()]))
+    if rows:
+        yield cells_of([_encodable(name) for name in names], rows)
+
+
+def _rows(head: str, text: TextIO, headers: Headers) -> Iterator[tuple[int, str, dict[str, Any]] | Reject]:
+    # Other values count as rejects only once the file has shown itself to be a trace page.
+    held: list[Reject] | None = []
+    for value in values_in(head, text):
+        found = [value] if isinstance(value, Reject) else list(_rows_in(value, headers))
+        for item in found:
+            if held is not None and isinstance(item, Reject) and not TRACE_TEXT.search(item.text):
+                held.append(item)
+                if len(held) > limits.REJECTS_PER_PAGE:
+                    return
+                continue
+            yield from held or ()
+            held = None
+            yield item
+
+
+def _rows_in(value: JsonValue, headers: Headers) -> Iterator[tuple[int, str, dict[str, Any]] | Reject]:
+    records = list(_records(value.value, headers, 0))
+    if not records:
+        yield Reject(value.line, value.text, "the JSON value is no trace")
+    lines = _lines_of_reported_ops(value) if records and records[0] is not value.value else iter(())
+    for record in records:
+        line = next(lines, value.line)
+        row_text = value.text if record is value.value else json.dumps(record)
+        if not isinstance(record, dict) or not headers.resembles(tuple(record)):
+            yield Reject(line, row_text, "the JSON value is no trace")
+        elif fault := headers.fault(tuple(record)):
+            yield Reject(line, row_text, fault)
+        else:
+            yield line, row_text, record
+
+
+def _records(value: Any, headers: Headers, depth: int) -> Iterator[Any]:
+    _check_depth(depth)
+    if isinstance(value, list):
+        found = [list(_records(item, headers, depth + 1)) for item in value]
+        # In a list of rows, an item that is no row must not vanish.
+        holds_rows = any(inner and inner[0] is item for inner, item in zip(found, value, strict=True))
+        for inner, item in zip(found, value, strict=True):
+            yield from inner or ([item] if holds_rows else [])
+    elif isinstance(value, dict):
+        if headers.resembles(tuple(value)):
+            yield value
+            return
+        for key, inner in value.items():
+            yield from [inner] if key.startswith(_REPORTED_OP) else _records(inner, headers, depth + 1)
+
+
+def _lines_of_reported_ops(value: JsonValue) -> Iterator[int]:
+    line, start = value.line, 0
+    for match in re.finditer(f'"{_REPORTED_OP}', value.text):
+        line += value.text.count("\n", start, match.start())
+        start = match.start()
+        yield line
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, list):
+        return ITEM_SEPARATOR.join([_item(item, 1) for item in value])
+    if isinstance(value, dict):
+        return ITEM_SEPARATOR.join([f"{key}: {_item(item, 1)}" for key, item in value.items()])
+    return "" if value is None else str(value).strip()
+
+
+def _item(value: Any, depth: int) -> str:
+    if isinstance(value, str):
+        return value
+    _check_depth(depth)
+    if isinstance(value, dict):
+        return ", ".join([f"{key}: {_item(item, depth + 1)}" for key, item in value.items()])
+    if isinstance(value, list):
+        return f"({', '.join([repr(item) if isinstance(item, str) else _item(item, depth + 1) for item in value])})"
+    return str(value)
+
+
+def _check_depth(depth: int) -> None:
+    if depth > limits.NESTING:
+        raise PageError(f"the JSON is nested deeper than the limit of {limits.NESTING}")
+
+
+def _encodable(text: str) -> str:
+    """JSON can spell half a surrogate pair, which UTF-8 cannot."""
+    return text if text.isascii() else text.encode(errors="replace").decode()

@@ -1,0 +1,106 @@
+"""The schema in Arrow's terms, and the few array operations that Arrow has no kernel for."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline.schema import Column, ListOf, MapOf, Type
+
+_SCALARS = {
+    "varchar": pa.string(),
+    "integer": pa.int32(),
+    "bigint": pa.int64(),
+    "double": pa.float64(),
+    "boolean": pa.bool_(),
+    "timestamp": pa.timestamp("us"),
+    "date": pa.date32(),
+}
+
+# A Python value given to a kernel has its type guessed on every call, which costs more than the kernel.
+ZERO, ONE = pa.scalar(0, pa.int32()), pa.scalar(1, pa.int32())
+NO_INDEX, NO_TEXT = pa.scalar(None, pa.int32()), pa.scalar(None, pa.string())
+
+
+@cache
+def literal(text: str) -> pa.Scalar:
+    return pa.scalar(text, pa.string())
+
+
+def arrow_type(kind: Type) -> pa.DataType:
+    if isinstance(kind, str):
+        return _SCALARS[kind]
+    if isinstance(kind, ListOf):
+        return pa.list_(arrow_type(kind.item))
+    if isinstance(kind, MapOf):
+        return pa.map_(pa.string(), arrow_type(kind.value))
+    return pa.struct([(field.name, arrow_type(field.type)) for field in kind])
+
+
+def arrow_schema(columns: Iterable[Column]) -> pa.Schema:
+    return pa.schema([(column.name, arrow_type(column.type)) for column in columns])
+
+
+def fill(fields: pa.Schema | pa.StructType, length: int, values: Mapping[str, Any]) -> list[pa.Array]:
+    """One array per field: the one given, a constant repeated, or nulls."""
+    arrays = []
+    for field in fields:
+        value = values.get(field.name)
+        if value is None:
+            value = pa.nulls(length, field.type)
+        elif not isinstance(value, pa.Array | pa.ChunkedArray):
+            value = pa.repeat(pa.scalar(value, field.type), length)
+        arrays.append(value)
+    return arrays
+
+
+def table_of(schema: pa.Schema, rows: pa.Table | pa.RecordBatch, **values: Any) -> pa.Table:
+    """The rows in the given schema, with `values` for the columns that they lack."""
+    given = dict(zip(rows.schema.names, rows.columns, strict=True)) | values
+    return pa.Table.from_arrays(fill(schema, rows.num_rows, given), schema=schema)
+
+
+def strings(values: Iterable[str | None]) -> pa.Array:
+    return pa.array(values, pa.string())
+
+
+def integers(values: Iterable[int | None]) -> pa.Array:
+    return pa.array(values, pa.int32())
+
+
+def sequence(start: int, length: int) -> pa.Array:
+    return pa.arange(start, start + length).cast(pa.int32())
+
+
+def concat(*parts: pa.Array | str) -> pa.Array:
+    """Row by row, the parts as one string; null if any is."""
+    arguments = (literal(part) if isinstance(part, str) else part for part in parts)
+    return pc.binary_join_element_wise(*arguments, literal(""))
+
+
+def with_items(lists: pa.ListArray, items: pa.Array) -> pa.ListArray:
+    return pa.ListArray.from_arrays(lists.offsets, items)
+
+
+def keep_items(lists: pa.ListArray, keep: pa.Array) -> pa.ListArray:
+    """The lists without the items for which `keep`, a mask over all their values, is false."""
+    if keep.false_count == 0:
+        return lists
+    kept_before = pa.concat_arrays([integers([0]), pc.cumulative_sum(keep.cast(pa.int32()))])
+    return pa.ListArray.from_arrays(kept_before.take(lists.offsets), lists.values.filter(keep))
+
+
+def positions(mask: pa.Array) -> list[int]:
+    found: list[int] = pc.indices_nonzero(mask).to_pylist() if mask.true_count else []
+    return found
+
+
+def rewrite(texts: pa.Array, mask: pa.Array, change: Callable[[str], str]) -> pa.Array:
+    """The texts, with the few that `mask` marks changed in Python."""
+    if not mask.true_count:
+        return texts
+    return pc.replace_with_mask(
+        texts, mask, strings([change(text) for text in texts.filter(mask).to_pylist()])
+    )

@@ -9,6 +9,10 @@ class PageError(OptraceError):
     """A page cannot be fetched or read. The rest of its run still can."""
 
 
+class SourceError(OptraceError):
+    """A site or a repository cannot be reached now; a retry may succeed."""
+
+
 class StoreError(OptraceError):
     """The store cannot be reached or written now; a retry may succeed."""
 

@@ -1,9 +1,8 @@
 """A page's bytes to batches of traces, in memory that does not grow with the page."""
 
-import re
 from collections.abc import Callable, Iterator
 from os import PathLike
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import IO
 
 import pyarrow as pa
@@ -13,27 +12,14 @@ from pipeline.dialects.headers import TraceHeaders, header_of
 from pipeline.dialects.traces import PARSED_SCHEMA, read_traces, unknown_columns
 from pipeline.errors import PageError, cause_of
 from pipeline.schema import DEFAULT_PCC_THRESHOLD
+from pipeline.sources.page import op_in_name
 from pipeline.sources.streams import page_stream
 from pipeline.tables import read_tables
 from pipeline.tables.cells import Reject
 
-_EXTENSIONS = re.compile(
-    r"(?i)(?:\.(?:md|markdown|txt|text|x?html?|mht(?:ml)?|jsonl?|ndjson|csv|tsv|gz|bak))+$"
-)
-_OP_NAME = re.compile(r"(?i)(?:ttnn|ttir|aten|prims|stablehlo|chlo|arith|tensor)(?:\.\w+)+")
 _REJECT_CHARS = 10_000
 
 NO_TABLE = "it has no trace table"
-
-
-def stem_of(page: str) -> str:
-    """A page's path without its extensions: what it shares with its twin."""
-    return _EXTENSIONS.sub("", page)
-
-
-def op_in_name(page: str) -> str | None:
-    name = PurePosixPath(stem_of(page)).name
-    return name if _OP_NAME.fullmatch(name) and len(name) <= limits.OP_NAME_BYTES else None
 
 
 class PageParser:
@@ -73,6 +59,13 @@ class PageParser:
                 f"more than the limit of {limits.REJECTS_PER_PAGE:,} rows cannot be read; "
                 f"line {first.line}: {first.reason}"
             )
+
+
+def has_trace_table(stream: IO[bytes]) -> bool:
+    try:
+        return next(read_tables(stream, TraceHeaders())[1], None) is not None
+    except PageError:
+        return False
 
 
 def read_page(

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 DEFAULT_FEED = "default"
 DEFAULT_PCC_THRESHOLD = 0.99
+PCC_DROP = 0.01
 VERDICTS = ("pass", "mixed", "fail", "fallback", "unknown")
 
 
@@ -80,6 +81,7 @@ _STORED = (
     Column("verdict", TEXT, "`pass`, `fail`, `fallback` or `unknown`; a config can also be `mixed`."),
     Column("error", TEXT, "The error of the trace, or of the graph it was part of."),
     Column("models", ListOf(TEXT), "The models that it came from."),
+    Column("model", TEXT, "A model that the trace came from."),
     Column("stage", INT, "Last compile stage reached, from 0 (not started) to 7 (executed)."),
     Column("extra", MapOf(TEXT), "The row's other cells, by their column's name as published."),
     Column("page", TEXT, "The page's path within its source."),
@@ -130,14 +132,14 @@ TRACE_FILE = columns(f"feed run_at {_CALL} {_OUTCOME} page line load_id")
 TABLES = {
     "traces": (*columns("op date"), *TRACE_FILE),
     "results": columns("feed run_at op config_id verdict worst_pcc best_pcc traces"),
-    "failures": columns("feed run_at op config_id error models"),
+    "failures": columns("feed run_at op config_id error model"),
     "rejects": columns("feed run_at page line text reason"),
     "runs": columns(
         "feed run_at load_id commit origin ingested_at pcc_threshold digest "
         f"pages missing_pages traces rejects configs {_BY_VERDICT} files"
     ),
     "pages": columns(
-        "feed run_at page op dialect status reason traces rejects sha256 page_bytes twin digest"
+        "feed run_at page op dialect status reason traces rejects origin sha256 page_bytes twin digest"
     ),
     "ops": columns(f"feed run_at op whole traces configs {_BY_VERDICT} files"),
     "configs": columns("feed op config_id signature"),

@@ -104,3 +104,12 @@ def rewrite(texts: pa.Array, mask: pa.Array, change: Callable[[str], str]) -> pa
     return pc.replace_with_mask(
         texts, mask, strings([change(text) for text in texts.filter(mask).to_pylist()])
     )
+
+
+def value_bytes(array: pa.Array) -> pa.Buffer:
+    """The values of a string or float array end to end, the same however it was cut into batches."""
+    if pa.types.is_string(array.type):
+        whole = pa.ListArray.from_arrays(integers([0, len(array)]), array)
+        return pc.binary_join(whole, literal(""))[0].as_buffer()
+    filled = pc.coalesce(array, pa.scalar(-9.0, pa.float64()))
+    return filled.buffers()[1].slice(8 * filled.offset, 8 * len(filled))

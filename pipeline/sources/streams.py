@@ -57,5 +57,5 @@ def page_stream(stream: IO[bytes]) -> io.BufferedReader:
     return bounded(decompressed(bounded(stream, limits.PAGE_BYTES, too_big())), limits.PAGE_BYTES, too_big())
 
 
-def too_big() -> PageError:
-    return PageError(f"it is larger than the limit of {limits.mib(limits.PAGE_BYTES)}")
+def too_big(limit: int | None = None) -> PageError:
+    return PageError(f"it is larger than the limit of {limits.mib(limit or limits.PAGE_BYTES)}")

@@ -1,0 +1,96 @@
+"""Stores a repository's past: one run for each commit that changed a trace page."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
+
+from pipeline.errors import DamagedStoreError, OptraceError, StoreError
+from pipeline.ingest import Run, Stored, store_run
+from pipeline.load.reuse import StoredRun
+from pipeline.parse import has_trace_table
+from pipeline.progress import Progress, silent
+from pipeline.rebuild import rebuild
+from pipeline.settings import Settings
+from pipeline.sources.git import Commit, Repository, open_repository
+from pipeline.sources.page import Page
+from pipeline.staging import Staging, staging_for
+from pipeline.store import layout
+from pipeline.store.catalog import check_history, manifest_of, read_catalog
+from pipeline.store.history import History
+from pipeline.store.manifest import Manifest, as_fetched
+from pipeline.store.transaction import transaction
+
+
+@dataclass(frozen=True)
+class Skipped:
+    commit: Commit
+    reason: str
+
+
+def backfill(
+    settings: Settings, feed: str, source: str, path: str | None = None, progress: Progress = silent
+) -> Iterator[Stored | Skipped]:
+    """Each commit that the feed lacks, as it is stored. Every run is committed alone, so a stop loses none."""
+    storage = settings.storage
+    under = PurePosixPath(path or ".").as_posix().strip("/")
+    with staging_for(storage) as clone_staging, open_repository(source, clone_staging) as repository:
+        commits = list(repository.commits(None if under in ("", ".") else under, has_trace_table))
+        if not commits:
+            raise OptraceError(
+                f"No commit of {repository.source} has a trace page{f' in {path}' if path else ''}."
+            )
+        stored = _stored_commits(settings, layout.checked_feed(feed), progress)
+        previous: Commit | None = None
+        manifest: Manifest | None = None
+        for done, commit in enumerate(commits, 1):
+            if commit.sha in stored:
+                previous, manifest = commit, None
+                continue
+            if previous and not manifest:
+                with suppress(DamagedStoreError):
+                    manifest = manifest_of(storage, read_catalog(storage), feed, previous.run_at)
+            with staging_for(storage) as staging:
+                pages = _pages(repository, commit, manifest, staging)
+                earlier = StoredRun(storage, manifest) if manifest else None
+                outcome: Stored | Skipped
+                try:
+                    outcome = store_run(
+                        settings, Run(feed, commit.run_at, commit.sha), pages, staging, "careful", earlier
+                    )
+                    manifest = outcome.manifest
+                except (StoreError, DamagedStoreError):
+                    raise
+                except OptraceError as error:
+                    outcome = Skipped(commit, str(error) if pages else "It removes every trace page.")
+            progress("Storing commits", done, len(commits))
+            yield outcome
+
+
+def _stored_commits(settings: Settings, feed: str, progress: Progress) -> set[str]:
+    storage = settings.storage
+    if not read_catalog(storage).serial:
+        return set()
+
+    def read() -> set[str]:
+        # As a writer, so that what a killed backfill left is cleared even if no commit is new.
+        with transaction(storage) as writing:
+            check_history(storage, writing.catalog, feed, settings.pcc_threshold(feed))
+            state = writing.catalog.feeds.get(feed)
+            return set(History(storage, feed, state.history if state else {}).runs()["commit"].to_pylist())
+
+    try:
+        return read()
+    except DamagedStoreError:
+        rebuild(settings, feed, progress=progress)
+        return read()
+
+
+def _pages(repository: Repository, commit: Commit, earlier: Manifest | None, staging: Staging) -> list[Page]:
+    known = {page.git_blob: as_fetched(page) for page in (earlier.pages if earlier else ()) if page.sha256}
+    return [
+        replace(copy, name=path, source=repository.source)
+        if (copy := known.get(blob)) and copy.sha256 and staging.holds(copy.sha256)
+        else repository.page(path, blob, staging)
+        for path, blob in commit.blobs.items()
+    ]

@@ -1,0 +1,81 @@
+"""Sources to pages: which run each source belongs to, and its pages under names that are unique in the run."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path, PurePosixPath
+from urllib.parse import unquote
+
+from pipeline.errors import OptraceError
+from pipeline.progress import Progress, silent
+from pipeline.sources.files import fetch_path
+from pipeline.sources.page import Page, stem_of
+from pipeline.sources.urls import is_url, without_secrets
+from pipeline.staging import Staging
+from pipeline.times import now, when_in_name
+
+
+def runs_of(sources: Sequence[str], when: datetime | None) -> dict[datetime, list[str]]:
+    """The sources by the time of their run, oldest first."""
+    runs: dict[datetime, list[str]] = {}
+    started = now()
+    for source in dict.fromkeys(sources):
+        if not is_url(source) and not (source and os.path.lexists(source)):
+            hint = " Only http and https URLs are fetched." if "://" in source else ""
+            raise OptraceError(f"{without_secrets(source) or 'The source'} does not exist.{hint}")
+        run_at = when or when_of(source) or (started if is_url(source) else None)
+        if run_at is None:
+            raise OptraceError(
+                f"The name of {source} has no date. Say when it was published: --date 2025-02-14."
+            )
+        runs.setdefault(run_at, []).append(source)
+    return dict(sorted(runs.items()))
+
+
+def when_of(source: str) -> datetime | None:
+    """The date or time in a source's name, or else in the name of the folder that holds it."""
+    if is_url(source):
+        parts = PurePosixPath(unquote(without_secrets(source))).parts[2:]
+    else:
+        parts = Path(os.path.abspath(source)).parts  # noqa: PTH100 - a link's own name counts
+    return next(filter(None, map(when_in_name, reversed(parts[-2:]))), None)
+
+
+def fetch(
+    sources: Sequence[str],
+    staging: Staging,
+    earlier: Iterable[Page] = (),
+    token: str | None = None,
+    progress: Progress = silent,
+) -> list[Page]:
+    pages: list[Page] = []
+    for source in sources:
+        if is_url(source):
+            from pipeline.sources.web import fetch_url  # httpx is slow to import, and most ingests are local
+
+            found = fetch_url(source, staging, earlier, token, progress)
+        else:
+            found = fetch_path(Path(source), staging)
+        if not found:
+            raise OptraceError(f"{without_secrets(source)} has no trace page: it holds no files.")
+        pages += found
+    return with_unique_names(pages)
+
+
+def with_unique_names(pages: Sequence[Page]) -> list[Page]:
+    """A page is set apart by a numbered folder if it would pass for an earlier page, or for its twin."""
+    homes: dict[tuple[PurePosixPath, str], list[str]] = {}
+    names = Counter[str]()
+    renamed = []
+    for page in pages:
+        is_file = page.source.endswith(f"/{page.name}")
+        home = page.source.rpartition("/")[0] if is_file else page.source.rstrip("/")
+        seen = homes.setdefault((PurePosixPath(page.name).parent, stem_of(page.name).lower()), [])
+        if home not in seen:
+            seen.append(home)
+        name = f"({seen.index(home) + 1})/{page.name}" if seen.index(home) else page.name
+        names[name] += 1
+        renamed.append(replace(page, name=name if names[name] == 1 else f"({names[name]})/{name}"))
+    return renamed

@@ -1,0 +1,232 @@
+"""Stores one run: its pages become a load, and the load is committed with the history it changes."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Literal
+
+from pipeline.errors import DamagedStoreError, OptraceError
+from pipeline.fetch import fetch, with_unique_names
+from pipeline.load import Load, assemble, load_pages, new_stamp
+from pipeline.load.reuse import StoredRun
+from pipeline.progress import Progress, silent
+from pipeline.rebuild import rebuild
+from pipeline.schema import DEFAULT_PCC_THRESHOLD
+from pipeline.settings import Settings
+from pipeline.sources.page import Page, op_in_name, stem_of
+from pipeline.sources.urls import is_url
+from pipeline.staging import Staging, staging_for
+from pipeline.store import layout
+from pipeline.store.catalog import FeedState, check_history, digest_of, manifest_of, read_catalog, retire
+from pipeline.store.history import History
+from pipeline.store.manifest import Manifest, PageRecord, as_fetched, read_manifest
+from pipeline.store.transaction import Transaction, raw_files_to_store, transaction
+from pipeline.times import show_time
+
+# What to do when the run is already stored. `careful` replaces it unless that would drop pages;
+# `repeat` also lets pages go that the source no longer lists, but not pages that failed this time.
+Mode = Literal["careful", "repeat", "replace", "append"]
+
+
+@dataclass(frozen=True)
+class Run:
+    feed: str
+    run_at: datetime
+    commit: str | None = None
+
+
+@dataclass(frozen=True)
+class Stored:
+    manifest: Manifest
+    configs: int
+    replaced: bool
+    # The first few, for a summary.
+    rejects: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def ingest(
+    settings: Settings, run: Run, sources: Sequence[str], mode: Mode = "careful", progress: Progress = silent
+) -> Stored:
+    with staging_for(settings.storage) as staging:
+        pages = fetch_for(settings, run.feed, sources, staging, progress)
+        return store_run(settings, run, pages, staging, mode, progress=progress)
+
+
+def fetch_for(
+    settings: Settings, feed: str, sources: Sequence[str], staging: Staging, progress: Progress = silent
+) -> list[Page]:
+    state = read_catalog(settings.storage).feeds.get(layout.checked_feed(feed))
+    earlier: list[Page] = []
+    if not any(map(is_url, sources)):
+        return fetch(sources, staging, progress=progress)
+    if state:
+        with suppress(DamagedStoreError):
+            earlier = [
+                as_fetched(page) for page in read_manifest(settings.storage, state.latest_manifest).pages
+            ]
+    return fetch(sources, staging, earlier, settings.token(feed), progress)
+
+
+def store_run(
+    settings: Settings,
+    run: Run,
+    pages: Sequence[Page],
+    staging: Staging,
+    mode: Mode,
+    earlier: StoredRun | None = None,
+    progress: Progress = silent,
+) -> Stored:
+    storage, wanted = settings.storage, settings.pcc_threshold(run.feed)
+    while True:
+        # Parsing happens outside the lock, so what it assumed is checked again inside.
+        catalog = read_catalog(storage)
+        state = catalog.feeds.get(run.feed)
+        threshold = wanted if wanted is not None else state.pcc_threshold if state else DEFAULT_PCC_THRESHOLD
+        base = _run_to_append_to(settings, run) if mode == "append" else None
+        stamp = new_stamp(run.feed, run.run_at, threshold)
+        loaded = load_pages(_appended(base, pages) if base else pages, stamp, staging, earlier, progress)
+        check_has_traces([page.record for page in loaded], pages)
+        load = assemble(loaded, stamp, run.commit or (base.commit if base else None), staging)
+        with transaction(storage) as writing:
+            held = _held(writing, run, mode)
+            state = writing.catalog.feeds.get(run.feed)
+            if (
+                mode == "append"
+                and held != base
+                or wanted is None
+                and state
+                and state.pcc_threshold != threshold
+            ):
+                continue
+            if held and mode != "replace":
+                _check_drops_no_page(held, load.manifest, mode)
+            if held and not load.manifest.commit and _contents(held) == _contents(load.manifest):
+                load = replace(load, manifest=replace(load.manifest, commit=held.commit))
+            history_is_current = _commit(writing, load, held, staging)
+        rejects = [
+            f"{page.record.name}, line {one.line}: {one.reason}"
+            for page in loaded
+            for one in page.rejects[:5]
+        ]
+        warnings = [] if history_is_current else [_catch_up(settings, run.feed, progress)]
+        return Stored(load.manifest, load.results.num_rows, held is not None, rejects, warnings)
+
+
+def check_has_traces(records: Sequence[PageRecord], given: Sequence[Page]) -> None:
+    """A README may be among several files that were named, but a folder or a site must have a trace page."""
+    sources = Counter(page.source for page in given)
+    collections = [source for source, count in sources.items() if count > 1]
+    for wanted in ([source] for source in collections), [list(sources)]:
+        for group in wanted:
+            own = [record for record in records if record.source in group]
+            copies = any((record.reason or "").startswith("it is a copy") for record in own)
+            if not any(record.is_held or record.status == "twin" for record in own) and not (
+                copies and any(record.is_held for record in records)
+            ):
+                telling = sorted(own, key=lambda record: record.status != "missing")
+                causes = "".join(f"\n  {record.name}: {record.reason}" for record in telling[:5])
+                more = f"\n  and {len(own) - 5} more files" if len(own) > 5 else ""
+                raise OptraceError(
+                    f"{', '.join(group[:3])} has no trace page that can be read.{causes}{more}"
+                )
+
+
+def _run_to_append_to(settings: Settings, run: Run) -> Manifest | None:
+    with transaction(settings.storage) as writing:
+        return _held(writing, run, "append")
+
+
+def _held(writing: Transaction, run: Run, mode: Mode) -> Manifest | None:
+    try:
+        return manifest_of(writing.storage, writing.catalog, run.feed, run.run_at)
+    except DamagedStoreError as error:
+        if mode == "replace":
+            return None
+        raise DamagedStoreError(f"{error}. Ingest the run with --replace to store it anew.") from None
+
+
+def _appended(base: Manifest, pages: Sequence[Page]) -> list[Page]:
+    """A new page takes the place of the run's page for the same op, or from the same file."""
+
+    def identity(page: Page) -> str:
+        return (op_in_name(page.name) or "").lower() or f"{page.source}\n{stem_of(page.name)}"
+
+    readable = {identity(page) for page in pages if page.sha256}
+    kept = [as_fetched(page) for page in base.pages if identity(page) not in readable]
+    held = {identity(page) for page in kept}
+    return with_unique_names([*kept, *(page for page in pages if page.sha256 or identity(page) not in held)])
+
+
+def _contents(manifest: Manifest) -> set[str | None]:
+    return {page.sha256 for page in manifest.held}
+
+
+def _check_drops_no_page(held: Manifest, new: Manifest, mode: Mode) -> None:
+    def identity(page: PageRecord) -> str:
+        return page.op or stem_of(page.name)
+
+    def counted(manifest: Manifest) -> Counter[str]:
+        return Counter(identity(page) for page in manifest.held)
+
+    cut_before = {identity(page) for page in held.held if page.is_cut_off}
+    newly_cut = Counter(
+        identity(page) for page in new.held if page.is_cut_off and identity(page) not in cut_before
+    )
+    renamed = Counter(identity(page) for page in held.held if not page.op and page.sha256 in _contents(new))
+    dropped = counted(held) - (counted(new) - newly_cut) - renamed
+    if mode == "repeat":
+        failed = {identity(page) for page in new.missing} | set(newly_cut)
+        dropped = Counter({name: count for name, count in dropped.items() if name in failed})
+    if dropped:
+        names = ", ".join(sorted(dropped)[:8]) + (", …" if len(dropped) > 8 else "")
+        advice = "" if mode == "repeat" else " Use --replace to drop them, or --append to add to the run."
+        raise OptraceError(
+            f"Run {show_time(held.run_at)} of feed '{held.feed}' is already stored, and this would drop "
+            f"{dropped.total()} of its pages: {names}.{advice}"
+        )
+
+
+def _commit(writing: Transaction, load: Load, held: Manifest | None, staging: Staging) -> bool:
+    """Returns whether the history could be extended. The run is stored either way: its source won't wait."""
+    storage, manifest = writing.storage, load.manifest
+    feed, state = manifest.feed, writing.catalog.feeds.get(manifest.feed)
+    old_history = state.history if state else {}
+    old_manifests = storage.list(layout.manifest_prefix(feed, manifest.run_at))
+    try:
+        check_history(storage, writing.catalog, feed, manifest.pcc_threshold)
+        if old_manifests != ([held.path] if held else []):
+            raise DamagedStoreError("the files of the run that is replaced are unknown")
+        history = History(storage, feed, old_history)
+        history.add(manifest, load.results)
+        new_history, history_files = history.save(manifest.load_id)
+    except DamagedStoreError:
+        new_history, history_files = {}, {}
+    replaced = list(held.files) if held else []
+    unused = [path for path in (*old_history, *replaced) if path not in history_files]
+    retired, expired = retire(state, [path for path in unused if layout.table_of(path) != layout.TRACES])
+    is_latest = not state or layout.run_of(state.latest_manifest)[1] <= manifest.run_at
+    after = FeedState(
+        manifest.pcc_threshold,
+        digest_of([*old_manifests, manifest.path], state.manifests_digest if state else "0"),
+        manifest.path if is_latest or not state else state.latest_manifest,
+        history_files,
+        retired,
+    )
+    writing.commit(
+        raw_files_to_store(storage, staging, manifest.pages),
+        [{**load.files, **new_history}, {manifest.path: manifest.encoded()}],
+        writing.catalog.feeds | {feed: after},
+        [*old_manifests, *(path for path in replaced if layout.table_of(path) == layout.TRACES), *expired],
+    )
+    return bool(history_files)
+
+
+def _catch_up(settings: Settings, feed: str, progress: Progress) -> str:
+    try:
+        rebuild(settings, feed, progress=progress)
+    except OptraceError as error:
+        return f"The run is stored, but queries will fail until the feed's history is rebuilt. {error}"
+    return f"The history of feed '{feed}' was out of date or at another threshold, and was rebuilt."

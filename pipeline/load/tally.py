@@ -1,0 +1,85 @@
+"""Sums traces up by config while they stream past."""
+
+from collections.abc import Iterable
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline.vectors import literal
+
+_KEYS = ["op", "config_id", "signature"]
+_SUMS = {
+    "pass": "any",
+    "fail": "any",
+    "fallback": "any",
+    "worst_pcc": "min",
+    "best_pcc": "max",
+    "traces": "sum",
+}
+_TYPES = {"any": pa.bool_(), "min": pa.float64(), "max": pa.float64(), "sum": pa.int64()}
+_CONFIGS = pa.schema(
+    [*((key, pa.string()) for key in _KEYS), *((name, _TYPES[how]) for name, how in _SUMS.items())]
+)
+_FAILURES = pa.schema([(name, pa.string()) for name in ("op", "config_id", "error", "model")])
+_ROWS_BEFORE_SUMMING = 1 << 16
+_NO_PCC, _ONE_TRACE = pa.scalar(None, pa.float64()), pa.scalar(1, pa.int64())
+
+
+class Tally:
+    def __init__(self, parts: Iterable["Tally"] = ()) -> None:
+        self._configs: list[pa.RecordBatch] = []
+        self._failures: list[pa.RecordBatch] = []
+        self._rows_unsummed = self._rows_summed = 0
+        for part in parts:
+            self._configs += part._configs
+            self._failures += part._failures
+
+    def add(self, traces: pa.RecordBatch) -> None:
+        has = {
+            verdict: pc.equal(traces["verdict"], literal(verdict)) for verdict in ("pass", "fail", "fallback")
+        }
+        # What ran on the host says nothing about the device.
+        pcc = pc.if_else(has["fallback"], _NO_PCC, traces["pcc"])
+        columns = [
+            *traces.select(_KEYS).columns,
+            *has.values(),
+            pcc,
+            pcc,
+            pa.repeat(_ONE_TRACE, traces.num_rows),
+        ]
+        self._configs.append(pa.RecordBatch.from_arrays(columns, schema=_CONFIGS))
+        if has["fail"].true_count:
+            self._add_failures(traces.select(["op", "config_id", "error", "models"]).filter(has["fail"]))
+        self._rows_unsummed += traces.num_rows
+        if self._rows_unsummed > max(_ROWS_BEFORE_SUMMING, self._rows_summed):
+            summed = self._summed()
+            self._configs, self._failures = summed.to_batches(), self.failures().to_batches()
+            self._rows_unsummed, self._rows_summed = 0, summed.num_rows
+
+    def results(self) -> pa.Table:
+        """One row per config, with its verdict."""
+        summed = self._summed()
+        passes, fails, falls_back = (summed[name].combine_chunks() for name in ("pass", "fail", "fallback"))
+        cases = pa.StructArray.from_arrays(
+            [pc.and_(passes, fails), fails, passes, falls_back], names=list("abcd")
+        )
+        verdict = pc.case_when(cases, *map(literal, ("mixed", "fail", "pass", "fallback", "unknown")))
+        return summed.append_column("verdict", verdict)
+
+    def failures(self) -> pa.Table:
+        """Each distinct error and model of each config's failing traces."""
+        rows = pa.Table.from_batches(self._failures, _FAILURES)
+        return rows.group_by(_FAILURES.names, use_threads=False).aggregate([]) if rows.num_rows else rows
+
+    def _summed(self) -> pa.Table:
+        rows = pa.Table.from_batches(self._configs, _CONFIGS)
+        summed = rows.group_by(_KEYS, use_threads=False).aggregate(list(_SUMS.items()))
+        return summed.rename_columns(_CONFIGS.names)
+
+    def _add_failures(self, failed: pa.RecordBatch) -> None:
+        models, rest = failed["models"], failed.drop_columns("models")
+        unattributed = rest.filter(pc.equal(pc.list_value_length(models), 0))
+        self._failures += [
+            rest.take(pc.list_parent_indices(models)).append_column("model", models.flatten()),
+            unattributed.append_column("model", pa.nulls(unattributed.num_rows, pa.string())),
+        ]

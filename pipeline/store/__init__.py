@@ -1,0 +1,1 @@
+"""Raw pages, Parquet, manifests and history, in a folder or on S3."""

@@ -1,0 +1,122 @@
+"""A store in a local folder."""
+
+import fcntl
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from pipeline.errors import StoreError, cause_of
+from pipeline.store.layout import CATALOG
+
+
+class Folder:
+    is_local = True
+
+    def __init__(self, path: Path) -> None:
+        self._root = Path(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111 - leaves an unknown ~user as it is
+        self.root = str(self._root)
+
+    def read(self, path: str) -> bytes | None:
+        with self._explained("read"), suppress(FileNotFoundError):
+            return (self._root / path).read_bytes()
+        return None
+
+    def list(self, prefix: str) -> list[str]:
+        folder, _, start = prefix.rpartition("/")
+        found = []
+        with self._explained("read"), suppress(FileNotFoundError), os.scandir(self._root / folder) as entries:
+            for entry in entries:
+                if entry.name.startswith(start):
+                    path = f"{folder}/{entry.name}".lstrip("/")
+                    found += self.list(f"{path}/") if entry.is_dir() else [path]
+        return sorted(found)
+
+    def put(self, files: Mapping[str, Path | bytes]) -> None:
+        with self._explained("write to"):
+            changed_folders = set()
+            for path, content in files.items():
+                target = self._root / path
+                changed_folders.update(_make_folder(target.parent))
+                with _unfinished(target).open("wb") as file:
+                    if isinstance(content, bytes):
+                        file.write(content)
+                    else:
+                        with content.open("rb") as source:
+                            shutil.copyfileobj(source, file)
+                    file.flush()
+                    os.fsync(file.fileno())
+                _unfinished(target).replace(target)
+            for folder in changed_folders:
+                _flush(folder)
+
+    def delete(self, paths: Iterable[str]) -> None:
+        with self._explained("write to"):
+            emptied = set()
+            for target in (self._root / path for path in paths):
+                for file in (target, _unfinished(target)):
+                    with suppress(FileNotFoundError):
+                        file.unlink()
+                emptied.add(target.parent)
+            for folder in emptied:
+                with suppress(FileNotFoundError):
+                    # The next catalog forgets these files, so they must not come back after a power cut.
+                    _flush(folder)
+                with suppress(OSError):
+                    while folder != self._root:
+                        with suppress(FileNotFoundError):
+                            folder.rmdir()
+                        folder = folder.parent
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        with self._explained("write to"):
+            for folder in _make_folder(self._root):
+                _flush(folder)
+            held = os.open(self._root / ".lock", os.O_RDWR | os.O_CREAT, 0o666)
+        try:
+            with self._explained("lock"):
+                fcntl.flock(held, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(held)
+
+    def replace_catalog(self, expected: bytes | None, content: bytes) -> None:
+        try:
+            self.put({CATALOG: content})
+        finally:
+            with suppress(OSError):
+                _unfinished(self._root / CATALOG).unlink()
+
+    def attach(self, connection: object) -> None:
+        pass
+
+    @contextmanager
+    def _explained(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise StoreError(f"Cannot {action} the store {self.root}: {cause_of(error)}.") from error
+
+
+def _unfinished(target: Path) -> Path:
+    """A name that no `*.parquet` glob matches, and that pyarrow's datasets pass over."""
+    return target.with_name(f".{target.name}.tmp")
+
+
+def _make_folder(folder: Path) -> list[Path]:
+    """Returns the folder, and each folder above it that gained an entry."""
+    if folder.is_dir():
+        return [folder]
+    above = _make_folder(folder.parent)
+    folder.mkdir(exist_ok=True)
+    return [folder, *above]
+
+
+def _flush(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

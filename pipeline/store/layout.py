@@ -1,0 +1,77 @@
+"""Where everything is in a store. These paths are part of the store's format."""
+
+import re
+from datetime import datetime
+from urllib.parse import quote
+
+from pipeline.errors import OptraceError
+
+FORMAT = 1
+CATALOG = "catalog.json"
+RUNS = "runs"
+TRACES = "traces"
+HISTORY = "history"
+
+_STAMP = "%Y%m%dT%H%M%S.%fZ"
+_MANIFEST = re.compile(rf"{RUNS}/([^/]+)/(\d{{8}}T\d{{6}}\.\d{{6}}Z)\.\w+\.json")
+FEED_NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
+
+
+def checked_feed(feed: str) -> str:
+    if not re.fullmatch(FEED_NAME, feed):
+        raise OptraceError(
+            f"'{feed}' cannot name a feed. Use up to 64 letters, digits, '_', '-' and '.', "
+            "starting with a letter or a digit."
+        )
+    return feed
+
+
+def raw_path(sha256: str) -> str:
+    return f"raw/{sha256[:2]}/{sha256}.zst"
+
+
+def fetch_path(feed: str, partition: str) -> str:
+    return f"fetches/{feed}/{partition}.json"
+
+
+def alert_path(feed: str, key: str) -> str:
+    return f"alerts/{feed}/{key}.json"
+
+
+def trace_path(op: str, run_at: datetime, load_id: str, number: int) -> str:
+    value = quote(op, safe="")
+    # Hive readers take these for no value at all.
+    if value.upper() in ("NULL", "__HIVE_DEFAULT_PARTITION__"):
+        value = f"%{ord(value[0]):02X}{value[1:]}"
+    return f"{TRACES}/op={value}/date={run_at.date()}/{load_id}-{number}.parquet"
+
+
+def history_path(feed: str, table: str, part: str, write_id: str) -> str:
+    return f"{HISTORY}/{feed}/{table}/{part}.{write_id}.parquet"
+
+
+def table_of(path: str) -> str:
+    """The table that a file of `traces/` or `history/` is part of."""
+    return TRACES if path.startswith(f"{TRACES}/") else path.split("/")[2]
+
+
+def stamp(run_at: datetime) -> str:
+    return run_at.strftime(_STAMP)
+
+
+def manifest_prefix(feed: str, run_at: datetime | None = None) -> str:
+    return f"{RUNS}/{feed}/{stamp(run_at) + '.' if run_at else ''}"
+
+
+def manifest_path(feed: str, run_at: datetime, load_id: str) -> str:
+    return f"{manifest_prefix(feed, run_at)}{load_id}.json"
+
+
+def is_manifest(path: str) -> bool:
+    return bool(_MANIFEST.fullmatch(path))
+
+
+def run_of(manifest: str) -> tuple[str, datetime]:
+    """The feed and the time in a manifest's path."""
+    _, feed, name = manifest.split("/")
+    return feed, datetime.fromisoformat(name.partition("Z")[0])

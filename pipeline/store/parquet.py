@@ -1,0 +1,60 @@
+"""How the store's Parquet is encoded."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pipeline.schema import TABLES, TRACE_FILE, Column, ListOf, MapOf, Type
+from pipeline.vectors import arrow_schema
+
+TRACE_SCHEMA = arrow_schema(TRACE_FILE)
+SCHEMAS = {name: arrow_schema(columns) for name, columns in TABLES.items()}
+
+
+def _leaves(path: str, kind: Type) -> Iterator[str]:
+    if isinstance(kind, str):
+        yield path
+    elif isinstance(kind, ListOf):
+        yield from _leaves(f"{path}.list.element", kind.item)
+    elif isinstance(kind, MapOf):
+        yield from _leaves(
+            f"{path}.key_value", (Column("key", "varchar", ""), Column("value", kind.value, ""))
+        )
+    else:
+        for column in kind:
+            yield from _leaves(f"{path}.{column.name}" if path else column.name, column.type)
+
+
+def trace_writer(path: Path) -> pq.ParquetWriter:
+    # Rows repeat in long stretches, which zstd finds in plain values and not in dictionary indices.
+    plain = ("config_id", "variant_id", "line")
+    return pq.ParquetWriter(
+        path,
+        TRACE_SCHEMA,
+        compression="zstd",
+        use_dictionary=[leaf for leaf in _leaves("", TRACE_FILE) if leaf not in plain],
+        column_encoding={"line": "DELTA_BINARY_PACKED"},
+        write_statistics=["feed", "run_at", "verdict", "pcc"],
+        store_schema=False,
+    )
+
+
+def encode(table: pa.Table) -> bytes:
+    """A table of `history/`."""
+    sink = pa.BufferOutputStream()
+    pq.write_table(
+        table,
+        sink,
+        compression="zstd",
+        use_dictionary=[name for name in table.column_names if name not in ("config_id", "signature")],
+        write_statistics=["feed", "run_at"],
+        store_schema=False,
+    )
+    content: bytes = sink.getvalue().to_pybytes()
+    return content
+
+
+def decode(content: bytes, schema: pa.Schema) -> pa.Table:
+    return pq.ParquetFile(pa.BufferReader(content)).read().cast(schema)

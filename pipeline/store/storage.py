@@ -1,0 +1,56 @@
+"""The few file operations that a store needs. Each raises `StoreError` if it cannot be done."""
+
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+from pipeline.errors import OptraceError
+from pipeline.store.folder import Folder
+
+if TYPE_CHECKING:
+    import duckdb
+
+
+class Storage(Protocol):
+    # An absolute path, or an s3:// URL.
+    root: str
+    # A listing is cheap, and a lock is never taken from a writer that is still alive.
+    is_local: bool
+
+    def read(self, path: str) -> bytes | None:
+        """None if there is no such file."""
+
+    def list(self, prefix: str) -> list[str]:
+        """Every path that starts with the prefix."""
+
+    def put(self, files: Mapping[str, Path | bytes]) -> None:
+        """Each file appears whole or not at all. All are durable on return."""
+
+    def delete(self, paths: Iterable[str]) -> None:
+        """Also removes what an unfinished `put` of these paths left."""
+
+    def lock(self) -> AbstractContextManager[None]:
+        """Waits for other writers. A writer that dies gives it up."""
+
+    def replace_catalog(self, expected: bytes | None, content: bytes) -> None:
+        """Under the lock. Fails if the lock was lost and the catalog is no longer `expected`."""
+
+    def attach(self, connection: "duckdb.DuckDBPyConnection") -> None:
+        """Let DuckDB read paths under `root`."""
+
+
+def open_storage(location: str | os.PathLike[str]) -> Storage:
+    location = os.fspath(location)
+    if location.startswith("s3://"):
+        try:
+            from pipeline.store.s3 import Bucket
+        except ImportError:
+            raise OptraceError(
+                "A store on S3 needs the `s3` extra: pip install '.[s3]' in a checkout."
+            ) from None
+        return Bucket(location)
+    if "://" in location or not location:
+        raise OptraceError(f"A store is a folder or s3://bucket/prefix, and '{location}' is neither.")
+    return Folder(Path(location))

@@ -1,6 +1,7 @@
 """A page's bytes to batches of traces, in memory that does not grow with the page."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import IO
@@ -15,50 +16,85 @@ from pipeline.schema import DEFAULT_PCC_THRESHOLD
 from pipeline.sources.page import op_in_name
 from pipeline.sources.streams import page_stream
 from pipeline.tables import read_tables
-from pipeline.tables.cells import Reject
+from pipeline.tables.cells import Cells, Reject, TableStart
 
 _REJECT_CHARS = 10_000
+_BYTES_PER_BATCH = 5 * limits.MIB
+_PARTS_PER_BATCH = 200
 
 NO_TABLE = "it has no trace table"
 
 
-class PageParser:
-    """Iterate to get the traces. What else the page held is in the attributes afterwards."""
+@dataclass(eq=False)
+class Reading:
+    """One page being read: where its bytes are, and what has been found in it besides traces."""
 
-    def __init__(self, stream: IO[bytes], name: str, threshold: float) -> None:
-        self.form, self._tables = read_tables(stream, TraceHeaders())
-        self._op_in_name, self._threshold = op_in_name(name), threshold
-        self.dialect: str | None = None
-        self.title: str | None = None
-        self.rejects: list[Reject] = []
-        self.unknown_columns: set[str] = set()
+    name: str
+    open: Callable[[], IO[bytes]]
+    form: str = ""
+    dialect: str | None = None
+    title: str | None = None
+    rejects: list[Reject] = field(default_factory=list)
+    unknown_columns: set[str] = field(default_factory=set)
+    # Why the page as a whole cannot be read. Traces that it has already given must be discarded.
+    failure: str | None = None
 
-    def __iter__(self) -> Iterator[pa.RecordBatch]:
-        for item in self._tables:
-            if isinstance(item, Reject):
-                self._keep([item])
-                continue
-            header = header_of(item.names)
-            assert header
-            self.dialect, self.title = header.dialect.name, self.title or item.title
-            self.unknown_columns.update(unknown_columns(item.names, header))
-            if len(item.lines):
-                batch, rejects = read_traces(item, header, self._op_in_name, self._threshold)
-                self._keep(rejects)
-                if batch.num_rows:
-                    yield batch
-        self.rejects.sort(key=lambda reject: reject.line)
+    def tables(self) -> Iterator[Cells]:
+        try:
+            with self.open() as stream:
+                self.form, found = read_tables(stream, TraceHeaders())
+                for item in found:
+                    if isinstance(item, Reject):
+                        self.keep([item])
+                    else:
+                        self._note(item)
+                    if self.failure:
+                        return
+                    if isinstance(item, Cells):
+                        yield item if item.title else replace(item, title=op_in_name(self.name))
+        except PageError as error:
+            self.failure = str(error)
 
-    def _keep(self, rejects: list[Reject]) -> None:
-        self.rejects += [
-            Reject(one.line, one.text[:_REJECT_CHARS], one.reason, one.cut_off) for one in rejects
-        ]
+    def keep(self, rejects: list[Reject]) -> None:
+        self.rejects += [replace(reject, text=reject.text[:_REJECT_CHARS]) for reject in rejects]
         if len(self.rejects) > limits.REJECTS_PER_PAGE:
             first = self.rejects[0]
-            raise PageError(
+            self.failure = (
                 f"more than the limit of {limits.REJECTS_PER_PAGE:,} rows cannot be read; "
                 f"line {first.line}: {first.reason}"
             )
+
+    def _note(self, table: TableStart | Cells) -> None:
+        header = header_of(table.names)
+        assert header
+        self.dialect, self.title = header.dialect.name, self.title or table.title
+        self.unknown_columns.update(unknown_columns(table.names, header))
+
+
+def parse(pages: Iterable[Reading], threshold: float) -> Iterator[tuple[Reading, pa.RecordBatch]]:
+    """Each page's traces, in order."""
+    waiting: list[tuple[Reading, Cells]] = []
+    size = 0
+    for page in pages:
+        for cells in page.tables():
+            if waiting and (cells.names, cells.clean) != (waiting[0][1].names, waiting[0][1].clean):
+                yield from _typed(waiting, threshold)
+                waiting, size = [], 0
+            waiting.append((page, cells))
+            size += sum(column.get_total_buffer_size() for column in cells.columns)
+            if size > _BYTES_PER_BATCH or len(waiting) > _PARTS_PER_BATCH:
+                yield from _typed(waiting, threshold)
+                waiting, size = [], 0
+    if waiting:
+        yield from _typed(waiting, threshold)
+
+
+def _typed(parts: list[tuple[Reading, Cells]], threshold: float) -> Iterator[tuple[Reading, pa.RecordBatch]]:
+    typed = read_traces([cells for _, cells in parts], threshold)
+    for (page, _), (batch, rejects) in zip(parts, typed, strict=True):
+        page.keep(rejects)
+        if batch.num_rows:
+            yield page, batch
 
 
 def has_trace_table(stream: IO[bytes]) -> bool:
@@ -83,15 +119,17 @@ def read_page(
     def batches() -> Iterator[pa.RecordBatch]:
         try:
             with Path(path).open("rb") as file:
-                parser = PageParser(page_stream(file), Path(path).name, pcc_threshold)
-                yield from parser
-        except (OSError, PageError) as error:
+                page = Reading(Path(path).name, lambda: page_stream(file))
+                yield from (batch for _, batch in parse([page], pcc_threshold))
+        except OSError as error:
             raise PageError(f"{path}: {cause_of(error)}") from None
-        for reject in parser.rejects:
+        if page.failure:
+            raise PageError(f"{path}: {page.failure}")
+        for reject in sorted(page.rejects, key=lambda reject: reject.line):
             if on_reject is None:
                 raise PageError(f"{path}, line {reject.line}: {reject.reason}")
             on_reject(reject)
-        if parser.dialect is None:
+        if page.dialect is None:
             raise PageError(f"{path}: {NO_TABLE}")
 
     rest = batches()

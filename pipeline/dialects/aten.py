@@ -1,6 +1,7 @@
 """ATen pages of pytorch2.0_ttnn: named arguments, no dtypes, no outputs, sizes that may be symbolic."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 from pipeline.dialects.base import Call, Dialect, UnreadableError, row_by_row
@@ -15,19 +16,28 @@ _SHAPE = re.compile(r"<?\[(.*)\]>?")
 
 
 def _read(op: str, cell: str) -> Call:
-    shown, inputs, attributes = [], [], {}
-    for item in items(cell):
-        spaced = re.sub(", ?", ", ", " ".join(item.removesuffix(",").split()))
-        argument = _ARGUMENT.fullmatch(_TORCH_SIZE.sub(r"<\2>", spaced))
-        if not argument:
-            raise UnreadableError(item, "an argument such as `Tensor<[1, 768]> self = ?`")
-        kind, size, name, value = argument.groups("")
-        shown.append(f"{kind}{size and f'<{size}>'} {name}{'' if value == '?' else f' = {value}'}")
-        tensors = _tensors(kind, size, value)
-        inputs += [{"name": name, **tensor} for tensor in tensors]
-        if not tensors or (not size and len(tensors) < len(_list_items(value))):
-            attributes[name] = _value(size if size and value == "?" else value, symbolic=bool(size))
-    return Call(op, f"{op}({', '.join(shown)})", inputs, attributes=attributes)
+    arguments = [_argument(item) for item in items(cell)]
+    return Call(
+        op,
+        f"{op}({', '.join([shown for shown, _, _ in arguments])})",
+        [tensor for _, tensors, _ in arguments for tensor in tensors],
+        attributes=dict(attribute for _, _, attribute in arguments if attribute),
+    )
+
+
+@lru_cache(maxsize=1 << 14)
+def _argument(item: str) -> tuple[str, list[dict[str, Any]], tuple[str, Value] | None]:
+    """Its part of the signature, its tensors, and its value if it is not only tensors."""
+    spaced = re.sub(", ?", ", ", " ".join(item.removesuffix(",").split()))
+    argument = _ARGUMENT.fullmatch(_TORCH_SIZE.sub(r"<\2>", spaced))
+    if not argument:
+        raise UnreadableError(item, "an argument such as `Tensor<[1, 768]> self = ?`")
+    kind, size, name, value = argument.groups("")
+    shown = f"{kind}{size and f'<{size}>'} {name}{'' if value == '?' else f' = {value}'}"
+    tensors = [{"name": name, **tensor} for tensor in _tensors(kind, size, value)]
+    if tensors and (size or len(tensors) >= len(_list_items(value))):
+        return shown, tensors, None
+    return shown, tensors, (name, _value(size if size and value == "?" else value, symbolic=bool(size)))
 
 
 def _tensors(kind: str, size: str, value: str) -> list[dict[str, Any]]:

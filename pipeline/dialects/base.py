@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
+from itertools import accumulate
 from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
@@ -9,7 +11,8 @@ import pyarrow.compute as pc
 
 from pipeline.dialects.values import Value
 from pipeline.schema import COLUMNS
-from pipeline.vectors import arrow_type, positions, rewrite, strings
+from pipeline.tables.cells import ITEM_SEPARATOR
+from pipeline.vectors import arrow_type, keep_items, positions, rewrite, strings, with_items
 
 T = TypeVar("T")
 
@@ -28,8 +31,9 @@ class UnreadableError(Exception):
 class Rows:
     """A batch of rows with their columns by role. It collects the reasons to reject some."""
 
-    def __init__(self, columns: Mapping[str, pa.DictionaryArray], count: int, page_op: str | None) -> None:
-        self.columns, self.count, self.page_op = columns, count, page_op
+    def __init__(self, columns: Mapping[str, pa.DictionaryArray], page_ops: Sequence[str]) -> None:
+        """`page_ops` has, for each row, the op that its page's title or file name gives."""
+        self.columns, self.page_ops, self.count = columns, page_ops, len(page_ops)
         self.faults: dict[int, str] = {}
 
     def column(self, role: str) -> pa.DictionaryArray:
@@ -61,28 +65,50 @@ class Rows:
         values, indices = self.distinct(role, read, None)
         return pa.array(values, kind).take(indices)
 
-    def respelled(self, role: str, usual: str, respell: Callable[[str], str]) -> tuple[pa.Array, pa.Array]:
-        """The distinct cells, all matching the regex `usual`, and every row's index into them."""
-        column = self.column(role)
-        faults = {}
+    def items(
+        self, roles: Sequence[str], usual: str, respell: Callable[[str], str]
+    ) -> tuple[pa.Array, pa.ListArray, list[pa.Array]]:
+        """The distinct items of these columns, each distinct cell as indices of items, and each row's cell.
 
-        def attempt(cell: str) -> str:
-            try:
-                return respell(cell)
-            except UnreadableError as error:
-                faults[cell] = str(error)
-                return ""
+        Cells with an item that does not match the regex `usual` go through `respell` first.
+        """
+        columns = [self.column(role) for role in roles]
+        cells = pa.concat_arrays([column.dictionary for column in columns])
+        items, lists = _split(cells)
+        is_usual = pc.match_substring_regex(items, usual)
+        if is_usual.false_count:
+            faults = {}
 
-        unusual = pc.invert(pc.match_substring_regex(column.dictionary, usual))
-        cells = rewrite(column.dictionary, unusual, attempt)
-        self._reject_cells(column, faults)
-        return cells, column.indices
+            @cache
+            def attempt(cell: str) -> str:
+                try:
+                    return respell(cell)
+                except UnreadableError as error:
+                    faults[cell] = str(error)
+                    return ""
+
+            unusual = keep_items(lists, pc.invert(is_usual).take(lists.values))
+            items, lists = _split(rewrite(cells, pc.list_value_length(unusual).cast(pa.bool_()), attempt))
+            for column in columns:
+                self._reject_cells(column, faults)
+        starts = accumulate((len(column.dictionary) for column in columns), initial=0)
+        return (
+            items,
+            lists,
+            [pc.add(column.indices, start) for column, start in zip(columns, starts, strict=False)],
+        )
 
     def _reject_cells(self, column: pa.DictionaryArray, faults: Mapping[str, str]) -> None:
         if faults:
             for row, cell in enumerate(column.dictionary_decode().to_pylist()):
                 if cell in faults:
                     self.faults.setdefault(row, faults[cell])
+
+
+def _split(cells: pa.Array) -> tuple[pa.Array, pa.ListArray]:
+    lists = pc.split_pattern(cells, ITEM_SEPARATOR)
+    encoded = lists.values.dictionary_encode()
+    return encoded.dictionary, with_items(lists, encoded.indices)
 
 
 class Calls(NamedTuple):
@@ -132,7 +158,7 @@ def row_by_row(read: Callable[..., Call], *roles: str) -> Callable[[Rows], Calls
         columns = [rows.column(role).dictionary_decode().to_pylist() for role in roles]
         for row, cells in enumerate(zip(*columns, strict=True)):
             try:
-                calls.append(read(rows.page_op or "", *cells))
+                calls.append(read(rows.page_ops[row], *cells))
             except UnreadableError as error:
                 rows.faults.setdefault(row, str(error))
                 calls.append(Call("", ""))

@@ -1,7 +1,8 @@
-"""One batch of cells to one batch of traces, with the steps that all dialects share."""
+"""Cells to traces, with the steps that all dialects share."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,7 +11,7 @@ from xxhash import xxh3_64_hexdigest
 from pipeline import limits
 from pipeline.dialects import outcome
 from pipeline.dialects.base import Rows
-from pipeline.dialects.headers import Header
+from pipeline.dialects.headers import Header, header_of
 from pipeline.schema import PARSED
 from pipeline.tables.cells import Cells, Reject, column_key
 from pipeline.vectors import arrow_schema, concat, fill, integers, strings
@@ -18,13 +19,19 @@ from pipeline.vectors import arrow_schema, concat, fill, integers, strings
 PARSED_SCHEMA = arrow_schema(PARSED)
 
 
-def read_traces(
-    cells: Cells, header: Header, page_op: str | None, threshold: float
-) -> tuple[pa.RecordBatch, list[Reject]]:
-    """Every row ends in the batch or among the rejects."""
-    count = len(cells.lines)
-    by_role = {role: column for role, column in zip(header.roles, cells.columns, strict=True) if role}
-    rows = Rows(by_role, count, cells.title or page_op)
+def read_traces(parts: Sequence[Cells], threshold: float) -> Iterator[tuple[pa.RecordBatch, list[Reject]]]:
+    """For each part, its traces and its rejects. Every row ends as one or the other.
+
+    The parts have one header and are read as one batch: most pages are so small that calling a
+    kernel costs more than its work.
+    """
+    names, clean = parts[0].names, parts[0].clean
+    header = header_of(names)
+    assert header
+    lines = pa.concat_arrays([part.lines for part in parts])
+    columns = [_encoded([part.columns[place] for part in parts], clean) for place in range(len(names))]
+    by_role = {role: column for role, column in zip(header.roles, columns, strict=True) if role}
+    rows = Rows(by_role, list(chain.from_iterable([part.title or ""] * len(part.lines) for part in parts)))
     calls = header.dialect.read(rows)
     _check_op_names(rows, calls.op)
     values = {
@@ -32,15 +39,21 @@ def read_traces(
         **outcome.read_outcome(rows, threshold),
         "config_id": _hashes(calls.signature),
         "variant_id": _hashes(concat(calls.signature, " @ ", calls.placement)),
-        "extra": _extra(cells, header),
+        "extra": _extra(names, columns, header),
         "dialect": header.dialect.name,
-        "line": cells.lines,
+        "line": lines,
     }
-    batch = pa.RecordBatch.from_arrays(fill(PARSED_SCHEMA, count, values), schema=PARSED_SCHEMA)
-    if not rows.faults:
-        return batch, []
-    rejects = [Reject(cells.lines[row].as_py(), cells.text_of(row), why) for row, why in rows.faults.items()]
-    return batch.take(integers([row for row in range(count) if row not in rows.faults])), rejects
+    batch = pa.RecordBatch.from_arrays(fill(PARSED_SCHEMA, rows.count, values), schema=PARSED_SCHEMA)
+    start = 0
+    for part in parts:
+        own = batch.slice(start, len(part.lines))
+        faults = {row - start: why for row, why in rows.faults.items() if 0 <= row - start < own.num_rows}
+        rejects = [Reject(part.lines[row].as_py(), part.text_of(row), why) for row, why in faults.items()]
+        start += own.num_rows
+        yield (
+            own.take(integers([row for row in range(own.num_rows) if row not in faults])) if faults else own,
+            rejects,
+        )
 
 
 def unknown_columns(names: Sequence[str], header: Header) -> list[str]:
@@ -49,6 +62,12 @@ def unknown_columns(names: Sequence[str], header: Header) -> list[str]:
         for name, role in zip(names, header.roles, strict=True)
         if not role and column_key(name) not in ("", *header.dialect.known_extras)
     ]
+
+
+def _encoded(pieces: list[pa.Array], clean: Callable[[pa.Array], pa.Array]) -> pa.DictionaryArray:
+    chunks = pa.chunked_array(pieces).dictionary_encode().chunks
+    indices = pa.concat_arrays([chunk.indices for chunk in chunks])
+    return pa.DictionaryArray.from_arrays(indices, clean(chunks[-1].dictionary), safe=False)
 
 
 def _hashes(texts: pa.Array) -> pa.Array:
@@ -70,16 +89,16 @@ def _check_op_names(rows: Rows, ops: pa.Array) -> None:
         rows.reject(pc.equal(ops, op), reason)
 
 
-def _extra(cells: Cells, header: Header) -> pa.Array:
+def _extra(names: Sequence[str], columns: Sequence[pa.DictionaryArray], header: Header) -> pa.Array:
     kept, seen = {}, Counter[str]()
-    for place, (name, role, column) in enumerate(zip(cells.names, header.roles, cells.columns, strict=True)):
+    for place, (name, role, column) in enumerate(zip(names, header.roles, columns, strict=True)):
         # An unnamed first column only numbers the rows.
         if (role is None and (name or place)) or role in outcome.ROLES_KEPT_AS_TEXT:
             name = name or f"column {place + 1}"
             seen[name] += 1
             kept[name if seen[name] == 1 else f"{name} (column {place + 1})"] = column
     if not kept:
-        offsets = pa.repeat(pa.scalar(0, pa.int32()), len(cells.lines) + 1)
+        offsets = pa.repeat(pa.scalar(0, pa.int32()), len(columns[0]) + 1)
         return pa.MapArray.from_arrays(offsets, strings([]), strings([]))
     by_row = zip(*(column.dictionary_decode().to_pylist() for column in kept.values()), strict=True)
     entries = [[(name, cell) for name, cell in zip(kept, row, strict=True) if cell] for row in by_row]

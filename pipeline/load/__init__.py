@@ -1,19 +1,20 @@
 """A run's pages to a load: everything that the store will hold of the run, ready to be committed."""
 
 import hashlib
+import math
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path, PurePosixPath
 
 import pyarrow as pa
 
-from pipeline.load.page import LoadedPage, Stamp, load_page, without_rows
+from pipeline.load.page import LoadedPage, Stamp, load_together, without_rows
 from pipeline.load.reuse import StoredRun
 from pipeline.load.tally import Tally
 from pipeline.load.twins import without_twins
-from pipeline.parallel import in_parallel
+from pipeline.parallel import CORES, in_parallel
 from pipeline.progress import Progress, silent
 from pipeline.sources.page import Page, op_in_name, stem_of
 from pipeline.staging import Staging
@@ -26,6 +27,9 @@ from pipeline.vectors import table_of
 
 # mdBook copies every chapter into the first, and the first chapter into the second.
 _BOOK_COPIES = ("print.html", "index.html")
+_BYTES_PER_BUNDLE = 16 << 20
+# Opening and closing a page and its Parquet file takes as long as reading this much more of it.
+_BYTES_LIKE_A_FILE = 100_000
 
 
 @dataclass(frozen=True)
@@ -48,9 +52,19 @@ def load_pages(
     earlier: StoredRun | None = None,
     progress: Progress = silent,
 ) -> list[LoadedPage]:
-    def load(namesakes: list[Page]) -> list[LoadedPage]:
-        reused = earlier.reuse(namesakes, stamp, staging) if earlier else None
-        return reused or without_twins([load_page(page, stamp, staging) for page in namesakes])
+    def load(bundle: list[list[Page]]) -> list[LoadedPage]:
+        reused = [earlier.reuse(namesakes, stamp, staging) if earlier else None for namesakes in bundle]
+        fresh = [
+            page for namesakes, found in zip(bundle, reused, strict=True) if not found for page in namesakes
+        ]
+        # Pages of one form mostly have one header, and then share their batches.
+        fresh.sort(key=lambda page: PurePosixPath(page.name).suffix)
+        read = dict(zip(fresh, load_together(fresh, stamp, staging), strict=True))
+        return [
+            page
+            for namesakes, found in zip(bundle, reused, strict=True)
+            for page in found or without_twins([read[page] for page in namesakes])
+        ]
 
     loaded, groups = [], dict[str, list[Page]]()
     originals: dict[tuple[str | None, str | None], Page] = {}
@@ -63,10 +77,27 @@ def load_pages(
             loaded.append(without_rows(page, "skipped", f"it is a copy of {original.name}"))
         else:
             groups.setdefault(stem_of(page.name).lower(), []).append(page)
-    largest_first = sorted(groups.values(), key=lambda group: -sum(page.size or 0 for page in group))
-    for group in in_parallel(load, largest_first, progress=progress, stage="Reading pages"):
-        loaded += group
+    for bundle in in_parallel(load, _bundles(groups.values()), progress=progress, stage="Reading pages"):
+        loaded += bundle
     return sorted(loaded, key=lambda page: page.record.name)
+
+
+def _bundles(groups: Iterable[list[Page]]) -> list[list[list[Page]]]:
+    """Work for one thread each, largest first, of about equal cost."""
+
+    def cost(group: list[Page]) -> int:
+        return sum((page.size or 0) + _BYTES_LIKE_A_FILE for page in group)
+
+    ordered = sorted(groups, key=cost, reverse=True)
+    total = sum(map(cost, ordered))
+    count = min(len(ordered), CORES * math.ceil(total / (CORES * _BYTES_PER_BUNDLE)))
+    bundles: list[list[list[Page]]] = [[] for _ in range(count)]
+    costs = [0] * count
+    for group in ordered:
+        lightest = costs.index(min(costs))
+        bundles[lightest].append(group)
+        costs[lightest] += cost(group)
+    return bundles
 
 
 def assemble(pages: Sequence[LoadedPage], stamp: Stamp, commit: str | None, staging: Staging) -> Load:

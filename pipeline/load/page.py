@@ -1,8 +1,10 @@
 """One page's traces, written to staged Parquet and summed up on the way."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +16,15 @@ from xxhash import xxh3_64
 from pipeline import limits
 from pipeline.errors import PageError
 from pipeline.load.tally import Tally
-from pipeline.parse import NO_TABLE, PageParser
-from pipeline.sources.page import Page, op_in_name
+from pipeline.parse import NO_TABLE, Reading, parse
+from pipeline.sources.page import LFS_POINTER, LFS_PROBLEM, Page, op_in_name
 from pipeline.staging import Staging
 from pipeline.store.manifest import PageRecord, Status, as_fetched
 from pipeline.store.parquet import TRACE_SCHEMA, trace_writer
 from pipeline.tables.cells import Reject
 from pipeline.vectors import literal, table_of, value_bytes
 
-_BYTES_PER_ROW_GROUP = 16 * limits.MIB
-_LFS_POINTER = b"version https://git-lfs"
+_ROWS_PER_GROUP = 20_000
 
 
 @dataclass(frozen=True)
@@ -54,42 +55,55 @@ def without_rows(page: Page, status: Status, reason: str | None, **more: Any) ->
     return LoadedPage(PageRecord(**vars(as_fetched(page)) | {"op": op} | more, status=status, reason=reason))
 
 
-def load_page(page: Page, stamp: Stamp, staging: Staging) -> LoadedPage:
-    if page.sha256 is None:
-        return without_rows(page, "skipped" if page.is_binary else "missing", page.problem)
-    try:
-        with staging.open(page.sha256) as stream:
-            parser = PageParser(stream, page.name, stamp.pcc_threshold)
-            loaded = write_traces(page, parser, stamp, staging)
-    except PageError as error:
-        return without_rows(page, "missing", str(error))
-    cut = next((reject for reject in parser.rejects if reject.cut_off), None)
-    first = cut or next(iter(parser.rejects), None)
+def load_together(pages: Sequence[Page], stamp: Stamp, staging: Staging) -> list[LoadedPage]:
+    readings = {
+        page: Reading(page.name, partial(staging.open, page.sha256))
+        for page in pages
+        if page.sha256 is not None
+    }
+    page_of = {reading: page for page, reading in readings.items()}
+    written = {}
+    for reading, batches in groupby(parse(readings.values(), stamp.pcc_threshold), key=lambda pair: pair[0]):
+        try:
+            written[reading] = write_traces(page_of[reading], (batch for _, batch in batches), stamp, staging)
+        except PageError as error:
+            reading.failure = str(error)
+    return [
+        _judged(page, readings[page], written.get(readings[page]) or write_traces(page, [], stamp, staging))
+        if page in readings
+        else without_rows(page, "skipped" if page.is_binary else "missing", page.problem)
+        for page in pages
+    ]
+
+
+def _judged(page: Page, reading: Reading, loaded: LoadedPage) -> LoadedPage:
+    """What became of a page that was read."""
+    rejects = sorted(reading.rejects, key=lambda reject: reject.line)
+    cut = next((reject for reject in rejects if reject.cut_off), None)
+    first = cut or next(iter(rejects), None)
     reason = first and f"line {first.line}: {first.reason}"
-    if not parser.dialect and not first:
-        with staging.open(page.sha256) as stream:
-            is_pointer = stream.read(len(_LFS_POINTER)) == _LFS_POINTER
-        if is_pointer:
-            return without_rows(page, "missing", "it is a Git LFS pointer, not the page")
-        return without_rows(
-            page, "missing" if op_in_name(page.name) else "skipped", NO_TABLE if page.size else "it is empty"
-        )
-    if cut and page.url:
-        return without_rows(page, "missing", reason)
-    ops = list(loaded.files) or [parser.title or op_in_name(page.name)]
-    loaded.form, loaded.rejects = parser.form, parser.rejects
-    loaded.record = replace(
+    # A download can be tried again, so half of one is not kept as if it were all there is.
+    if reading.failure or cut and page.url:
+        return without_rows(page, "missing", reading.failure or reason)
+    if not reading.dialect and not first:
+        with reading.open() as stream:
+            if stream.read(len(LFS_POINTER)) == LFS_POINTER:
+                return without_rows(page, "missing", LFS_PROBLEM)
+        status: Status = "missing" if op_in_name(page.name) else "skipped"
+        return without_rows(page, status, NO_TABLE if page.size else "it is empty")
+    ops = list(loaded.files) or [reading.title or op_in_name(page.name)]
+    record = replace(
         loaded.record,
         status="stored" if not first else "partial" if loaded.files else "missing",
         reason=reason,
         # A shard of a report that happens to hold one op is not that op's page.
-        op=ops[0] if len(ops) == 1 and parser.dialect != "op_by_op" else op_in_name(page.name),
-        dialect=parser.dialect,
-        rejects=len(parser.rejects),
+        op=ops[0] if len(ops) == 1 and reading.dialect != "op_by_op" else op_in_name(page.name),
+        dialect=reading.dialect,
+        rejects=len(rejects),
         is_cut_off=bool(cut),
-        unknown_columns=sorted(parser.unknown_columns),
+        unknown_columns=sorted(reading.unknown_columns),
     )
-    return loaded
+    return replace(loaded, record=record, form=reading.form, rejects=rejects)
 
 
 def write_traces(page: Page, batches: Iterable[pa.RecordBatch], stamp: Stamp, staging: Staging) -> LoadedPage:
@@ -120,7 +134,7 @@ class _FilesByOp:
         self.paths: dict[str, Path] = {}
         self._writers: dict[str, pq.ParquetWriter] = {}
         self._waiting: dict[str, list[pa.Table]] = {}
-        self._bytes_waiting = 0
+        self._rows_waiting = 0
 
     def add(self, op_of_row: pa.Array, rows: pa.Table) -> None:
         ops = op_of_row.unique().to_pylist()
@@ -130,8 +144,8 @@ class _FilesByOp:
             self.paths.setdefault(op, self._staging.new_path())
             own = rows if len(ops) == 1 else rows.filter(pc.equal(op_of_row, literal(op)))
             self._waiting.setdefault(op, []).append(own)
-        self._bytes_waiting += rows.get_total_buffer_size()
-        if self._bytes_waiting > _BYTES_PER_ROW_GROUP:
+        self._rows_waiting += rows.num_rows
+        if self._rows_waiting > _ROWS_PER_GROUP:
             self.flush()
 
     def flush(self, closing: bool = False) -> None:
@@ -141,7 +155,7 @@ class _FilesByOp:
             self._writers[op].write_table(pa.concat_tables(tables))
             if closing:
                 self._writers.pop(op).close()
-        self._waiting, self._bytes_waiting = {}, 0
+        self._waiting, self._rows_waiting = {}, 0
 
     def close(self) -> None:
         for writer in self._writers.values():

@@ -13,14 +13,22 @@ from typing import IO
 from pipeline import limits
 from pipeline.errors import OptraceError, SourceError
 from pipeline.sources.files import stage
-from pipeline.sources.page import Page, has_page_extension, is_clutter, op_in_name, printable_name, stem_of
+from pipeline.sources.page import (
+    LFS_POINTER,
+    LFS_PROBLEM,
+    Page,
+    has_page_extension,
+    is_clutter,
+    op_in_name,
+    printable_name,
+    stem_of,
+)
 from pipeline.sources.streams import too_big
 from pipeline.sources.urls import without_secrets
 from pipeline.staging import Staging
 
 # A partial clone would otherwise fetch each absent blob, one by one, from a remote that may be gone.
 _OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
-_LFS_POINTER = b"version https://git-lfs"
 _LOG = "log --first-parent --reverse --root -m --raw -z --no-abbrev --no-renames --no-show-signature --no-relative"
 
 
@@ -116,8 +124,8 @@ class Repository:
             self.close()
             absent = "its blob is not in the repository, which is a partial clone or damaged"
             raise OSError(str(too_big()) if size > limits.PAGE_BYTES else absent)
-        if content.startswith(_LFS_POINTER):
-            raise OSError("it is a Git LFS pointer, not the page")
+        if content.startswith(LFS_POINTER):
+            raise OSError(LFS_PROBLEM)
         return io.BytesIO(content[:-1])
 
 

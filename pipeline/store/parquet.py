@@ -27,16 +27,25 @@ def _leaves(path: str, kind: Type) -> Iterator[str]:
             yield from _leaves(f"{path}.{column.name}" if path else column.name, column.type)
 
 
+# Hashes are too many for a dictionary, and lines mostly count up by one.
+_ENCODINGS = {
+    "config_id": "DELTA_LENGTH_BYTE_ARRAY",
+    "variant_id": "DELTA_LENGTH_BYTE_ARRAY",
+    "line": "DELTA_BINARY_PACKED",
+}
+_DICTIONARY = [leaf for leaf in _leaves("", TRACE_FILE) if leaf not in _ENCODINGS]
+
+
 def trace_writer(path: Path) -> pq.ParquetWriter:
-    # Rows repeat in long stretches, which zstd finds in plain values and not in dictionary indices.
-    plain = ("config_id", "variant_id", "line")
     return pq.ParquetWriter(
         path,
         TRACE_SCHEMA,
         compression="zstd",
-        use_dictionary=[leaf for leaf in _leaves("", TRACE_FILE) if leaf not in plain],
-        column_encoding={"line": "DELTA_BINARY_PACKED"},
-        write_statistics=["feed", "run_at", "verdict", "pcc"],
+        use_dictionary=_DICTIONARY,
+        column_encoding=_ENCODINGS,
+        # Version 2 leaves the nesting levels uncompressed, which adds a fifth to the size.
+        data_page_version="1.0",
+        write_statistics=["feed", "run_at"],
         store_schema=False,
     )
 

@@ -10,7 +10,7 @@ from typing import IO, Literal, TextIO
 from pipeline import limits
 from pipeline.errors import PageError
 from pipeline.tables import delimited, html, markdown, records
-from pipeline.tables.cells import Cells, Headers, Reject
+from pipeline.tables.cells import Found, Headers
 from pipeline.tables.text import decode, encoding_of
 
 Form = Literal["json", "markdown", "csv", "html"]
@@ -22,7 +22,7 @@ _HTML_ROW = re.compile(r"(?i)<tr[\s>]")
 _WEB_ARCHIVE = re.compile(r"(?im)^content-type: multipart/related")
 
 
-def read_tables(stream: IO[bytes], headers: Headers) -> tuple[Form, Iterator[Cells | Reject]]:
+def read_tables(stream: IO[bytes], headers: Headers) -> tuple[Form, Iterator[Found]]:
     """The page's form, and its trace tables. Nothing is yielded for a page that has none."""
     buffered = io.BufferedReader(stream)  # type: ignore[type-var]
     encoding = encoding_of(buffered.peek(64))

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Protocol
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pipeline.vectors import integers, strings
 
@@ -29,15 +30,28 @@ class Headers(Protocol):
         """A function that puts the cells of a scraped row back in their columns."""
 
 
+def trim(cells: pa.Array) -> pa.Array:
+    return pc.utf8_trim_whitespace(cells)
+
+
+@dataclass(frozen=True)
+class TableStart:
+    """A header. It shows that the page is a trace page even if no row follows."""
+
+    names: tuple[str, ...]
+    title: str | None
+
+
 @dataclass(frozen=True)
 class Cells:
-    """Rows under one header. Each column is dictionary-encoded, since real cells repeat a lot."""
+    """Rows under one header. Real cells repeat a lot, so `clean` is left for the distinct ones."""
 
-    names: Sequence[str]
-    columns: Sequence[pa.DictionaryArray]
+    names: tuple[str, ...]
+    title: str | None
+    columns: Sequence[pa.Array]
     lines: pa.Array
     text_of: Callable[[int], str]
-    title: str | None = None
+    clean: Callable[[pa.Array], pa.Array] = trim
 
 
 @dataclass(frozen=True)
@@ -48,6 +62,9 @@ class Reject:
     cut_off: bool = False
 
 
+Found = TableStart | Cells | Reject
+
+
 def cut_off(line: int, text: str) -> Reject:
     return Reject(line, text, "the page is cut off here", cut_off=True)
 
@@ -56,8 +73,8 @@ def cells_of(
     names: Sequence[str], rows: Sequence[tuple[int, str, Sequence[str]]], title: str | None = None
 ) -> Cells:
     """Cells from rows of (line, text, cells)."""
-    columns = [strings([row[2][i] for row in rows]).dictionary_encode() for i in range(len(names))]
-    return Cells(names, columns, integers([row[0] for row in rows]), lambda i: rows[i][1], title)
+    columns = [strings([row[2][i] for row in rows]) for i in range(len(names))]
+    return Cells(tuple(names), title, columns, integers([row[0] for row in rows]), lambda i: rows[i][1])
 
 
 @lru_cache(maxsize=1024)

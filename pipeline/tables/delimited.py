@@ -9,7 +9,7 @@ from typing import TextIO
 import pyarrow.compute as pc
 
 from pipeline import limits
-from pipeline.tables.cells import ROWS_PER_BATCH, TRACE_TEXT, Cells, Headers, Reject, cut_off
+from pipeline.tables.cells import ROWS_PER_BATCH, TRACE_TEXT, Found, Headers, Reject, cut_off
 from pipeline.tables.grid import TITLE, Grid, Tables
 from pipeline.tables.text import chunks
 from pipeline.vectors import integers, strings
@@ -28,7 +28,7 @@ def delimiter_of(lines: Sequence[str], headers: Headers) -> str | None:
     return None
 
 
-def read(head: str, text: TextIO, headers: Headers, delimiter: str) -> Iterator[Cells | Reject]:
+def read(head: str, text: TextIO, headers: Headers, delimiter: str) -> Iterator[Found]:
     tables = Tables(headers)
     rows = _rows(head, text, delimiter)
     while batch := list(islice(rows, ROWS_PER_BATCH)):

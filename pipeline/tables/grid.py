@@ -7,6 +7,7 @@ wrong width are looked at in Python.
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Literal
 
 import pyarrow as pa
@@ -14,16 +15,12 @@ import pyarrow.compute as pc
 
 from pipeline import limits
 from pipeline.errors import PageError
-from pipeline.tables.cells import TRACE_TEXT, Cells, Headers, Reject, cells_of
+from pipeline.tables.cells import TRACE_TEXT, Cells, Found, Headers, Reject, TableStart, cells_of, trim
 from pipeline.tables.text import too_long
 from pipeline.vectors import ONE, integers, positions, sequence
 
 _RULE = re.compile(r"\s*:?-+:?\s*")
 TITLE = re.compile(r"(?:#+\s*)?[*`]*([A-Za-z_]\w*(?:\.\w+)+)(?:::\S*?)?[*`]*(?:\s*#+)?")
-
-
-def trim(cells: pa.Array) -> pa.Array:
-    return pc.utf8_trim_whitespace(cells)
 
 
 @dataclass(frozen=True)
@@ -38,13 +35,13 @@ class Grid:
     clean: Callable[[pa.Array], pa.Array] = trim
     # Tells a row of the wrong width, which is rejected, from prose around the table.
     is_row: Callable[[str], bool] = lambda _: True
-    may_be_scraped: bool = False
+    may_be_scraped: Callable[[], bool] = lambda: False
 
-    def cells(self, row: int) -> list[str]:
-        found: list[str] = self.clean(
-            self.values.slice(self.first[row].as_py(), self.widths[row].as_py())
-        ).to_pylist()
-        return found
+    def cells(self, rows: pa.Array) -> list[list[str]]:
+        widths = self.widths.take(rows)
+        lists = pa.ListViewArray.from_arrays(self.first.take(rows), widths, self.values)
+        flat = iter(self.clean(lists.flatten()).to_pylist())
+        return [list(islice(flat, width)) for width in widths.to_pylist()]
 
     def reject(self, row: int, reason: str) -> Reject:
         return Reject(self.lines[row].as_py(), self.texts[row].as_py(), reason)
@@ -74,16 +71,18 @@ class Tables:
         elif self._title_is_used:
             self._title = None
 
-    def read(self, grid: Grid) -> Iterator[Cells | Reject]:
+    def read(self, grid: Grid) -> Iterator[Found]:
         _check_line_length(grid)
         spans: list[range] = []
         start = 0
-        for row in _unusual_rows(grid):
-            cells = grid.cells(row)
-            kind = self._kind_of(grid, row, cells)
+        rows = _unusual_rows(grid)
+        unusual = dict(zip(rows.to_pylist(), grid.cells(rows), strict=True))
+        for row, cells in unusual.items():
+            kind = self._kind_of(cells, unusual.get(row + 1, []))
             if kind == "body":
                 continue
-            spans.append(range(start, row))
+            if row > start:
+                spans.append(range(start, row))
             start = row + 1
             if kind == "filler":
                 continue
@@ -99,7 +98,7 @@ class Tables:
         yield from self._body(grid, spans)
 
     def _kind_of(
-        self, grid: Grid, row: int, cells: list[str]
+        self, cells: list[str], below: list[str]
     ) -> Literal["body", "filler", "title", "header", "other header"]:
         filled = [cell for cell in cells if cell]
         if not filled or cells == self._names:
@@ -115,24 +114,23 @@ class Tables:
                 return "title"
         if self._headers.resembles(cells):
             return "header"
-        over_rule = len(cells) > 1 and row + 1 < len(grid.texts) and _is_rule(grid.cells(row + 1))
-        return "other header" if over_rule else "body"
+        return "other header" if len(cells) > 1 and _is_rule(below) else "body"
 
-    def _set_header(self, names: list[str] | None) -> Iterator[Cells]:
+    def _set_header(self, names: list[str] | None) -> Iterator[TableStart]:
         if names and len(names) > limits.COLUMNS:
             raise PageError(f"a table has more than the limit of {limits.COLUMNS} columns")
         self._names = names
         self._fault = self._headers.fault(names) if names else None
         if names and not self._fault:
             self._title_is_used = True
-            # A table with no rows still shows that the page is a trace page.
-            yield cells_of(names, [], self._title)
+            yield TableStart(tuple(names), self._title)
 
     def _body(self, grid: Grid, spans: list[range]) -> Iterator[Cells | Reject]:
         spans = [span for span in spans if span]
         if not spans:
             return
-        rows = pa.concat_arrays([sequence(span.start, len(span)) for span in spans])
+        numbers = sequence(0, spans[-1].stop)
+        rows = pa.concat_arrays([numbers[span.start : span.stop] for span in spans])
         if self._names is None:
             stray = pc.and_(
                 pc.match_substring_regex(grid.texts.take(rows), TRACE_TEXT.pattern),
@@ -141,7 +139,7 @@ class Tables:
             for row in rows.filter(stray).to_pylist():
                 yield grid.reject(row, "the row has no header of a trace table above it")
             return
-        scraped = grid.may_be_scraped and not self._has_markdown_heading and not self._fault
+        scraped = not self._has_markdown_heading and not self._fault and grid.may_be_scraped()
         if scraped and (realign := self._headers.realigner(self._names)):
             yield from self._one_by_one(grid, rows, realign)
             return
@@ -157,13 +155,15 @@ class Tables:
         columns = []
         position = grid.first.take(rows)
         for _ in names:
-            encoded = grid.values.take(position).dictionary_encode()
-            columns.append(
-                pa.DictionaryArray.from_arrays(encoded.indices, grid.clean(encoded.dictionary), safe=False)
-            )
+            columns.append(grid.values.take(position))
             position = pc.add(position, ONE)
         return Cells(
-            names, columns, grid.lines.take(rows), lambda i: grid.texts[rows[i].as_py()].as_py(), self._title
+            tuple(names),
+            self._title,
+            columns,
+            grid.lines.take(rows),
+            lambda i: grid.texts[rows[i].as_py()].as_py(),
+            grid.clean,
         )
 
     def _without_padding(self, cells: list[str]) -> list[str] | None:
@@ -175,12 +175,12 @@ class Tables:
     ) -> Iterator[Cells | Reject]:
         assert self._names is not None
         fitted = []
-        for row in rows.to_pylist():
-            text, cells = grid.texts[row].as_py(), grid.cells(row)
+        texts, lines = grid.texts.take(rows).to_pylist(), grid.lines.take(rows).to_pylist()
+        for line, text, cells in zip(lines, texts, grid.cells(rows), strict=True):
             if (aligned := fit(cells)) is not None:
-                fitted.append((grid.lines[row].as_py(), text, aligned))
+                fitted.append((line, text, aligned))
             elif grid.is_row(text) or len(cells) == len(self._names) or TRACE_TEXT.search(text):
-                yield grid.reject(row, self._fault or _misfit(len(cells), len(self._names)))
+                yield Reject(line, text, self._fault or _misfit(len(cells), len(self._names)))
         if fitted:
             yield cells_of(self._names, fitted, self._title)
 
@@ -195,19 +195,16 @@ def _is_rule(cells: list[str]) -> bool:
     return bool(cells) and all(_RULE.fullmatch(cell) for cell in cells)
 
 
-def _unusual_rows(grid: Grid) -> list[int]:
+def _unusual_rows(grid: Grid) -> pa.Array:
     """Rows that may be a title, a header, a rule or empty. A trace has digits and several cells."""
     plain = pc.and_(pc.match_substring_regex(grid.texts, "[0-9]"), pc.greater(grid.widths, ONE))
     found = positions(pc.invert(plain))
     # A header may hold a digit. Then it starts the grid, ends it, or stands next to an unusual row.
     count = len(grid.texts)
-    if not count:
-        return []
     near = {0, count - 1, *found, *(row - 1 for row in found), *(row + 1 for row in found)}
     candidates = integers(sorted(near - {-1, count}))
     is_trace = pc.match_substring_regex(grid.texts.take(candidates), TRACE_TEXT.pattern)
-    rows: list[int] = candidates.filter(pc.invert(is_trace)).to_pylist()
-    return rows
+    return candidates.filter(pc.invert(is_trace))
 
 
 def _check_line_length(grid: Grid) -> None:

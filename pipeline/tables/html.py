@@ -12,8 +12,8 @@ from typing import TextIO
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.tables.cells import Cells, Headers, Reject, cut_off
-from pipeline.tables.grid import Grid, Tables, trim
+from pipeline.tables.cells import Found, Headers, cut_off, trim
+from pipeline.tables.grid import Grid, Tables
 from pipeline.tables.text import as_typed, chunks
 from pipeline.vectors import ONE, rewrite, strings
 
@@ -24,7 +24,7 @@ _TAG = re.compile(r"<[^<>]*>")
 _FORMATTING = r"(?i)</[\w:]+>|<(a|b|i|u|p|div|span|code|strong|font|tt|nobr|wbr|small|mark|o:p)(\s[^<>]*)?/?>"
 
 
-def read(head: str, text: TextIO, headers: Headers) -> Iterator[Cells | Reject]:
+def read(head: str, text: TextIO, headers: Headers) -> Iterator[Found]:
     tables = Tables(headers)
     open_row, line = "", 1
     for line, chunk in chunks(head, text, "</tr>"):

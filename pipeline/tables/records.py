@@ -14,7 +14,7 @@ from pipeline.tables.cells import (
     ITEM_SEPARATOR,
     ROWS_PER_BATCH,
     TRACE_TEXT,
-    Cells,
+    Found,
     Headers,
     Reject,
     cells_of,
@@ -25,7 +25,7 @@ _REPORTED_OP = "OpTest model for:"
 _CHARS_PER_BATCH = 4 * limits.MIB
 
 
-def read(head: str, text: TextIO, headers: Headers) -> Iterator[Cells | Reject]:
+def read(head: str, text: TextIO, headers: Headers) -> Iterator[Found]:
     names: tuple[str, ...] = ()
     rows: list[tuple[int, str, list[str]]] = []
     chars = 0

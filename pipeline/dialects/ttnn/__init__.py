@@ -15,8 +15,7 @@ from pipeline.vectors import ZERO, concat, literal
 def _read(rows: Rows) -> Calls:
     op = rows.typed("name", bare, pa.string())
     attributes = read_attributes(rows)
-    inputs = read_operands(rows, "input_shapes", "input_layouts")
-    outputs = read_operands(rows, "output_shapes", "output_layouts")
+    inputs, outputs = read_operands(rows)
     shapeless = pc.equal(pc.add(inputs.counts, outputs.counts), ZERO)
     if shapeless.true_count:
         named = pc.match_substring_regex(op, r"^\w+(\.\w+)+$")

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from pipeline.dialects.ttnn.attributes import Attributes
 from pipeline.dialects.ttnn.operands import Operands
-from pipeline.vectors import ONE, integers, literal, positions
+from pipeline.vectors import ONE, integers, literal
 
 _TAKING = {
     1: """abs acos asin atan bitwise_not cbrt ceil clamp cos erf erfc exp expm1 floor gelu isfinite leaky_relu
@@ -39,9 +39,7 @@ def has_destination(op: pa.Array, inputs: Operands, outputs: Operands, attribute
             .field("int")
             .to_pylist()
         )
-        found = [
-            _adds_up(inputs.dimensions(row), dim) for row, dim in zip(positions(undecided), dims, strict=True)
-        ]
+        found = list(map(_adds_up, inputs.dimensions(undecided), dims))
         expected = pc.replace_with_mask(expected, undecided, pa.array(found, pa.bool_()))
     return pc.and_(same, expected)
 

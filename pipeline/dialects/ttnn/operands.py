@@ -8,7 +8,6 @@ import pyarrow.compute as pc
 
 from pipeline.dialects.base import TENSORS, Rows
 from pipeline.dialects.ttnn import spelling
-from pipeline.tables.cells import ITEM_SEPARATOR
 from pipeline.vectors import (
     NO_INDEX,
     NO_TEXT,
@@ -16,6 +15,7 @@ from pipeline.vectors import (
     ZERO,
     concat,
     fill,
+    integers,
     keep_items,
     literal,
     sequence,
@@ -23,11 +23,8 @@ from pipeline.vectors import (
     with_items,
 )
 
-_LAYOUT_FIELDS = (
-    r"^mapping_from: \((?P<mapping_from>[^:]*)\), mapping_to: \((?P<mapping_to>[^:]*)\), memory_config: "
-    r"\((?P<memory_rows>\d*), (?P<memory_columns>\d*), '(?:tile<(?P<tile_height>\d+)x(?P<tile_width>\d+), )?"
-    r"(?P<element_type>\w*)>?', '(?P<memory_space>\w*)'\)$"
-)
+_SIDES = ("input", "output")
+_ELEMENT_FIELDS = r"^'(?:tile<(?P<tile_height>\d+)x(?P<tile_width>\d+), )?(?P<element_type>\w*)>?', '(?P<memory_space>\w*)'\)$"
 _SPELLINGS_OF_U32 = strings(["i32", "ui32"])
 
 
@@ -58,9 +55,12 @@ class Operands:
     def last_shape(self) -> pa.Array:
         return self.shapes["text"].take(self.shape_of.take(self.last()))
 
-    def dimensions(self, row: int) -> list[list[int]]:
-        operands = self.shape_of[self.offsets[row].as_py() : self.offsets[row + 1].as_py()]
-        found: list[list[int]] = self.shapes["shape"].take(operands).to_pylist()
+    def dimensions(self, rows: pa.Array) -> list[list[list[int]]]:
+        """The shapes of the rows that the mask selects."""
+        operands = pa.ListArray.from_arrays(self.offsets, self.shape_of).filter(rows)
+        found: list[list[list[int]]] = with_items(
+            operands, self.shapes["shape"].take(operands.values)
+        ).to_pylist()
         return found
 
     def assemble(self, has_destination: pa.Array | None) -> Assembled:
@@ -88,42 +88,49 @@ class Operands:
         )
 
 
-def read_operands(rows: Rows, shapes_role: str, layouts_role: str) -> Operands:
-    cells, cell_of_row = rows.respelled(shapes_role, spelling.USUAL_SHAPES, spelling.respell_shapes)
-    shapes, shapes_of_row = _distinct_items(cells, "tensor<", cell_of_row)
-    cells, cell_of_row = rows.respelled(layouts_role, spelling.USUAL_LAYOUTS, spelling.respell_layouts)
-    layouts, layouts_of_row = _distinct_items(cells, "mapping_from", cell_of_row)
-
-    counts, layout_counts = pc.list_value_length(shapes_of_row), pc.list_value_length(layouts_of_row)
-    row_of = pc.list_parent_indices(shapes_of_row)
-    layout_of = layouts_of_row.values
-    paired = pc.equal(counts, layout_counts)
-    if paired.false_count:
-        reason = f"the {shapes_role.replace('_', ' ')} and their layouts differ in number"
-        rows.reject(pc.and_not(pc.greater(layout_counts, ZERO), paired), reason)
-        shift = pc.if_else(paired, pc.subtract(layouts_of_row.offsets, shapes_of_row.offsets)[:-1], NO_INDEX)
-        layout_of = layout_of.take(pc.add(sequence(0, len(row_of)), shift.take(row_of)))
-    return Operands(
-        shapes_of_row.offsets,
-        counts,
-        row_of,
-        _shapes(shapes),
-        shapes_of_row.values,
-        _layouts(layouts),
-        layout_of,
+def read_operands(rows: Rows) -> list[Operands]:
+    """The inputs and the outputs. They share most of their items, so they are read together."""
+    roles = [f"{side}_shapes" for side in _SIDES]
+    items, shapes_by_side = _starting(
+        "tensor<", *rows.items(roles, spelling.USUAL_SHAPE, spelling.respell_shapes)
     )
+    shapes = _shapes(items)
+    roles = [f"{side}_layouts" for side in _SIDES]
+    items, layouts_by_side = _starting(
+        "mapping", *rows.items(roles, spelling.USUAL_LAYOUT, spelling.respell_layouts)
+    )
+    layouts = _layouts(items)
+    sides = []
+    for side, shapes_of_row, layouts_of_row in zip(_SIDES, shapes_by_side, layouts_by_side, strict=True):
+        counts, layout_counts = pc.list_value_length(shapes_of_row), pc.list_value_length(layouts_of_row)
+        row_of = pc.list_parent_indices(shapes_of_row)
+        layout_of = layouts_of_row.values
+        paired = pc.equal(counts, layout_counts)
+        if paired.false_count:
+            reason = f"the {side} shapes and their layouts differ in number"
+            rows.reject(pc.and_not(pc.greater(layout_counts, ZERO), paired), reason)
+            shift = pc.if_else(
+                paired, pc.subtract(layouts_of_row.offsets, shapes_of_row.offsets)[:-1], NO_INDEX
+            )
+            layout_of = layout_of.take(pc.add(sequence(0, len(row_of)), shift.take(row_of)))
+        sides.append(
+            Operands(shapes_of_row.offsets, counts, row_of, shapes, shapes_of_row.values, layouts, layout_of)
+        )
+    return sides
 
 
-def _distinct_items(cells: pa.Array, prefix: str, cell_of_row: pa.Array) -> tuple[pa.Array, pa.ListArray]:
-    """The distinct items that start with `prefix`, and each row's list of indices into them."""
-    lists = pc.split_pattern(cells, ITEM_SEPARATOR)
-    lists = keep_items(lists, pc.starts_with(lists.values, prefix))
-    encoded = lists.values.dictionary_encode()
-    return encoded.dictionary, with_items(lists, encoded.indices).take(cell_of_row)
+def _starting(
+    prefix: str, items: pa.Array, cells: pa.ListArray, cell_of_row: list[pa.Array]
+) -> tuple[pa.Array, list[pa.ListArray]]:
+    """The items that start with `prefix`, and for each side, every row's list of indices into them."""
+    wanted = pc.starts_with(items, prefix)
+    new_index = pc.subtract(pc.cumulative_sum(wanted.cast(pa.int32())), ONE)
+    cells = keep_items(with_items(cells, new_index.take(cells.values)), wanted.take(cells.values))
+    return items.filter(wanted), [cells.take(indices) for indices in cell_of_row]
 
 
 def _shapes(items: pa.Array) -> dict[str, pa.Array]:
-    parts = pc.split_pattern(pc.utf8_slice_codeunits(items, len("tensor<["), -len("]>")), ",")
+    parts = pc.split_pattern(_cut(items, len("tensor<["), -len("]>")), ",")
     dtype = _dtypes(parts.values.take(pc.subtract(parts.offsets[1:], ONE)))
     sizes = keep_items(parts, pc.ascii_is_decimal(parts.values))
     return {
@@ -134,15 +141,43 @@ def _shapes(items: pa.Array) -> dict[str, pa.Array]:
 
 
 def _layouts(items: pa.Array) -> dict[str, pa.Array]:
-    found = pc.extract_regex(items, _LAYOUT_FIELDS)
-    texts = {field.name: column for field, column in zip(found.type, found.flatten(), strict=True)}
-    texts["element_type"] = _dtypes(texts["element_type"])
-    fields = {name: _or_null(text).cast(TENSORS.value_type.field(name).type) for name, text in texts.items()}
-    untiled = pc.if_else(fields["element_type"].is_valid(), literal("row_major"), NO_TEXT)
-    fields["layout"] = pc.if_else(fields["tile_height"].is_valid(), literal("tile"), untiled)
-    # A layout with every field unknown reads as no layout.
-    fields["placement"] = pc.utf8_rtrim(pc.binary_join_element_wise(*texts.values(), literal("|")), "|")
-    return fields
+    # Splitting is five times faster than a regex with groups, which is left for the few distinct endings.
+    _, source, target, memory = _pieces(items, ": (", 4)
+    rows, columns, ending = _pieces(memory, ", ", 3)
+    endings = ending.dictionary_encode()
+    found = pc.extract_regex(endings.dictionary, _ELEMENT_FIELDS)
+    element = {field.name: column for field, column in zip(found.type, found.flatten(), strict=True)}
+    element["element_type"] = _dtypes(element["element_type"])
+    texts = {
+        "mapping_from": _cut(source, 0, -len("), mapping_to")),
+        "mapping_to": _cut(target, 0, -len("), memory_config")),
+        "memory_rows": rows,
+        "memory_columns": columns,
+    }
+    by_ending = _typed(element)
+    untiled = pc.if_else(by_ending["element_type"].is_valid(), literal("row_major"), NO_TEXT)
+    by_ending["layout"] = pc.if_else(by_ending["tile_height"].is_valid(), literal("tile"), untiled)
+    spelled = pc.binary_join_element_wise(*element.values(), literal("|")).take(endings.indices)
+    return {
+        **_typed(texts),
+        **{name: column.take(endings.indices) for name, column in by_ending.items()},
+        # A layout with every field unknown reads as no layout.
+        "placement": pc.ascii_rtrim(pc.binary_join_element_wise(*texts.values(), spelled, literal("|")), "|"),
+    }
+
+
+def _pieces(texts: pa.Array, separator: str, count: int) -> list[pa.Array]:
+    split = pc.split_pattern(texts, separator, max_splits=count - 1)
+    return [split.values.take(pc.add(split.offsets[:-1], place)) for place in integers(range(count))]
+
+
+def _cut(texts: pa.Array, start: int, stop: int) -> pa.Array:
+    """A slice by bytes, which is faster than by characters and safe on the usual spelling."""
+    return pc.binary_slice(texts.view(pa.binary()), start, stop).view(pa.string())
+
+
+def _typed(texts: dict[str, pa.Array]) -> dict[str, pa.Array]:
+    return {name: _or_null(text).cast(TENSORS.value_type.field(name).type) for name, text in texts.items()}
 
 
 def _dtypes(names: pa.Array) -> pa.Array:

@@ -1,6 +1,6 @@
-"""The usual spelling of shape and layout cells, and how any other is brought to it.
+"""The usual spelling of a cell's items, and how any other is brought to it.
 
-Cells in the usual spelling are taken apart by Arrow alone. Only the rest come through Python.
+Items in the usual spelling are taken apart by Arrow alone. Only the rest come through Python.
 """
 
 import re
@@ -21,12 +21,9 @@ _USUAL_LAYOUT = (
 )
 
 
-def _cell_of(item: str) -> str:
-    return rf"^(?:(?:{item})(?:{ITEM_SEPARATOR}(?:{item}))*)?$"
-
-
-USUAL_SHAPES = _cell_of(f"{_USUAL_SHAPE}|{_USUAL_DEVICE}")
-USUAL_LAYOUTS = _cell_of(_USUAL_LAYOUT)
+USUAL_SHAPE = f"^(?:{_USUAL_SHAPE}|{_USUAL_DEVICE}|)$"
+USUAL_LAYOUT = f"^(?:{_USUAL_LAYOUT}|)$"
+USUAL_ATTRIBUTE = r"^(?:[A-Za-z_][\w.]*: (?:[^<\n`]|<+[^<bB/\n`]|<+[bB][^rR<\n`])*|)$"
 
 _LOCATION = re.compile(r"loc\(.*\)$")
 _DEVICE = re.compile(r"!\w+\.device(?:<[^<>]*>)?")
@@ -49,6 +46,10 @@ def respell_shapes(cell: str) -> str:
             raise UnreadableError(item, "a shape such as `tensor<[1,32,bf16]>`")
         found.append(packed)
     return ITEM_SEPARATOR.join(found)
+
+
+def respell_attributes(cell: str) -> str:
+    return "" if cell.lower() in NOTHING or cell == "{}" else ITEM_SEPARATOR.join(items(cell))
 
 
 def respell_layouts(cell: str) -> str:

@@ -63,7 +63,6 @@ class Feed(_Table):
     pcc_threshold: Threshold | None = None
     token_env: Variable | None = None
     webhook_env: Variable | None = None
-    report: Location | None = None
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:

@@ -93,12 +93,8 @@ def store_run(
         with transaction(storage) as writing:
             held = _held(writing, run, mode)
             state = writing.catalog.feeds.get(run.feed)
-            if (
-                mode == "append"
-                and held != base
-                or wanted is None
-                and state
-                and state.pcc_threshold != threshold
+            if (mode == "append" and held != base) or (
+                wanted is None and state and state.pcc_threshold != threshold
             ):
                 continue
             if held and mode != "replace":

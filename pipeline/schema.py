@@ -144,7 +144,7 @@ TABLES = {
     "ops": columns(f"feed run_at op whole traces configs {_BY_VERDICT} files"),
     "configs": columns("feed op config_id signature"),
     "steps": columns(
-        "feed run_at previous_run_at op config_id verdict_before verdict_after pcc_before pcc_after best_pcc"
+        "feed run_at previous_run_at op config_id verdict_before verdict_after pcc_before pcc_after"
     ),
 }
 

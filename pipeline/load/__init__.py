@@ -1,6 +1,7 @@
 """A run's pages to a load: everything that the store will hold of the run, ready to be committed."""
 
 import hashlib
+import itertools
 import math
 import secrets
 from collections.abc import Iterable, Sequence
@@ -52,6 +53,11 @@ def load_pages(
     earlier: StoredRun | None = None,
     progress: Progress = silent,
 ) -> list[LoadedPage]:
+    done = itertools.count(1)
+
+    def done_one() -> None:
+        progress("Reading pages", next(done), len(pages))
+
     def load(bundle: list[list[Page]]) -> list[LoadedPage]:
         reused = [earlier.reuse(namesakes, stamp, staging) if earlier else None for namesakes in bundle]
         fresh = [
@@ -59,7 +65,7 @@ def load_pages(
         ]
         # Pages of one form mostly have one header, and then share their batches.
         fresh.sort(key=lambda page: PurePosixPath(page.name).suffix)
-        read = dict(zip(fresh, load_together(fresh, stamp, staging), strict=True))
+        read = dict(zip(fresh, load_together(fresh, stamp, staging, done_one), strict=True))
         return [
             page
             for namesakes, found in zip(bundle, reused, strict=True)
@@ -77,7 +83,7 @@ def load_pages(
             loaded.append(without_rows(page, "skipped", f"it is a copy of {original.name}"))
         else:
             groups.setdefault(stem_of(page.name).lower(), []).append(page)
-    for bundle in in_parallel(load, _bundles(groups.values()), progress=progress, stage="Reading pages"):
+    for bundle in in_parallel(load, _bundles(groups.values())):
         loaded += bundle
     return sorted(loaded, key=lambda page: page.record.name)
 

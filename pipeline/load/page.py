@@ -1,6 +1,6 @@
 """One page's traces, written to staged Parquet and summed up on the way."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
@@ -55,7 +55,9 @@ def without_rows(page: Page, status: Status, reason: str | None, **more: Any) ->
     return LoadedPage(PageRecord(**vars(as_fetched(page)) | {"op": op} | more, status=status, reason=reason))
 
 
-def load_together(pages: Sequence[Page], stamp: Stamp, staging: Staging) -> list[LoadedPage]:
+def load_together(
+    pages: Sequence[Page], stamp: Stamp, staging: Staging, done_one: Callable[[], None]
+) -> list[LoadedPage]:
     readings = {
         page: Reading(page.name, partial(staging.open, page.sha256))
         for page in pages
@@ -68,6 +70,7 @@ def load_together(pages: Sequence[Page], stamp: Stamp, staging: Staging) -> list
             written[reading] = write_traces(page_of[reading], (batch for _, batch in batches), stamp, staging)
         except PageError as error:
             reading.failure = str(error)
+        done_one()
     return [
         _judged(page, readings[page], written.get(readings[page]) or write_traces(page, [], stamp, staging))
         if page in readings
@@ -83,7 +86,7 @@ def _judged(page: Page, reading: Reading, loaded: LoadedPage) -> LoadedPage:
     first = cut or next(iter(rejects), None)
     reason = first and f"line {first.line}: {first.reason}"
     # A download can be tried again, so half of one is not kept as if it were all there is.
-    if reading.failure or cut and page.url:
+    if reading.failure or (cut and page.url):
         return without_rows(page, "missing", reading.failure or reason)
     if not reading.dialect and not first:
         with reading.open() as stream:

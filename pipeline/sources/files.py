@@ -97,7 +97,7 @@ def _from_tar(stream: io.BufferedReader, source: str, staging: Staging) -> list[
         listed = (
             (member.name, member.size, partial(opener, member))
             for member in archive
-            if member.isfile() or not member.isdir() and op_in_name(member.name)
+            if member.isfile() or (not member.isdir() and op_in_name(member.name))
         )
         pages = _from_members(listed, source, staging)
         # tarfile takes an end between two members for the archive's end, and gzip checks its sum only there.
@@ -138,7 +138,7 @@ def _files_under(folder: Path) -> Iterator[Path]:
         folders[:] = [] if is_store else sorted(name for name in folders if not is_clutter(name))
         for path in (Path(parent, name) for name in sorted(files) if not is_clutter(name)):
             # A dangling link may be a missing page; a socket or a pipe is none.
-            if not is_store and (path.is_file() or not path.exists() and op_in_name(path.name)):
+            if not is_store and (path.is_file() or (not path.exists() and op_in_name(path.name))):
                 yield path
 
 

@@ -52,7 +52,7 @@ def op_in_name(name: str) -> str | None:
 def is_clutter(name: str) -> bool:
     """What an operating system or a tool leaves beside the pages."""
     parts = PurePosixPath(name).parts
-    hidden = any(part.startswith(".") and part != ".." or part == "__MACOSX" for part in parts)
+    hidden = any((part.startswith(".") and part != "..") or part == "__MACOSX" for part in parts)
     return hidden or name.endswith(("~", ".bak", ".orig"))
 
 

@@ -70,7 +70,7 @@ class _Fetch:
         if (members := fetch_archive(file, self.source, self.staging)) is not None:
             return members
         text = _head_of(file)
-        is_one_page = op_in_name(name) or TRACE_TEXT.search(text) and not is_front
+        is_one_page = op_in_name(name) or (TRACE_TEXT.search(text) and not is_front)
         if not is_one_page and (contents := self._contents_url(got.url, Links(text))):
             return self._site(contents)
         return [self._kept(name, entry, file, got)]
@@ -175,8 +175,7 @@ def _times_can_be_trusted(before: Page | None, now: Page) -> bool:
     return (
         not (before and old and new and not now.etag)
         or old < new
-        or old == new
-        and before.sha256 == now.sha256
+        or (old == new and before.sha256 == now.sha256)
     )
 
 

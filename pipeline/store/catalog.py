@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from pipeline.errors import DamagedStoreError, StaleHistoryError
@@ -33,14 +33,13 @@ class Catalog:
     # Files that are not part of the store, and that the next writer deletes if they exist:
     # those of a write that has not committed, or those that the last write superseded.
     doomed: list[str] = field(default_factory=list)
+    is_mid_write: bool = False
 
     def encoded(self) -> bytes:
         return seal(vars(self))
 
     def next(self, doomed: Iterable[str], feeds: dict[str, FeedState] | None = None) -> "Catalog":
-        return replace(
-            self, serial=self.serial + 1, doomed=list(doomed), feeds=self.feeds if feeds is None else feeds
-        )
+        return Catalog(self.serial + 1, self.feeds if feeds is None else feeds, list(doomed))
 
 
 def decode_catalog(storage: Storage, content: bytes | None) -> Catalog:

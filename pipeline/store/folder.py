@@ -10,6 +10,9 @@ from pathlib import Path
 from pipeline.errors import StoreError, cause_of
 from pipeline.store.layout import CATALOG
 
+# DuckDB's error for a missing file is its path, so paths are led through a folder of this name.
+_HINT = ".if-the-store-has-changed-reconnect"
+
 
 class Folder:
     is_local = True
@@ -72,7 +75,7 @@ class Folder:
     @contextmanager
     def lock(self) -> Iterator[None]:
         with self._explained("write to"):
-            for folder in _make_folder(self._root):
+            for folder in _make_folder(self._root / _HINT)[1:]:
                 _flush(folder)
             held = os.open(self._root / ".lock", os.O_RDWR | os.O_CREAT, 0o666)
         try:
@@ -88,6 +91,9 @@ class Folder:
         finally:
             with suppress(OSError):
                 _unfinished(self._root / CATALOG).unlink()
+
+    def read_root(self) -> str:
+        return f"{self.root}/{_HINT}/.." if (self._root / _HINT).is_dir() else self.root
 
     def attach(self, connection: object) -> None:
         pass

@@ -113,7 +113,7 @@ class History:
             ),
         )
         gone = before.filter(pc.invert(pc.is_in(before["config_id"], after["config_id"])))
-        absent = step(gone, verdict_before=gone["verdict"], pcc_before=gone["worst_pcc"], best_pcc=None)
+        absent = step(gone, verdict_before=gone["verdict"], pcc_before=gone["worst_pcc"])
         return pa.concat_tables([present.filter(differs), absent])
 
     def _add_signatures(self, run_at: datetime, previous: pa.Table, results: pa.Table) -> None:

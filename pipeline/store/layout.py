@@ -12,6 +12,9 @@ RUNS = "runs"
 TRACES = "traces"
 HISTORY = "history"
 
+# Which table lists the files of each run's own tables. The catalog lists the others.
+LISTED_IN = {"traces": "ops", "results": "runs", "failures": "runs", "rejects": "runs"}
+
 _STAMP = "%Y%m%dT%H%M%S.%fZ"
 _MANIFEST = re.compile(rf"{RUNS}/([^/]+)/(\d{{8}}T\d{{6}}\.\d{{6}}Z)\.\w+\.json")
 FEED_NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
@@ -34,8 +37,12 @@ def fetch_path(feed: str, partition: str) -> str:
     return f"fetches/{feed}/{partition}.json"
 
 
+def report_path(feed: str) -> str:
+    return f"reports/{feed}.html"
+
+
 def alert_path(feed: str, key: str) -> str:
-    return f"alerts/{feed}/{key}.json"
+    return f"alerts/{feed}/{key}.txt"
 
 
 def trace_path(op: str, run_at: datetime, load_id: str, number: int) -> str:

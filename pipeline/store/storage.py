@@ -37,6 +37,9 @@ class Storage(Protocol):
     def replace_catalog(self, expected: bytes | None, content: bytes) -> None:
         """Under the lock. Fails if the lock was lost and the catalog is no longer `expected`."""
 
+    def read_root(self) -> str:
+        """`root`, spelled so that DuckDB's error for a file that a writer has since removed says to reconnect."""
+
     def attach(self, connection: "duckdb.DuckDBPyConnection") -> None:
         """Let DuckDB read paths under `root`."""
 

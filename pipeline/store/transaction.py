@@ -8,6 +8,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from pipeline.errors import DamagedStoreError, OptraceError, StoreError
@@ -31,6 +32,9 @@ class Transaction:
             if not repairing:
                 raise
             self.catalog = Catalog()
+        if self.catalog.is_mid_write and not storage.is_local:
+            # That writer may only be slow. Its commit must fail before its files go.
+            self._replace_catalog(self.catalog.next(self.catalog.doomed))
         storage.delete(self.catalog.doomed)
 
     def commit(
@@ -45,7 +49,7 @@ class Transaction:
         own = [path for stage in stages for path in stage]
         # On S3 a writer that has lost its lease must not delete a page that its successor has stored.
         fresh_raw = [path for path in raw if not self.storage.list(path)] if self.storage.is_local else []
-        intent = before.next([*own, *fresh_raw])
+        intent = replace(before.next([*own, *fresh_raw]), is_mid_write=True)
         committed = intent.next(superseded, feeds)
         try:
             self._replace_catalog(intent)

@@ -34,7 +34,7 @@ def encoding_of(head: bytes) -> str | None:
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "utf-16"
     even, odd = head[0:16:2], head[1:16:2]
-    if len(odd) == 8 and (not any(odd) and all(even) or not any(even) and all(odd)):
+    if len(odd) == 8 and ((not any(odd) and all(even)) or (not any(even) and all(odd))):
         return "utf-16-le" if even[0] else "utf-16-be"
     return None if b"\0" in head[:64] else "utf-8-sig"
 

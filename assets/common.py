@@ -1,0 +1,109 @@
+"""What the two kinds of feed share: their names, their errors, and the assets after `traces`."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import dagster as dg
+
+from assets import metadata
+from pipeline import health
+from pipeline.config import Feed
+from pipeline.errors import OptraceError, SourceError, StoreError
+from pipeline.query import ask
+from pipeline.query.comparison import compare_with_previous
+from pipeline.report import store_report
+from pipeline.settings import Settings
+
+FEED_TAG = "optrace/feed"
+
+
+@dataclass(frozen=True)
+class Wiring:
+    settings: Settings
+    name: str
+    feed: Feed
+    retries: dg.RetryPolicy | None
+
+    @property
+    def identifier(self) -> str:
+        """Dagster's names allow fewer characters than a feed's."""
+        return re.sub(r"\W", "_", self.name)
+
+    def key(self, stage: str) -> dg.AssetKey:
+        return dg.AssetKey([self.identifier, stage])
+
+    def checks(self, stage: str, described: Mapping[str, str]) -> list[dg.AssetCheckSpec]:
+        return [
+            dg.AssetCheckSpec(name, asset=self.key(stage), description=text)
+            for name, text in described.items()
+        ]
+
+    def options(
+        self, stage: str, after: str | None, partitions: dg.PartitionsDefinition[Any] | None
+    ) -> dict[str, Any]:
+        return {
+            "key": self.key(stage),
+            "deps": [self.key(after)] if after else [],
+            "group_name": f"feed_{self.identifier}",
+            "partitions_def": partitions,
+            "retry_policy": self.retries,
+        }
+
+    def job(self, assets: list[dg.AssetsDefinition]) -> Any:
+        return dg.define_asset_job(f"{self.identifier}_job", assets, run_tags={FEED_TAG: self.name})
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Only what may pass by itself is retried."""
+    try:
+        yield
+    except OptraceError as error:
+        raise dg.Failure(str(error), allow_retries=isinstance(error, SourceError | StoreError)) from None
+
+
+def log_alert(context: dg.AssetExecutionContext, send: Callable[[], str]) -> None:
+    try:
+        context.log.info(send())
+    except OptraceError as error:
+        context.log.warning(str(error))
+
+
+def history_result(wiring: Wiring, run_at: datetime | None) -> dg.MaterializeResult:
+    comparison = ask(
+        wiring.settings, lambda snapshot: compare_with_previous(snapshot, wiring.name, run_at), wiring.name
+    )
+    return dg.MaterializeResult(
+        metadata=metadata.of_history(comparison),
+        check_results=metadata.check_results(wiring.key("history"), health.check_history(comparison)),
+    )
+
+
+def traces_result(wiring: Wiring, run_at: datetime) -> dg.MaterializeResult:
+    described, findings = ask(
+        wiring.settings,
+        lambda snapshot: (
+            metadata.of_traces(snapshot, wiring.name, run_at),
+            list(health.check_traces(snapshot, wiring.name, run_at)),
+        ),
+        wiring.name,
+    )
+    key = wiring.key("traces")
+    return dg.MaterializeResult(
+        asset_key=key, metadata=described, check_results=metadata.check_results(key, findings)
+    )
+
+
+def report_asset(wiring: Wiring, partitions: dg.PartitionsDefinition[Any] | None) -> dg.AssetsDefinition:
+    @dg.asset(**wiring.options("report", "history", partitions), kinds={"html"})
+    def report() -> dg.MaterializeResult:
+        """The feed's report as of its latest run: one HTML file, in the store."""
+        with explained():
+            path, size = store_report(wiring.settings, wiring.name)
+        return dg.MaterializeResult(metadata={"path": dg.MetadataValue.path(path), "bytes": size})
+
+    return report

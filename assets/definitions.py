@@ -1,0 +1,87 @@
+"""Assembles the definitions of every feed in `optrace.toml`. With no feed declared, those of the demo."""
+
+import os
+from collections.abc import Mapping
+
+import dagster as dg
+
+from assets.common import FEED_TAG, Wiring
+from assets.daily import BACKFILL_TAG, daily_definitions
+from assets.repository import repository_definitions
+from pipeline import samples
+from pipeline.alerts import alert_on_failure
+from pipeline.config import Executor, Feed
+from pipeline.errors import OptraceError
+from pipeline.settings import Settings, load_settings
+
+RETRIES = dg.RetryPolicy(max_retries=3, delay=60, backoff=dg.Backoff.EXPONENTIAL)
+
+
+def build_definitions(
+    settings: Settings, feeds: Mapping[str, Feed] | None = None, retries: dg.RetryPolicy | None = RETRIES
+) -> dg.Definitions:
+    declared = settings.config.feeds if settings.config else {}
+    feeds = feeds or {name: feed for name, feed in declared.items() if feed.source or feed.git}
+    wirings = [
+        Wiring(settings, *named, retries)
+        for named in (feeds or {samples.FEED: Feed(source=samples.SOURCE)}).items()
+    ]
+    if len({wiring.identifier for wiring in wirings}) < len(wirings):
+        raise OptraceError("Two feeds differ only in '-', '.' and '_', which Dagster cannot tell apart.")
+    return dg.Definitions.merge(
+        *map(_definitions_of, wirings),
+        dg.Definitions(
+            sensors=[_failure_sensor(settings)],
+            executor=_executor(settings.config.executor if settings.config else Executor()),
+        ),
+    )
+
+
+@dg.definitions
+def definitions() -> dg.Definitions:
+    return build_definitions(load_settings())
+
+
+def _definitions_of(wiring: Wiring) -> dg.Definitions:
+    try:
+        return repository_definitions(wiring) if wiring.feed.git else daily_definitions(wiring)
+    except dg.DagsterInvalidDefinitionError as error:
+        raise OptraceError(f"Feed '{wiring.name}': {error}") from None
+
+
+def _failure_sensor(settings: Settings) -> dg.SensorDefinition:
+    @dg.run_failure_sensor(default_status=dg.DefaultSensorStatus.RUNNING)
+    def failed_jobs(context: dg.RunFailureSensorContext) -> None:
+        """Tells a feed's webhook that its job has failed for good."""
+        tags = context.dagster_run.tags
+        if FEED_TAG in tags and BACKFILL_TAG not in tags and tags.get("dagster/will_retry") != "true":
+            errors = [
+                event.step_failure_data.error_display_string for event in context.get_step_failure_events()
+            ]
+            cause = (
+                errors[0].partition("\n")[0]
+                if errors
+                else context.failure_event.message or "It gave no cause."
+            )
+            subject = (
+                tags.get("dagster/partition") or tags.get("optrace/commit") or context.dagster_run.run_id
+            )
+            context.log.info(alert_on_failure(settings, tags[FEED_TAG], subject, cause))
+
+    return failed_jobs
+
+
+def _executor(chosen: Executor) -> dg.ExecutorDefinition:
+    if chosen.kind != "celery":
+        # A process per step costs more than a night's work, so that is not the default.
+        return dg.in_process_executor if chosen.kind == "in_process" else dg.multiprocess_executor
+    try:
+        from dagster_celery import celery_executor
+    except ImportError:
+        raise OptraceError(
+            "The celery executor needs the `cluster` extra: pip install '.[cluster]'."
+        ) from None
+    if not os.environ.get(chosen.broker_env):
+        raise OptraceError(f"The celery executor needs the URL of Redis in {chosen.broker_env}.")
+    redis = {"env": chosen.broker_env}
+    return celery_executor.configured({"broker": redis, "backend": redis}, name="celery")

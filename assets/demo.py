@@ -1,0 +1,41 @@
+"""Runs the real job in this process, for `optrace demo`."""
+
+import os
+from collections.abc import Iterator, Sequence
+from datetime import date
+
+import dagster as dg
+
+from assets.definitions import build_definitions
+from pipeline.config import Feed
+from pipeline.errors import OptraceError
+from pipeline.settings import Settings
+
+_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+
+
+def run_job(
+    settings: Settings, name: str, feed: Feed, days: Sequence[date]
+) -> Iterator[dg.ExecuteInProcessResult]:
+    """With DAGSTER_HOME set, the runs are recorded there, and show in Dagster's web page."""
+    definitions = build_definitions(settings, {name: feed}, retries=None)
+    job = definitions.resolve_job_def(next(iter(definitions.jobs or ())).name)
+    is_recorded = bool(os.environ.get("DAGSTER_HOME"))
+    try:
+        instance = (
+            dg.DagsterInstance.get()
+            if is_recorded
+            else dg.DagsterInstance.ephemeral(settings={"telemetry": {"enabled": False}})
+        )
+    except dg.DagsterError as error:
+        raise OptraceError(str(error)) from None
+    with instance:
+        for day in days:
+            result = job.execute_in_process(_QUIET, instance, day.isoformat(), raise_on_error=False)
+            for event in result.get_step_failure_events():
+                failure = event.step_failure_data
+                described = failure.user_failure_data and failure.user_failure_data.description
+                raise OptraceError(described or failure.error_display_string)
+            if not result.success:
+                raise OptraceError(f"The job for {day} did not finish.")
+            yield result

@@ -1,0 +1,201 @@
+"""Commands that store runs."""
+
+from datetime import timedelta
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pipeline.cli.options import FeedToWrite, Store
+from pipeline.cli.terminal import Exit, counted, progress_shown, say, warn, warn_of_each, width
+from pipeline.errors import OptraceError
+from pipeline.schema import DEFAULT_FEED
+from pipeline.settings import Settings, load_settings
+from pipeline.times import now, parse_when, show_time
+
+if TYPE_CHECKING:
+    from pipeline.ingest import Run, Stored
+
+
+def ingest(
+    sources: Annotated[
+        list[str], typer.Argument(help="Files, folders, archives, or URLs of a page or a site.")
+    ],
+    date: Annotated[
+        str | None,
+        typer.Option(
+            metavar="WHEN",
+            help="A date or an ISO time; makes all sources one run. Default: the one in a source's name, or now for a site.",
+        ),
+    ] = None,
+    feed: FeedToWrite = DEFAULT_FEED,
+    commit: Annotated[str | None, typer.Option(metavar="SHA", help="The commit that the run tested.")] = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Replace a stored run even if that drops pages.")
+    ] = False,
+    append: Annotated[bool, typer.Option("--append", help="Add the pages to a stored run.")] = False,
+    store: Store = None,
+) -> None:
+    """Store trace pages as runs.
+
+    Example: optrace ingest docs/src/ops --date 2025-02-14
+    """
+    from pipeline.fetch import runs_of
+    from pipeline.ingest import Run
+    from pipeline.ingest import ingest as ingest_run
+
+    if replace and append:
+        raise OptraceError("Give --replace or --append, not both.")
+    if commit is not None and not (commit.isprintable() and 0 < len(commit) <= 200):
+        raise OptraceError("--commit must be a commit's hash or name.")
+    settings = load_settings(store)
+    runs = runs_of(sources, None if date is None else parse_when(date))
+    if commit and len(runs) > 1:
+        raise OptraceError(f"--commit names one run, and these sources are {len(runs)}.")
+    complete = []
+    with progress_shown() as progress:
+        for run_at, own in runs.items():
+            run = Run(feed, run_at, commit)
+            try:
+                stored = ingest_run(
+                    settings, run, own, "replace" if replace else "append" if append else "careful", progress
+                )
+            except OptraceError as error:
+                if len(runs) == 1:
+                    raise
+                warn(str(error), "error")
+                continue
+            complete.append(_summarise(stored))
+    if len(complete) == len(runs) == 1:
+        _alert(settings, run)
+    if not complete:
+        raise typer.Exit(Exit.REFUSED)
+    raise typer.Exit(Exit.DONE if all(complete) and len(complete) == len(runs) else Exit.PARTIAL)
+
+
+def backfill(
+    repo: Annotated[str, typer.Argument(help="A checkout, a bare repository or a clone URL.")],
+    path: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Only pages in this folder. Default: anywhere.")
+    ] = None,
+    feed: FeedToWrite = DEFAULT_FEED,
+    store: Store = None,
+) -> None:
+    """Store each commit that changed a trace page as a run. It resumes where it stopped.
+
+    Example: optrace backfill ../tt-torch --feed tt-torch
+    """
+    from pipeline.backfill import Skipped
+    from pipeline.backfill import backfill as backfill_feed
+
+    settings = load_settings(store)
+    complete, skipped = [], 0
+    with progress_shown() as progress:
+        for outcome in backfill_feed(settings, feed, repo, path, progress):
+            if isinstance(outcome, Skipped):
+                skipped += 1
+                warn(
+                    f"skipped commit {outcome.commit.sha[:10]} of {show_time(outcome.commit.run_at)}: {outcome.reason}"
+                )
+            else:
+                complete.append(_summarise(outcome))
+    say(f"Stored {counted(len(complete), 'new commit')}" + (f", and skipped {skipped}." if skipped else "."))
+    if skipped and not complete:
+        from pipeline.store.catalog import read_catalog
+
+        raise typer.Exit(Exit.DONE if feed in read_catalog(settings.storage).feeds else Exit.REFUSED)
+    raise typer.Exit(Exit.DONE if all(complete) and not skipped else Exit.PARTIAL)
+
+
+def demo(
+    source: Annotated[
+        str | None,
+        typer.Option(metavar="SOURCE", help="A real source instead, stored in the feed 'default'."),
+    ] = None,
+    store: Store = None,
+) -> None:
+    """Run the Dagster job over made-up nights, served on loopback, and print what regressed.
+
+    Example: optrace demo --store demo-store
+    """
+    from assets.demo import run_job
+    from pipeline import samples
+    from pipeline.cli.diff_text import text_lines
+    from pipeline.config import Feed
+    from pipeline.fetch import when_of
+    from pipeline.query import ask
+    from pipeline.query.comparison import compare_with_previous
+    from pipeline.store.layout import report_path
+
+    settings = load_settings(store)
+    last = ((source and when_of(source)) or now()).date()
+    if last > now().date():
+        raise OptraceError(f"The date in the source's name, {last}, has not come yet.")
+    days = [last] if source else [last - timedelta(back) for back in reversed(range(samples.NIGHTS))]
+    name, feed = (
+        DEFAULT_FEED if source else samples.FEED,
+        Feed(source=source or samples.SOURCE, start=days[0]),
+    )
+    say(
+        f"Running the Dagster job on {'the source' if source else f'{len(days)} made-up nights'}, into {settings.storage.root}"
+    )
+    with progress_shown() as progress:
+        for done, (day, result) in enumerate(zip(days, run_job(settings, name, feed, days), strict=True), 1):
+            counts = result.asset_materializations_for_node(f"{name}__traces")[0].metadata
+            failed = [check.check_name for check in result.get_asset_check_evaluations() if not check.passed]
+            say(
+                f"  {day}  {counts['pages'].value} pages, {counts['dagster/row_count'].value:,} traces"
+                + (f"  (flagged: {', '.join(failed)})" if failed else "")
+            )
+            progress("Running nights", done, len(days))
+    comparison = ask(settings, lambda snapshot: compare_with_previous(snapshot, name), name)
+    say(
+        "\n"
+        + (
+            "\n".join(text_lines(comparison, width()))
+            if comparison
+            else "The feed has one run so far, and nothing to compare it with."
+        )
+    )
+    for warning in comparison.warnings if comparison else ():
+        warn(warning)
+    say(f"\nReport: {settings.storage.root}/{report_path(name)}")
+    raise typer.Exit(Exit.PARTIAL if counts["rejects"].value or counts["missing_pages"].value else Exit.DONE)
+
+
+def _summarise(stored: "Stored") -> bool:
+    """Returns whether every page and row was stored."""
+    run = stored.manifest
+    counts = [counted(len(run.held), "page"), counted(run.traces, "trace"), counted(stored.configs, "config")]
+    counts += [counted(run.rejects, "rejected row")] if run.rejects else []
+    counts += [counted(len(run.missing), "missing page")] if run.missing else []
+    commit = f" ({run.commit[:10]})" if run.commit else ""
+    say(
+        f"{'Replaced' if stored.replaced else 'Stored'} run {show_time(run.run_at)}{commit} of feed {run.feed}: {', '.join(counts)}."
+    )
+    if skipped := [page.name for page in run.pages if page.status == "skipped"]:
+        more = f" and {len(skipped) - 5} more" if len(skipped) > 5 else ""
+        warn(f"skipped, as no trace pages of their own: {', '.join(skipped[:5])}{more}", "note")
+    warn_of_each(
+        (f"{page.name} is missing: {page.reason}" for page in run.missing),
+        "optrace sql \"from pages where status = 'missing'\"",
+    )
+    warn_of_each(stored.rejects, 'optrace sql "from rejects"')
+    twins = [page for page in run.pages if page.status == "twin" and page.reason]
+    warn_of_each(
+        (f"{page.name}: {page.reason}. Its twin {page.twin_of} was stored." for page in twins), "likewise"
+    )
+    if unknown := sorted({name for page in run.held for name in page.unknown_columns}):
+        warn(f"unknown columns, kept as text in `extra` and ignored for verdicts: {', '.join(unknown[:20])}")
+    warn_of_each(stored.warnings, "")
+    return run.is_complete
+
+
+def _alert(settings: Settings, run: "Run") -> None:
+    declared = settings.feed(run.feed)
+    if declared and declared.webhook_env:
+        from pipeline.alerts import alert_on_regressions
+
+        try:
+            warn(alert_on_regressions(settings, run.feed, run.run_at), "note")
+        except OptraceError as error:
+            warn(str(error))

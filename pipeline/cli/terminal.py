@@ -1,0 +1,79 @@
+"""Results go to standard output; progress and warnings to standard error."""
+
+import shutil
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from enum import IntEnum
+
+from pipeline.escaping import for_terminal
+from pipeline.progress import Progress
+
+_SECONDS_BETWEEN_LINES = 5
+
+
+class Exit(IntEnum):
+    DONE = 0
+    FOUND = 1
+    REFUSED = 2
+    PARTIAL = 3
+    INTERRUPTED = 130
+
+
+def say(text: str) -> None:
+    print(for_terminal(text, keep="\n"), flush=True)
+
+
+def warn(text: str, label: str = "warning") -> None:
+    print(f"{label}: " + for_terminal(text, keep="\n"), file=sys.stderr)
+
+
+def warn_of_each(texts: Iterable[str], rest: str, most: int = 10) -> None:
+    listed = list(texts)
+    for text in listed[:most]:
+        warn(text.replace("\n", "\\n"))
+    if len(listed) > most:
+        warn(f"and more: {rest}")
+
+
+def width() -> int | None:
+    """None for a pipe or a file, where nothing is cut to fit."""
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else None
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+@contextmanager
+def progress_shown() -> Iterator[Progress]:
+    """A bar on a terminal. In a log, a line every few seconds."""
+    if not sys.stderr.isatty():
+        last = time.monotonic()
+
+        def log(stage: str, done: int, total: int | None) -> None:
+            nonlocal last
+            if time.monotonic() - last > _SECONDS_BETWEEN_LINES:
+                last = time.monotonic()
+                print(f"{stage}: {done:,} of {total or '?'}", file=sys.stderr)
+
+        yield log
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = (
+        progress.SpinnerColumn(),
+        progress.TextColumn("{task.description}"),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+    )
+    with progress.Progress(
+        *columns,
+        console=Console(stderr=True, soft_wrap=True),
+        transient=True,
+        redirect_stdout=sys.stdout.isatty(),
+    ) as bar:
+        task = bar.add_task("Working", total=None)
+        yield lambda stage, done, total: bar.update(task, description=stage, completed=done, total=total)

@@ -1,0 +1,89 @@
+"""The views and macros in `sql/`, in the order in which they must be created."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+from pipeline.schema import TABLES, sql_type
+
+_CREATE = re.compile(r"create or replace (view|macro) ([\w.]+)(\(.*?\))? as", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Definition:
+    name: str
+    # A macro's, in brackets. Empty for a view.
+    parameters: str
+    sql: str
+    uses: frozenset[str]
+
+    @property
+    def is_public(self) -> bool:
+        return "." not in self.name
+
+    @property
+    def comment(self) -> list[str]:
+        """The question that it answers, then what a row is."""
+        return [line.removeprefix("-- ") for line in self.sql[: self.sql.index("create or")].splitlines()]
+
+
+@cache
+def definitions() -> dict[str, Definition]:
+    # A wheel has the files here; a checkout has them at its top.
+    folder = next(
+        path for path in (Path(__file__).with_name("sql"), Path(__file__).parents[2] / "sql") if path.is_dir()
+    )
+    found = {}
+    for path in sorted(folder.glob("*.sql")):
+        sql = path.read_text(encoding="utf-8")
+        head = _CREATE.search(sql)
+        assert head, path
+        body = re.sub("--.*", "", sql[head.end() :])
+        uses = {name for pair in re.findall(r"\b(?:from|join) ([\w.]+)|([\w.]+)\(", body) for name in pair}
+        found[head[2]] = Definition(head[2], head[3] or "", sql, frozenset(uses))
+    graph = {name: sorted(definition.uses & found.keys()) for name, definition in found.items()}
+    return {name: found[name] for name in TopologicalSorter(graph).static_order()}
+
+
+def needed_for(query: str | None) -> tuple[list[Definition], list[str]]:
+    """The definitions and the stored tables that a query may use. All of them if it asks what there is."""
+    everything = definitions()
+    if query is None or re.search(
+        r"(?i)\b(show|pragma\w*|information_schema|pg_\w+|duckdb_\w+|sqlite_\w+)\b", query
+    ):
+        return list(everything.values()), list(TABLES)
+    words = set(re.findall(r"\w+", query.lower()))
+    names = words | ({f"stored.{word}" for word in words} if "stored" in words else set())
+    for name in reversed(everything):
+        if name in names:
+            names |= everything[name].uses
+    return [one for name, one in everything.items() if name in names], [
+        t for t in TABLES if f"stored.{t}" in names
+    ]
+
+
+def script(wanted: Iterable[Definition], tables: dict[str, str | None]) -> str:
+    """SQL that creates the definitions over `tables`, each a query or None for an empty one.
+
+    They are bound to empty tables first, so that creating them opens no file.
+    """
+    return "\n".join(
+        [
+            "create schema if not exists stored;",
+            *(f"create or replace view stored.{table} as {no_rows(table)};\n" for table in tables),
+            *(definition.sql for definition in wanted),
+            *(
+                f"create or replace view stored.{table} with (defer_binding) as\n{query};\n"
+                for table, query in tables.items()
+                if query
+            ),
+        ]
+    )
+
+
+def no_rows(table: str) -> str:
+    typed = ", ".join(f'null::{sql_type(column.type)} as "{column.name}"' for column in TABLES[table])
+    return f"select {typed} where false"

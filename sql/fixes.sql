@@ -1,0 +1,6 @@
+-- What passes now, so that its expected-failure mark can go?
+-- One row per config that passes in a run when its latest earlier pass-or-fail verdict was `fail`.
+create or replace view fixes as
+select * exclude (verdict_after)
+from stored.described_flips
+where verdict_after = 'pass';

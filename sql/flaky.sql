@@ -1,0 +1,18 @@
+-- What comes and goes?
+-- One row per config with three or more regressions and fixes together.
+create or replace view flaky as
+with counted as (
+    select
+        feed, op, config_id,
+        count(*) as flips,
+        min(run_at) as first_flip_at,
+        max(run_at) as last_flip_at,
+        arg_max(verdict_after, run_at) as verdict_after
+    from stored.flips
+    group by all
+    having count(*) >= 3
+)
+
+select feed, op, config_id, signature, flips, first_flip_at, last_flip_at, verdict_after
+from counted
+left join stored.signatures using (feed, config_id);

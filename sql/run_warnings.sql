@@ -1,0 +1,38 @@
+-- Does a comparison with this run mean less than it seems?
+-- One row per warning about a run.
+create or replace view run_warnings as
+with compared as (
+    select *, lag(configs) over (partition by feed order by run_at) as configs_before
+    from runs
+),
+
+warned as (
+    select feed, run_at, unnest([
+        case when status = 'partial' then {
+            'kind': 'partial',
+            'warning': format('is partial: missing pages {}, rejected rows {}', missing_pages, rejects)
+        } end,
+        case when fail > 0 and pass + mixed = 0 then {
+            'kind': 'failures_only',
+            'warning': 'lists failures only, so it can show no fix, and absence from it proves nothing'
+        } end,
+        case when pass + mixed + fail = 0 then {
+            'kind': 'nothing_measured',
+            'warning': 'has nothing measured: no config passes or fails'
+        } end,
+        case when unchanged then {
+            'kind': 'copy',
+            'warning': 'is a copy of the run before: its source may have stopped updating'
+        } end,
+        case when configs < 0.8 * configs_before then {
+            'kind': 'coverage_shrank',
+            'warning': format('has less coverage than the run before: it shrank from {:,} to {:,} configs',
+                configs_before, configs)
+        } end
+    ]) as found
+    from compared
+)
+
+select feed, run_at, found.kind, found.warning
+from warned
+where found is not null;

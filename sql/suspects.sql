@@ -1,0 +1,36 @@
+-- Which op of a failing graph should I look at first?
+-- One row per config in a run that fails and has no passing trace. Ops that compute come before plumbing;
+-- then those that their error names, those that block more models, and those in more failing traces.
+create or replace view suspects as
+with blamed as (
+    select
+        feed, run_at, config_id,
+        list_sort(coalesce(list(distinct model) filter (model is not null), [])) as models,
+        list_sort(coalesce(list(distinct cause) filter (cause is not null), [])) as causes,
+        coalesce(bool_or(
+            list_contains(regexp_split_to_array(lower(error), '[^a-z0-9]+'), lower(split_part(op, '.', 2)))
+        ), false) as named_in_error
+    from stored.causes
+    group by all
+),
+
+failing as (
+    select
+        feed, run_at, date, op, config_id, signature, worst_pcc, traces, models, causes, named_in_error,
+        split_part(op, '.', 2) in (
+            'to_layout', 'to_device', 'from_device', 'get_device', 'to_memory_config', 'to_dtype', 'typecast',
+            'deallocate', 'empty', 'full', 'zeros', 'ones', 'constant', 'reshape', 'view', '_unsafe_view',
+            'squeeze', 'unsqueeze', 'clone', 'detach', '_to_copy', 'convert', 'broadcast_in_dim'
+        ) as is_plumbing
+    from results
+    left join blamed using (feed, run_at, config_id)
+    where verdict = 'fail'
+)
+
+select
+    *,
+    row_number() over (
+        partition by feed, run_at, date
+        order by is_plumbing, named_in_error desc, len(models) desc, traces desc, worst_pcc, config_id
+    ) as rank
+from failing;

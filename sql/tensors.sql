@@ -1,0 +1,37 @@
+-- Which tensors go in and out, and how much memory does each take?
+-- One row per operand of a trace.
+create or replace view tensors as
+with operands as (
+    select
+        feed, run_at, date, op, config_id, variant_id, verdict, page, line,
+        len(inputs) as input_count,
+        unnest(range(1, len(inputs) + len(outputs) + 1)) as place,
+        unnest(inputs || outputs) as tensor
+    from stored.traces
+),
+
+fields as (
+    select
+        * exclude (input_count, place, tensor),
+        case when place <= input_count then 'input' else 'output' end as role,
+        case when place <= input_count then place else place - input_count end as position,
+        tensor.*
+    from operands
+),
+
+sized as (
+    select
+        *,
+        case when symbolic_shape is null and shape is not null then coalesce(list_product(shape), 1) end as logical,
+        -- The page's own counts, since the padding rule changed between eras.
+        memory_rows::double * memory_columns * coalesce(tile_height * tile_width, 1) as allocated
+    from fields
+)
+
+select
+    * exclude (logical, allocated),
+    len(shape) as rank,
+    try_cast(logical as bigint) as elements,
+    try_cast(ceil(logical * stored.bytes_per_element(coalesce(element_type, dtype))) as bigint) as logical_bytes,
+    try_cast(ceil(allocated * stored.bytes_per_element(element_type)) as bigint) as allocated_bytes
+from sized;

@@ -1,0 +1,7 @@
+-- What was each op called with, and how did it end?
+-- One row per table row, as published. Duplicates are kept, and are not call counts.
+create or replace view traces as
+select
+    feed, run_at, date, op, config_id, variant_id, inputs, outputs, attributes,
+    pcc, pcc_text, atol, atol_text, verdict, error, models, stage, extra, dialect, page, line, load_id
+from stored.traces;

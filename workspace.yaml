@@ -1,0 +1,5 @@
+load_from:
+  - python_module:
+      module_name: assets.definitions
+      attribute: definitions
+      location_name: optrace

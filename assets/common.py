@@ -1,11 +1,11 @@
 """What the two kinds of feed share: their names, their errors, and the assets after `traces`."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 
@@ -20,6 +20,12 @@ from pipeline.settings import Settings
 
 FEED_TAG = "optrace/feed"
 
+# Dagster reads annotations at run time, and knows this one only without its parameter.
+if TYPE_CHECKING:
+    Result = dg.MaterializeResult[Any]
+else:
+    Result = dg.MaterializeResult
+
 
 @dataclass(frozen=True)
 class Wiring:
@@ -33,25 +39,29 @@ class Wiring:
         """Dagster's names allow fewer characters than a feed's."""
         return re.sub(r"\W", "_", self.name)
 
+    @property
+    def group(self) -> str:
+        return f"feed_{self.identifier}"
+
     def key(self, stage: str) -> dg.AssetKey:
         return dg.AssetKey([self.identifier, stage])
 
-    def checks(self, stage: str, described: Mapping[str, str]) -> list[dg.AssetCheckSpec]:
-        return [
-            dg.AssetCheckSpec(name, asset=self.key(stage), description=text)
-            for name, text in described.items()
-        ]
+    def checks(self, stage: str) -> list[dg.AssetCheckSpec]:
+        described = health.CHECKS.get(stage, {})
+        return [dg.AssetCheckSpec(name, asset=self.key(stage), description=text) for name, text in described.items()]
 
-    def options(
-        self, stage: str, after: str | None, partitions: dg.PartitionsDefinition[Any] | None
-    ) -> dict[str, Any]:
-        return {
-            "key": self.key(stage),
-            "deps": [self.key(after)] if after else [],
-            "group_name": f"feed_{self.identifier}",
-            "partitions_def": partitions,
-            "retry_policy": self.retries,
-        }
+    def asset(
+        self, stage: str, after: str | None, kind: str, days: dg.DailyPartitionsDefinition | None = None
+    ) -> Callable[[Callable[..., Result]], dg.AssetsDefinition]:
+        return dg.asset(
+            key=self.key(stage),
+            deps=[self.key(after)] if after else [],
+            group_name=self.group,
+            kinds={kind},
+            partitions_def=days,
+            check_specs=self.checks(stage),
+            retry_policy=self.retries,
+        )
 
     def job(self, assets: list[dg.AssetsDefinition]) -> Any:
         return dg.define_asset_job(f"{self.identifier}_job", assets, run_tags={FEED_TAG: self.name})
@@ -73,7 +83,7 @@ def log_alert(context: dg.AssetExecutionContext, send: Callable[[], str]) -> Non
         context.log.warning(str(error))
 
 
-def history_result(wiring: Wiring, run_at: datetime | None) -> dg.MaterializeResult:
+def history_result(wiring: Wiring, run_at: datetime | None) -> Result:
     comparison = ask(
         wiring.settings, lambda snapshot: compare_with_previous(snapshot, wiring.name, run_at), wiring.name
     )
@@ -83,7 +93,7 @@ def history_result(wiring: Wiring, run_at: datetime | None) -> dg.MaterializeRes
     )
 
 
-def traces_result(wiring: Wiring, run_at: datetime) -> dg.MaterializeResult:
+def traces_result(wiring: Wiring, run_at: datetime) -> Result:
     described, findings = ask(
         wiring.settings,
         lambda snapshot: (
@@ -93,14 +103,12 @@ def traces_result(wiring: Wiring, run_at: datetime) -> dg.MaterializeResult:
         wiring.name,
     )
     key = wiring.key("traces")
-    return dg.MaterializeResult(
-        asset_key=key, metadata=described, check_results=metadata.check_results(key, findings)
-    )
+    return dg.MaterializeResult(asset_key=key, metadata=described, check_results=metadata.check_results(key, findings))
 
 
-def report_asset(wiring: Wiring, partitions: dg.PartitionsDefinition[Any] | None) -> dg.AssetsDefinition:
-    @dg.asset(**wiring.options("report", "history", partitions), kinds={"html"})
-    def report() -> dg.MaterializeResult:
+def report_asset(wiring: Wiring, days: dg.DailyPartitionsDefinition | None = None) -> dg.AssetsDefinition:
+    @wiring.asset("report", "history", "html", days)
+    def report() -> Result:
         """The feed's report as of its latest run: one HTML file, in the store."""
         with explained():
             path, size = store_report(wiring.settings, wiring.name)

@@ -5,8 +5,8 @@ from datetime import date
 import dagster as dg
 
 from assets import metadata
-from assets.common import Wiring, explained, history_result, log_alert, report_asset, traces_result
-from pipeline import health, nightly, samples
+from assets.common import Result, Wiring, explained, history_result, log_alert, report_asset, traces_result
+from pipeline import nightly, samples
 from pipeline.alerts import alert_on_regressions
 
 BACKFILL_TAG = "dagster/backfill"
@@ -15,23 +15,17 @@ BACKFILL_TAG = "dagster/backfill"
 def daily_definitions(wiring: Wiring) -> dg.Definitions:
     settings, name, feed = wiring.settings, wiring.name, wiring.feed
     # Without the offset, today would have no partition until tomorrow.
-    days = dg.DailyPartitionsDefinition(
-        start_date=feed.start.isoformat(), timezone=feed.timezone, end_offset=1
-    )
+    days = dg.DailyPartitionsDefinition(start_date=feed.start.isoformat(), timezone=feed.timezone, end_offset=1)
 
-    @dg.asset(**wiring.options("pages", None, days), kinds={"python"})
-    def pages(context: dg.AssetExecutionContext) -> dg.MaterializeResult:
+    @wiring.asset("pages", None, "python", days)
+    def pages(context: dg.AssetExecutionContext) -> Result:
         """The night's pages, kept in raw/ before the source overwrites them."""
         with explained():
             kept = nightly.keep_pages(settings, name, feed, date.fromisoformat(context.partition_key))
         return dg.MaterializeResult(metadata=metadata.of_pages(kept))
 
-    @dg.asset(
-        **wiring.options("traces", "pages", days),
-        kinds={"parquet"},
-        check_specs=wiring.checks("traces", health.CHECKS_OF_TRACES),
-    )
-    def traces(context: dg.AssetExecutionContext) -> dg.MaterializeResult:
+    @wiring.asset("traces", "pages", "parquet", days)
+    def traces(context: dg.AssetExecutionContext) -> Result:
         """Every row, typed, as Parquet partitioned by op and date."""
         with explained():
             stored = nightly.store_kept_pages(settings, name, feed, date.fromisoformat(context.partition_key))
@@ -39,12 +33,8 @@ def daily_definitions(wiring: Wiring) -> dg.Definitions:
                 context.log.warning(warning)
             return traces_result(wiring, stored.manifest.run_at)
 
-    @dg.asset(
-        **wiring.options("history", "traces", days),
-        kinds={"duckdb"},
-        check_specs=wiring.checks("history", health.CHECKS_OF_HISTORY),
-    )
-    def history(context: dg.AssetExecutionContext) -> dg.MaterializeResult:
+    @wiring.asset("history", "traces", "duckdb", days)
+    def history(context: dg.AssetExecutionContext) -> Result:
         """What regressed and what was fixed in this run."""
         run_at = nightly.run_time(feed, date.fromisoformat(context.partition_key))
         with explained():

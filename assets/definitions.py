@@ -1,6 +1,5 @@
 """Assembles the definitions of every feed in `optrace.toml`. With no feed declared, those of the demo."""
 
-import os
 from collections.abc import Mapping
 
 import dagster as dg
@@ -23,8 +22,7 @@ def build_definitions(
     declared = settings.config.feeds if settings.config else {}
     feeds = feeds or {name: feed for name, feed in declared.items() if feed.source or feed.git}
     wirings = [
-        Wiring(settings, *named, retries)
-        for named in (feeds or {samples.FEED: Feed(source=samples.SOURCE)}).items()
+        Wiring(settings, *named, retries) for named in (feeds or {samples.FEED: Feed(source=samples.SOURCE)}).items()
     ]
     if len({wiring.identifier for wiring in wirings}) < len(wirings):
         raise OptraceError("Two feeds differ only in '-', '.' and '_', which Dagster cannot tell apart.")
@@ -55,17 +53,9 @@ def _failure_sensor(settings: Settings) -> dg.SensorDefinition:
         """Tells a feed's webhook that its job has failed for good."""
         tags = context.dagster_run.tags
         if FEED_TAG in tags and BACKFILL_TAG not in tags and tags.get("dagster/will_retry") != "true":
-            errors = [
-                event.step_failure_data.error_display_string for event in context.get_step_failure_events()
-            ]
-            cause = (
-                errors[0].partition("\n")[0]
-                if errors
-                else context.failure_event.message or "It gave no cause."
-            )
-            subject = (
-                tags.get("dagster/partition") or tags.get("optrace/commit") or context.dagster_run.run_id
-            )
+            errors = [event.step_failure_data.error_display_string for event in context.get_step_failure_events()]
+            cause = errors[0].partition("\n")[0] if errors else context.failure_event.message or "It gave no cause."
+            subject = tags.get("dagster/partition") or tags.get("optrace/commit") or context.dagster_run.run_id
             context.log.info(alert_on_failure(settings, tags[FEED_TAG], subject, cause))
 
     return failed_jobs
@@ -76,12 +66,7 @@ def _executor(chosen: Executor) -> dg.ExecutorDefinition:
         # A process per step costs more than a night's work, so that is not the default.
         return dg.in_process_executor if chosen.kind == "in_process" else dg.multiprocess_executor
     try:
-        from dagster_celery import celery_executor
+        from assets.cluster import executor
     except ImportError:
-        raise OptraceError(
-            "The celery executor needs the `cluster` extra: pip install '.[cluster]'."
-        ) from None
-    if not os.environ.get(chosen.broker_env):
-        raise OptraceError(f"The celery executor needs the URL of Redis in {chosen.broker_env}.")
-    redis = {"env": chosen.broker_env}
-    return celery_executor.configured({"broker": redis, "backend": redis}, name="celery")
+        raise OptraceError("The celery executor needs the `cluster` extra: pip install '.[cluster]'.") from None
+    return executor(chosen)

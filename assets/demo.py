@@ -14,9 +14,7 @@ from pipeline.settings import Settings
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
-def run_job(
-    settings: Settings, name: str, feed: Feed, days: Sequence[date]
-) -> Iterator[dg.ExecuteInProcessResult]:
+def run_job(settings: Settings, name: str, feed: Feed, days: Sequence[date]) -> Iterator[dg.ExecuteInProcessResult]:
     """With DAGSTER_HOME set, the runs are recorded there, and show in Dagster's web page."""
     definitions = build_definitions(settings, {name: feed}, retries=None)
     job = definitions.resolve_job_def(next(iter(definitions.jobs or ())).name)

@@ -19,8 +19,7 @@ _PREVIEW_ROWS = 10
 
 def of_pages(pages: Sequence[Page]) -> dict[str, Any]:
     rows = [
-        {"page": page.name, "page_bytes": page.size, "sha256": page.sha256, "reason": page.problem}
-        for page in pages
+        {"page": page.name, "page_bytes": page.size, "sha256": page.sha256, "reason": page.problem} for page in pages
     ]
     rows.sort(key=lambda row: (not row["reason"], -int(row["page_bytes"] or 0)))
     return _table(len(pages), columns("page page_bytes sha256 reason"), rows)
@@ -30,7 +29,7 @@ def of_traces(snapshot: Snapshot, feed: str, run_at: datetime) -> dict[str, Any]
     snapshot.narrow_to([run_at])
     (run,) = snapshot.rows("from runs where feed = {} and run_at = {}", feed, run_at)
     preview = snapshot.rows(
-        "select op, config_id, [t.shape for t in inputs] as input_shapes, pcc, verdict, page, line from traces limit {}",
+        "select op, config_id, [t.shape for t in inputs] as shapes, pcc, verdict, page, line from traces limit {}",
         _PREVIEW_ROWS,
     )
     counts = {name: run[name] for name in ("pages", "configs", "rejects", "missing_pages")}
@@ -40,13 +39,8 @@ def of_traces(snapshot: Snapshot, feed: str, run_at: datetime) -> dict[str, Any]
 def of_history(comparison: Comparison | None) -> dict[str, Any]:
     shown = columns("op config_id signature verdict_before verdict_after pcc_before pcc_after")
     flips = [*comparison.that("regressed"), *comparison.that("fixed")] if comparison else []
-    counts = {
-        change: comparison.counts[change] if comparison else 0 for change in ("regressed", "fixed", "lost")
-    }
-    return (
-        _table(len(flips), shown, [{column.name: row[column.name] for column in shown} for row in flips])
-        | counts
-    )
+    counts = {change: comparison.counts[change] if comparison else 0 for change in ("regressed", "fixed", "lost")}
+    return _table(len(flips), shown, [{column.name: row[column.name] for column in shown} for row in flips]) | counts
 
 
 def check_results(asset: dg.AssetKey, findings: Iterable[Finding]) -> list[dg.AssetCheckResult]:
@@ -66,9 +60,7 @@ def check_results(asset: dg.AssetKey, findings: Iterable[Finding]) -> list[dg.As
 def _table(count: int, schema: Sequence[Column], rows: Sequence[Row]) -> dict[str, Any]:
     described = [dg.TableColumn(column.name, sql_type(column.type), column.description) for column in schema]
     preview = (
-        markdown_lines(list(rows[0]), [list(row.values()) for row in rows[:_PREVIEW_ROWS]])
-        if rows
-        else ["No rows."]
+        markdown_lines(list(rows[0]), [list(row.values()) for row in rows[:_PREVIEW_ROWS]]) if rows else ["No rows."]
     )
     return {
         "dagster/row_count": count,

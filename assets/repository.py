@@ -6,8 +6,7 @@ from functools import partial
 import dagster as dg
 
 from assets import metadata
-from assets.common import Wiring, explained, history_result, log_alert, report_asset, traces_result
-from pipeline import health
+from assets.common import Result, Wiring, explained, history_result, log_alert, report_asset, traces_result
 from pipeline.alerts import alert_on_regressions
 from pipeline.backfill import Skipped, backfill
 from pipeline.sources.git import head_of
@@ -25,15 +24,13 @@ def repository_definitions(wiring: Wiring) -> dg.Definitions:
         name=f"{wiring.identifier}_commits",
         specs=[
             dg.AssetSpec(pages_key, description="The pages of each commit, kept in raw/.", kinds={"git"}),
-            dg.AssetSpec(
-                traces_key, deps=[pages_key], description="Every row, as Parquet.", kinds={"parquet"}
-            ),
+            dg.AssetSpec(traces_key, deps=[pages_key], description="Every row, as Parquet.", kinds={"parquet"}),
         ],
-        check_specs=wiring.checks("traces", health.CHECKS_OF_TRACES),
-        group_name=f"feed_{wiring.identifier}",
+        check_specs=wiring.checks("traces"),
+        group_name=wiring.group,
         retry_policy=wiring.retries,
     )
-    def commits(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult]:
+    def commits(context: dg.AssetExecutionContext) -> Iterator[Result]:
         with explained():
             is_first_backfill = name not in read_catalog(settings.storage).feeds
             for outcome in backfill(settings, name, source, wiring.feed.path):
@@ -41,9 +38,7 @@ def repository_definitions(wiring: Wiring) -> dg.Definitions:
                     context.log.warning(f"Skipped commit {outcome.commit.sha}: {outcome.reason}")
                 elif not is_first_backfill:
                     run_at = outcome.manifest.run_at
-                    log_alert(
-                        context, partial(alert_on_regressions, settings, name, run_at, only_latest=False)
-                    )
+                    log_alert(context, partial(alert_on_regressions, settings, name, run_at, only_latest=False))
             state = read_catalog(settings.storage).feeds.get(name)
             if state is None:
                 raise dg.Failure("No commit has a page that can be read.", allow_retries=False)
@@ -51,17 +46,13 @@ def repository_definitions(wiring: Wiring) -> dg.Definitions:
             yield dg.MaterializeResult(asset_key=pages_key, metadata=metadata.of_pages(latest.pages))
             yield traces_result(wiring, latest.run_at)
 
-    @dg.asset(
-        **wiring.options("history", "traces", None),
-        kinds={"duckdb"},
-        check_specs=wiring.checks("history", health.CHECKS_OF_HISTORY),
-    )
-    def history() -> dg.MaterializeResult:
+    @wiring.asset("history", "traces", "duckdb")
+    def history() -> Result:
         """What regressed and what was fixed in the latest commit."""
         with explained():
             return history_result(wiring, None)
 
-    assets = [commits, history, report_asset(wiring, None)]
+    assets = [commits, history, report_asset(wiring)]
     job = wiring.job(assets)
 
     @dg.sensor(

@@ -44,7 +44,8 @@ def alert_on_regressions(settings: Settings, feed: str, run_at: datetime, only_l
 def alert_on_failure(settings: Settings, feed: str, partition: str, cause: str) -> str:
     if not _webhook_variable(settings, feed):
         return "The feed has no webhook."
-    text = f"*optrace*: the job of feed `{feed}` failed for `{for_slack(partition)}`.\n`{for_slack(shortened(cause, 600))}`"
+    text = f"*optrace*: the job of feed `{feed}` failed for `{for_slack(partition)}`."
+    text += f"\n`{for_slack(shortened(cause, 600))}`"
     return _send_once(
         settings, feed, f"failed-{sha256(partition.encode()).hexdigest()[:16]}", [partition], lambda: text
     )

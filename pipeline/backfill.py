@@ -37,9 +37,7 @@ def backfill(
     with staging_for(storage) as clone_staging, open_repository(source, clone_staging) as repository:
         commits = list(repository.commits(None if under in ("", ".") else under, has_trace_table))
         if not commits:
-            raise OptraceError(
-                f"No commit of {repository.source} has a trace page{f' in {path}' if path else ''}."
-            )
+            raise OptraceError(f"No commit of {repository.source} has a trace page{f' in {path}' if path else ''}.")
         stored = _stored_commits(settings, layout.checked_feed(feed), progress)
         previous: Commit | None = None
         manifest: Manifest | None = None

@@ -76,6 +76,7 @@ class Feed(_Table):
 class Executor(_Table):
     kind: Literal["in_process", "multiprocess", "celery"] = "in_process"
     broker_env: Variable = "OPTRACE_BROKER_URL"
+    redeliver_after_seconds: Annotated[int, Field(gt=0)] = 3600
 
 
 class Config(_Table):
@@ -87,9 +88,7 @@ class Config(_Table):
 
 def read_config(path: Path) -> Config:
     try:
-        return Config.model_validate(
-            tomllib.loads(path.read_text("utf-8-sig")), context=path.absolute().parent
-        )
+        return Config.model_validate(tomllib.loads(path.read_text("utf-8-sig")), context=path.absolute().parent)
     except ValidationError as error:
         raise OptraceError("\n".join(f"{path}: {_explain(problem)}." for problem in error.errors())) from None
     except (OSError, ValueError, RecursionError, OptraceError) as error:

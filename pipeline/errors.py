@@ -17,6 +17,10 @@ class StoreError(OptraceError):
     """The store cannot be reached or written now; a retry may succeed."""
 
 
+class TakenOverError(StoreError):
+    """Another writer has taken this one for dead. Nothing of this write was committed."""
+
+
 class DamagedStoreError(OptraceError):
     """A file of the store is missing or is not what was written."""
 

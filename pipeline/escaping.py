@@ -19,9 +19,7 @@ def for_spreadsheet(text: str) -> str:
 
 def for_markdown(text: str) -> str:
     # An underscore within a word starts no emphasis, and op names are full of them.
-    escaped = re.sub(
-        r"[\\`*\[\]|~#$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.", r"\\\g<0>", for_terminal(text)
-    )
+    escaped = re.sub(r"[\\`*\[\]|~#$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.", r"\\\g<0>", for_terminal(text))
     return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;").replace("@", "&#64;\u200d")
 
 
@@ -35,9 +33,7 @@ def as_markdown_code(text: str) -> str:
 
 def for_slack(text: str) -> str:
     """For use between backticks, where Slack neither formats nor mentions."""
-    return (
-        for_terminal(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;").replace("`", "'")
-    )
+    return for_terminal(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;").replace("`", "'")
 
 
 def shortened(text: str, width: int) -> str:

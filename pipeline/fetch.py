@@ -27,9 +27,7 @@ def runs_of(sources: Sequence[str], when: datetime | None) -> dict[datetime, lis
             raise OptraceError(f"{without_secrets(source) or 'The source'} does not exist.{hint}")
         run_at = when or when_of(source) or (started if is_url(source) else None)
         if run_at is None:
-            raise OptraceError(
-                f"The name of {source} has no date. Say when it was published: --date 2025-02-14."
-            )
+            raise OptraceError(f"The name of {source} has no date. Say when it was published: --date 2025-02-14.")
         runs.setdefault(run_at, []).append(source)
     return dict(sorted(runs.items()))
 

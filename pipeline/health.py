@@ -7,14 +7,16 @@ from datetime import datetime
 from pipeline.query.comparison import Comparison
 from pipeline.query.snapshot import Snapshot
 
-CHECKS_OF_TRACES = {
-    "rejected_rows": "Every row of every page was read.",
-    "missing_pages": "Every page was fetched, and no op of the run before is absent.",
-}
-CHECKS_OF_HISTORY = {
-    "row_count": "The run has between half and twice the rows of the run before.",
-    "source_changes": "The run is no copy of the run before.",
-    "new_regressions": "No config that passed fails in this run.",
+CHECKS = {
+    "traces": {
+        "rejected_rows": "Every row of every page was read.",
+        "missing_pages": "Every page was fetched, and no op of the run before is absent.",
+    },
+    "history": {
+        "row_count": "The run has between half and twice the rows of the run before.",
+        "source_changes": "The run is no copy of the run before.",
+        "new_regressions": "No config that passed fails in this run.",
+    },
 }
 _ROW_COUNT_FACTOR = 2
 
@@ -55,16 +57,12 @@ def check_traces(snapshot: Snapshot, feed: str, run_at: datetime) -> Iterator[Fi
 
 def check_history(comparison: Comparison | None) -> Iterator[Finding]:
     if comparison is None:
-        yield from (Finding(check, True, 0, "There is no earlier run.") for check in CHECKS_OF_HISTORY)
+        yield from (Finding(check, True, 0, "There is no earlier run.") for check in CHECKS["history"])
         return
     before, after = comparison.base["traces"], comparison.head["traces"]
     is_near = before / _ROW_COUNT_FACTOR <= after <= before * _ROW_COUNT_FACTOR
     yield Finding("row_count", is_near, after, f"{after:,} rows, after {before:,}.")
     is_copy = comparison.head["unchanged"]
-    yield Finding(
-        "source_changes", not is_copy, int(is_copy), "The rows are those of the run before." * is_copy
-    )
+    yield Finding("source_changes", not is_copy, int(is_copy), "The rows are those of the run before." * is_copy)
     regressed = comparison.counts["regressed"]
-    yield Finding(
-        "new_regressions", not regressed, regressed, " ".join([comparison.headline, *comparison.warnings])
-    )
+    yield Finding("new_regressions", not regressed, regressed, " ".join([comparison.headline, *comparison.warnings]))

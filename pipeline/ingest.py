@@ -64,9 +64,7 @@ def fetch_for(
         return fetch(sources, staging, progress=progress)
     if state:
         with suppress(DamagedStoreError):
-            earlier = [
-                as_fetched(page) for page in read_manifest(settings.storage, state.latest_manifest).pages
-            ]
+            earlier = [as_fetched(page) for page in read_manifest(settings.storage, state.latest_manifest).pages]
     return fetch(sources, staging, earlier, settings.token(feed), progress)
 
 
@@ -93,20 +91,14 @@ def store_run(
         with transaction(storage) as writing:
             held = _held(writing, run, mode)
             state = writing.catalog.feeds.get(run.feed)
-            if (mode == "append" and held != base) or (
-                wanted is None and state and state.pcc_threshold != threshold
-            ):
+            if (mode == "append" and held != base) or (wanted is None and state and state.pcc_threshold != threshold):
                 continue
             if held and mode != "replace":
                 _check_drops_no_page(held, load.manifest, mode)
             if held and not load.manifest.commit and _contents(held) == _contents(load.manifest):
                 load = replace(load, manifest=replace(load.manifest, commit=held.commit))
             history_is_current = _commit(writing, load, held, staging)
-        rejects = [
-            f"{page.record.name}, line {one.line}: {one.reason}"
-            for page in loaded
-            for one in page.rejects[:5]
-        ]
+        rejects = [f"{page.record.name}, line {one.line}: {one.reason}" for page in loaded for one in page.rejects[:5]]
         warnings = [] if history_is_current else [_catch_up(settings, run.feed, progress)]
         return Stored(load.manifest, load.results.num_rows, held is not None, rejects, warnings)
 
@@ -125,9 +117,7 @@ def check_has_traces(records: Sequence[PageRecord], given: Sequence[Page]) -> No
                 telling = sorted(own, key=lambda record: record.status != "missing")
                 causes = "".join(f"\n  {record.name}: {record.reason}" for record in telling[:5])
                 more = f"\n  and {len(own) - 5} more files" if len(own) > 5 else ""
-                raise OptraceError(
-                    f"{', '.join(group[:3])} has no trace page that can be read.{causes}{more}"
-                )
+                raise OptraceError(f"{', '.join(group[:3])} has no trace page that can be read.{causes}{more}")
 
 
 def _run_to_append_to(settings: Settings, run: Run) -> Manifest | None:
@@ -168,9 +158,7 @@ def _check_drops_no_page(held: Manifest, new: Manifest, mode: Mode) -> None:
         return Counter(identity(page) for page in manifest.held)
 
     cut_before = {identity(page) for page in held.held if page.is_cut_off}
-    newly_cut = Counter(
-        identity(page) for page in new.held if page.is_cut_off and identity(page) not in cut_before
-    )
+    newly_cut = Counter(identity(page) for page in new.held if page.is_cut_off and identity(page) not in cut_before)
     renamed = Counter(identity(page) for page in held.held if not page.op and page.sha256 in _contents(new))
     dropped = counted(held) - (counted(new) - newly_cut) - renamed
     if mode == "repeat":

@@ -129,7 +129,7 @@ def read_page(
             if on_reject is None:
                 raise PageError(f"{path}, line {reject.line}: {reject.reason}")
             on_reject(reject)
-        if page.dialect is None:
+        if page.dialect is None and not page.rejects:
             raise PageError(f"{path}: {NO_TABLE}")
 
     rest = batches()

@@ -45,9 +45,7 @@ def rebuild(
         for path in manifest_paths(storage, writing.catalog):
             by_feed.setdefault(layout.run_of(path)[0], []).append(path)
         if only_feed and only_feed not in by_feed:
-            raise OptraceError(
-                f"The store has no feed '{only_feed}'. It has: {', '.join(by_feed) or 'none'}."
-            )
+            raise OptraceError(f"The store has no feed '{only_feed}'. It has: {', '.join(by_feed) or 'none'}.")
         # After the loss of the catalog, a feed that awaits its turn must not look like no feed at all.
         unknown = {
             feed: FeedState(DEFAULT_PCC_THRESHOLD, digest_of(paths), paths[-1], {}, [])
@@ -101,17 +99,11 @@ class _FeedRebuild:
             progress(f"Rebuilding feed {self.feed}", done, len(manifests))
         new_history, history_files = history.save(secrets.token_hex(8))
         feeds = {
-            name: state
-            for name, state in (unknown_feeds | self.writing.catalog.feeds).items()
-            if name != self.feed
+            name: state for name, state in (unknown_feeds | self.writing.catalog.feeds).items() if name != self.feed
         }
         if new_manifests and threshold is not None:
-            feeds[self.feed] = FeedState(
-                threshold, digest_of(new_manifests), max(new_manifests), history_files, []
-            )
-        old_traces = [
-            path for old in manifests.values() for path in old.files if path.startswith(layout.TRACES)
-        ]
+            feeds[self.feed] = FeedState(threshold, digest_of(new_manifests), max(new_manifests), history_files, [])
+        old_traces = [path for old in manifests.values() for path in old.files if path.startswith(layout.TRACES)]
         superseded = [*paths, *old_traces, *storage.list(f"{layout.HISTORY}/{self.feed}/")]
         self.writing.commit({}, [{**files, **new_history}, new_manifests], feeds, superseded)
 

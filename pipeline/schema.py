@@ -138,14 +138,10 @@ TABLES = {
         "feed run_at load_id commit origin ingested_at pcc_threshold digest "
         f"pages missing_pages traces rejects configs {_BY_VERDICT} files"
     ),
-    "pages": columns(
-        "feed run_at page op dialect status reason traces rejects origin sha256 page_bytes twin digest"
-    ),
+    "pages": columns("feed run_at page op dialect status reason traces rejects origin sha256 page_bytes twin digest"),
     "ops": columns(f"feed run_at op whole traces configs {_BY_VERDICT} files"),
     "configs": columns("feed op config_id signature"),
-    "steps": columns(
-        "feed run_at previous_run_at op config_id verdict_before verdict_after pcc_before pcc_after"
-    ),
+    "steps": columns("feed run_at previous_run_at op config_id verdict_before verdict_after pcc_before pcc_after"),
 }
 
 

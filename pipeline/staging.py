@@ -94,9 +94,7 @@ def staging_for(storage: Storage) -> Iterator[Staging]:
             finally:
                 os.close(held)
     except OSError as error:
-        raise StoreError(
-            f"Cannot write temporary files (set TMPDIR to move them): {cause_of(error)}."
-        ) from error
+        raise StoreError(f"Cannot write temporary files (set TMPDIR to move them): {cause_of(error)}.") from error
 
 
 def _sweep_abandoned() -> None:

@@ -84,7 +84,8 @@ def sweep_of(snapshot: Snapshot, op: str, failing: bool, run: str | None = None)
         """
         select config_id, result.signature, result.verdict, call.*
         from (
-            select config_id, arg_min({{'inputs': inputs, 'outputs': outputs, 'attributes': attributes}}, (page, line)) as call
+            select config_id,
+                arg_min({{'inputs': inputs, 'outputs': outputs, 'attributes': attributes}}, (page, line)) as call
             from traces where feed = {0} and op = {1} group by config_id, variant_id
         )
         join results as result using (config_id)
@@ -157,9 +158,7 @@ def _spec(call: Row) -> Row:
 def _tensor(tensor: Row) -> Row:
     """What the page does not publish is None, for the test to choose."""
     if tensor["symbolic_shape"]:
-        raise _InexpressibleError(
-            f"the shape [{', '.join(tensor['symbolic_shape'])}] has a symbolic dimension"
-        )
+        raise _InexpressibleError(f"the shape [{', '.join(tensor['symbolic_shape'])}] has a symbolic dimension")
     if tensor["shape"] is None:
         raise _InexpressibleError(f"the shape of '{tensor['name']}' is not published")
     spec = {"name": tensor["name"]} if tensor["name"] else {}
@@ -183,11 +182,7 @@ def _plain(name: str, value: Row) -> Any:
     if value["word"] == "None":
         return None
     typed = next(
-        (
-            value[kind]
-            for kind in ("bool", "int", "float", "ints", "floats", "word")
-            if value[kind] is not None
-        ),
+        (value[kind] for kind in ("bool", "int", "float", "ints", "floats", "word") if value[kind] is not None),
         value["text"],
     )
     return [_finite(item) for item in typed] if isinstance(typed, list) else _finite(typed)

@@ -101,9 +101,7 @@ def rewrite(texts: pa.Array, mask: pa.Array, change: Callable[[str], str]) -> pa
     """The texts, with the few that `mask` marks changed in Python."""
     if not mask.true_count:
         return texts
-    return pc.replace_with_mask(
-        texts, mask, strings([change(text) for text in texts.filter(mask).to_pylist()])
-    )
+    return pc.replace_with_mask(texts, mask, strings([change(text) for text in texts.filter(mask).to_pylist()]))
 
 
 def value_bytes(array: pa.Array) -> pa.Buffer:

@@ -87,9 +87,7 @@ class _Check:
             for feed in sorted({*catalog.feeds, *(layout.run_of(path)[0] for path in paths)}):
                 own = [path for path in paths if path.startswith(layout.manifest_prefix(feed))]
                 found.problems += self._check_feed(catalog, feed, own)
-            found.problems += [
-                f"{path} belongs to no run. {_REBUILD}" for path in stray_traces(self._storage, catalog)
-            ]
+            found.problems += [f"{path} belongs to no run. {_REBUILD}" for path in stray_traces(self._storage, catalog)]
         return found
 
     def _check_run(self, path: str) -> tuple[list[str], int]:
@@ -105,21 +103,15 @@ class _Check:
 
     def _check_feed(self, catalog: Catalog, feed: str, paths: list[str]) -> list[str]:
         state = catalog.feeds.get(feed)
-        problems = [
-            f"Feed '{feed}': {fault}. {_REBUILD}" for fault in self._faults(state.history if state else {})
-        ]
+        problems = [f"Feed '{feed}': {fault}. {_REBUILD}" for fault in self._faults(state.history if state else {})]
         self._found.files += len(state.history) if state else 0
         if not problems:
             known, stored = (
                 runs_in_history(self._storage, catalog, feed),
                 {layout.run_of(path)[1] for path in paths},
             )
-            problems += [
-                f"{_name(feed, at)}: its manifest is missing. {_RESTORE}" for at in sorted(known - stored)
-            ]
-            problems += [
-                f"{_name(feed, at)}: history is behind it. {_REBUILD}" for at in sorted(stored - known)
-            ]
+            problems += [f"{_name(feed, at)}: its manifest is missing. {_RESTORE}" for at in sorted(known - stored)]
+            problems += [f"{_name(feed, at)}: history is behind it. {_REBUILD}" for at in sorted(stored - known)]
         if not problems:
             try:
                 check_history(self._storage, catalog, feed, self._settings.pcc_threshold(feed))

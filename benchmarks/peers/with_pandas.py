@@ -20,9 +20,7 @@ def from_markdown(pages: Path, out: Path) -> None:
         for line in io.StringIO(page.read_text())
         if line.startswith("| ttnn.")
     )
-    frame = pd.read_csv(
-        io.StringIO(rows), sep="|", header=None, usecols=range(1, 9), dtype=str, na_filter=False
-    )
+    frame = pd.read_csv(io.StringIO(rows), sep="|", header=None, usecols=range(1, 9), dtype=str, na_filter=False)
     _write(frame.apply(lambda column: column.str.strip()), out)
 
 

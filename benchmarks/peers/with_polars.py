@@ -8,9 +8,7 @@ from benchmarks.peers import COLUMNS, LAYOUT, LAYOUT_FIELDS, SHAPE
 
 
 def from_markdown(pages: Path, out: Path) -> None:
-    lines = pl.scan_csv(
-        pages / "*.md", separator="\x1f", has_header=False, quote_char=None, schema={"line": pl.String}
-    )
+    lines = pl.scan_csv(pages / "*.md", separator="\x1f", has_header=False, quote_char=None, schema={"line": pl.String})
     cells = pl.col("line").str.split_exact("|", len(COLUMNS)).struct.rename_fields(["edge", *COLUMNS])
     shape = pl.element().str.extract_groups(SHAPE).struct.rename_fields(["shape", "dtype"])
     shape = shape.struct.with_fields(pl.field("shape").str.split(",").cast(pl.List(pl.Int64), strict=False))

@@ -63,9 +63,7 @@ def views(
 
 
 def diff(
-    base: Annotated[
-        str | None, typer.Argument(help="A run's date, time or commit. Default: the last but one.")
-    ] = None,
+    base: Annotated[str | None, typer.Argument(help="A run's date, time or commit. Default: the last but one.")] = None,
     head: Annotated[str | None, typer.Argument(help="Likewise. Default: the last run.")] = None,
     feed: FeedToRead = None,
     format: Annotated[
@@ -91,9 +89,7 @@ def diff(
             raise OptraceError(f"Feed '{name}' has one run, so nothing was compared.")
         before, after = find_run(runs, base) if base else runs[-2], find_run(runs, head) if head else runs[-1]
         if before["run_at"] > after["run_at"]:
-            raise OptraceError(
-                f"BASE must be the earlier run, and {show_time(before['run_at'])} is the later."
-            )
+            raise OptraceError(f"BASE must be the earlier run, and {show_time(before['run_at'])} is the later.")
         return compare(snapshot, before, after)
 
     comparison = ask(load_settings(store), question, feed)
@@ -103,9 +99,7 @@ def diff(
 
 def show(
     config_id: Annotated[str, typer.Argument(help="A config_id, or enough of its start to be unique.")],
-    feed: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Default: every feed that has the config.")
-    ] = None,
+    feed: Annotated[str | None, typer.Option(metavar="NAME", help="Default: every feed that has the config.")] = None,
     store: Store = None,
 ) -> None:
     """Draw one config's verdict and PCC, run by run.
@@ -115,11 +109,7 @@ def show(
     from pipeline.cli.show_text import config_lines
     from pipeline.query import ask
 
-    say(
-        "\n".join(
-            ask(load_settings(store), lambda snapshot: list(config_lines(snapshot, config_id, width())), feed)
-        )
-    )
+    say("\n".join(ask(load_settings(store), lambda snapshot: list(config_lines(snapshot, config_id, width())), feed)))
 
 
 def report(

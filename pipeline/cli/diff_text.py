@@ -26,13 +26,8 @@ def write_comparison(comparison: Comparison, format: str) -> None:
         say("\n".join(text_lines(comparison, width())))
     else:
         head = comparison.head
-        rows = (
-            [*(row[name] for name in _COLUMNS), head["run_at"], head["commit"]]
-            for row in comparison.differences
-        )
-        (write_csv if format == "csv" else write_json)(
-            [*_COLUMNS, "run_at", "commit_after"], rows, sys.stdout
-        )
+        rows = ([*(row[name] for name in _COLUMNS), head["run_at"], head["commit"]] for row in comparison.differences)
+        (write_csv if format == "csv" else write_json)([*_COLUMNS, "run_at", "commit_after"], rows, sys.stdout)
     for warning in comparison.warnings:
         warn(warning)
     if format in ("csv", "json") and not comparison.compared:

@@ -43,6 +43,9 @@ def run(arguments: Sequence[str]) -> int:
     try:
         app(list(arguments), prog_name="optrace")
     except SystemExit as stop:
+        # Typer would exit with 1, which here means that a check found something.
+        if isinstance(stop.__context__, BrokenPipeError):
+            return Exit.PIPE_CLOSED
         if stop.code == Exit.INTERRUPTED:
             warn("Every run is stored whole or not at all; run the command again to go on.", "Interrupted")
         return int(stop.code or 0)

@@ -88,9 +88,7 @@ def _write(connection: duckdb.DuckDBPyConnection, query: str, format: str, out: 
         shown = list(islice(remaining, _ROWS_ON_A_TERMINAL if width() else None))
         out.writelines(f"{line}\n" for line in table_lines(names, shown, width()))
         if next(remaining, None):
-            out.write(
-                f"The first {counted(len(shown), 'row')}. Pipe the output, or use --format csv, for all.\n"
-            )
+            out.write(f"The first {counted(len(shown), 'row')}. Pipe the output, or use --format csv, for all.\n")
 
 
 def _explained(error: Exception) -> str:

@@ -24,7 +24,7 @@ _BAR_WIDTH = 20
 _RUNS_LISTED_ONE_BY_ONE = 40
 _TIMELINE = """
     select run.run_at, run.commit, result.worst_pcc as pcc,
-        coalesce(result.verdict, case when page.op is null or page_missing or page_partial then 'page missing' else 'absent' end) as verdict,
+        coalesce(result.verdict, if(not (page_missing or page_partial), 'absent', 'page missing')) as verdict,
         case flip.verdict_after when 'fail' then 'regressed' when 'pass' then 'fixed' end as event,
         errors.error
     from runs as run
@@ -42,9 +42,7 @@ def config_lines(snapshot: Snapshot, prefix: str, columns: int | None) -> Iterat
     configs = _find(snapshot, prefix.strip().lower())
     yield f"{configs[0]['config_id']}  {for_terminal(configs[0]['signature'])}"
     for config in configs:
-        runs = snapshot.rows(
-            _TIMELINE, config["feed"], config["config_id"], config["op"], config["first_seen"]
-        )
+        runs = snapshot.rows(_TIMELINE, config["feed"], config["config_id"], config["op"], config["first_seen"])
         yield f"\nFeed {config['feed']}  " + "".join(_MARKS[run["verdict"]] for run in runs)
         yield from table_lines(["run", "commit", "verdict", "PCC", "", "note"], list(_rows(runs)), columns)
 
@@ -59,9 +57,7 @@ def _find(snapshot: Snapshot, prefix: str) -> list[Row]:
     if not distinct:
         raise OptraceError(f"No config_id starts with '{prefix}'.")
     if len(distinct) > 1:
-        listed = "".join(
-            f"\n  {name}  {shortened(for_terminal(distinct[name]), 90)}" for name in list(distinct)[:8]
-        )
+        listed = "".join(f"\n  {name}  {shortened(for_terminal(distinct[name]), 90)}" for name in list(distinct)[:8])
         raise OptraceError(f"'{prefix}' starts {len(distinct):,} config_ids. Give more of it.{listed}")
     return configs
 
@@ -84,7 +80,7 @@ def _row(run: Row) -> list[str]:
         show_time(run["run_at"]),
         (run["commit"] or "")[:10],
         f"{_MARKS[run['verdict']]} {run['verdict']}",
-        show_pcc(run["pcc"]),
+        "" if run["pcc"] is None else show_pcc(run["pcc"]),
         "" if run["pcc"] is None else "█" * filled + "░" * (_BAR_WIDTH - filled),
         ": ".join(filter(None, (run["event"], error))),
     ]

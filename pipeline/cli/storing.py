@@ -17,21 +17,18 @@ if TYPE_CHECKING:
 
 
 def ingest(
-    sources: Annotated[
-        list[str], typer.Argument(help="Files, folders, archives, or URLs of a page or a site.")
-    ],
+    sources: Annotated[list[str], typer.Argument(help="Files, folders, archives, or URLs of a page or a site.")],
     date: Annotated[
         str | None,
         typer.Option(
             metavar="WHEN",
-            help="A date or an ISO time; makes all sources one run. Default: the one in a source's name, or now for a site.",
+            help="A date or an ISO time; makes all sources one run. "
+            "Default: the one in a source's name, or now for a site.",
         ),
     ] = None,
     feed: FeedToWrite = DEFAULT_FEED,
     commit: Annotated[str | None, typer.Option(metavar="SHA", help="The commit that the run tested.")] = None,
-    replace: Annotated[
-        bool, typer.Option("--replace", help="Replace a stored run even if that drops pages.")
-    ] = False,
+    replace: Annotated[bool, typer.Option("--replace", help="Replace a stored run even if that drops pages.")] = False,
     append: Annotated[bool, typer.Option("--append", help="Add the pages to a stored run.")] = False,
     store: Store = None,
 ) -> None:
@@ -135,9 +132,8 @@ def demo(
         DEFAULT_FEED if source else samples.FEED,
         Feed(source=source or samples.SOURCE, start=days[0]),
     )
-    say(
-        f"Running the Dagster job on {'the source' if source else f'{len(days)} made-up nights'}, into {settings.storage.root}"
-    )
+    subject = "the source" if source else f"{len(days)} made-up nights"
+    say(f"Running the Dagster job on {subject}, into {settings.storage.root}")
     with progress_shown() as progress:
         for done, (day, result) in enumerate(zip(days, run_job(settings, name, feed, days), strict=True), 1):
             counts = result.asset_materializations_for_node(f"{name}__traces")[0].metadata
@@ -168,10 +164,8 @@ def _summarise(stored: "Stored") -> bool:
     counts = [counted(len(run.held), "page"), counted(run.traces, "trace"), counted(stored.configs, "config")]
     counts += [counted(run.rejects, "rejected row")] if run.rejects else []
     counts += [counted(len(run.missing), "missing page")] if run.missing else []
-    commit = f" ({run.commit[:10]})" if run.commit else ""
-    say(
-        f"{'Replaced' if stored.replaced else 'Stored'} run {show_time(run.run_at)}{commit} of feed {run.feed}: {', '.join(counts)}."
-    )
+    name = show_time(run.run_at) + (f" ({run.commit[:10]})" if run.commit else "")
+    say(f"{'Replaced' if stored.replaced else 'Stored'} run {name} of feed {run.feed}: {', '.join(counts)}.")
     if skipped := [page.name for page in run.pages if page.status == "skipped"]:
         more = f" and {len(skipped) - 5} more" if len(skipped) > 5 else ""
         warn(f"skipped, as no trace pages of their own: {', '.join(skipped[:5])}{more}", "note")
@@ -181,9 +175,7 @@ def _summarise(stored: "Stored") -> bool:
     )
     warn_of_each(stored.rejects, 'optrace sql "from rejects"')
     twins = [page for page in run.pages if page.status == "twin" and page.reason]
-    warn_of_each(
-        (f"{page.name}: {page.reason}. Its twin {page.twin_of} was stored." for page in twins), "likewise"
-    )
+    warn_of_each((f"{page.name}: {page.reason}. Its twin {page.twin_of} was stored." for page in twins), "likewise")
     if unknown := sorted({name for page in run.held for name in page.unknown_columns}):
         warn(f"unknown columns, kept as text in `extra` and ignored for verdicts: {', '.join(unknown[:20])}")
     warn_of_each(stored.warnings, "")

@@ -19,6 +19,7 @@ class Exit(IntEnum):
     REFUSED = 2
     PARTIAL = 3
     INTERRUPTED = 130
+    PIPE_CLOSED = 141
 
 
 def say(text: str) -> None:

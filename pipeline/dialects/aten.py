@@ -8,9 +8,7 @@ from pipeline.dialects.base import Call, Dialect, UnreadableError, row_by_row
 from pipeline.dialects.syntax import items, shape_fields, split_outside_brackets
 from pipeline.dialects.values import Value, read_value
 
-_ARGUMENT = re.compile(
-    r"(?P<type>[A-Za-z_][\w.\[\], ]*?) ?(?:<(?P<size>.*?)>)? (?P<name>\w+) ?= ?(?P<value>.*)"
-)
+_ARGUMENT = re.compile(r"(?P<type>[A-Za-z_][\w.\[\], ]*?) ?(?:<(?P<size>.*?)>)? (?P<name>\w+) ?= ?(?P<value>.*)")
 _TORCH_SIZE = re.compile(r"""(['"])torch\.Size\(([^'"]*)\)\1""")
 _SHAPE = re.compile(r"<?\[(.*)\]>?")
 

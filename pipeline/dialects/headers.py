@@ -47,9 +47,7 @@ class TraceHeaders:
         counts = Counter(header.roles)
         if lacking := [role.replace("_", " ") for role in header.dialect.required if not counts[role]]:
             return f"the table has no column for {' or '.join(lacking)}"
-        if twice := [
-            name for name, role in zip(names, header.roles, strict=True) if role and counts[role] > 1
-        ]:
+        if twice := [name for name, role in zip(names, header.roles, strict=True) if role and counts[role] > 1]:
             return f"the table has several columns for one thing: {', '.join(twice)}"
         return None
 

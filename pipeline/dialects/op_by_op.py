@@ -53,9 +53,7 @@ def _tensor(fields: dict[str, str]) -> dict[str, Any]:
 
 
 def _placement(fields: dict[str, str]) -> str:
-    return ",".join(
-        f"{key}={value}" for key, value in sorted(fields.items()) if key not in ("shape", "data_type")
-    )
+    return ",".join(f"{key}={value}" for key, value in sorted(fields.items()) if key not in ("shape", "data_type"))
 
 
 DIALECT = Dialect(

@@ -73,9 +73,7 @@ def read_outcome(rows: Rows, threshold: float) -> dict[str, pa.Array]:
 
 
 def _text(rows: Rows, role: str) -> pa.Array:
-    return (
-        rows.columns[role].dictionary_decode() if role in rows.columns else pa.nulls(rows.count, pa.string())
-    )
+    return rows.columns[role].dictionary_decode() if role in rows.columns else pa.nulls(rows.count, pa.string())
 
 
 def _lists_of_text(rows: Rows, role: str, read: Callable[[str], list[str]]) -> pa.Array:

@@ -6,6 +6,7 @@ from typing import Any
 
 from pipeline.dialects.base import UnreadableError
 
+_EMPHASIS = re.compile(r"(\*{1,3}|`|__)(.+)\1")
 _ITEM_BREAK = re.compile(r"(?i)</?br\s*/?>|\n")
 _SIZE = re.compile(r"[0-9]{1,18}")
 _SYMBOLIC_SIZE = re.compile(r"\?|(?=.*[A-Za-z])[\w +*/%(),.-]+")
@@ -15,7 +16,8 @@ NOTHING = frozenset(("", "-", "--", "\u2013", "\u2014", "n/a", "#n/a", "na", "na
 
 def bare(text: str) -> str:
     """The text without the emphasis or the code quotes around it."""
-    return text.strip().strip("*`").strip()
+    marked = _EMPHASIS.fullmatch(text.strip())
+    return marked[2].strip() if marked else text.strip()
 
 
 def items(cell: str) -> list[str]:
@@ -40,9 +42,7 @@ def shape_fields(dimensions: str) -> dict[str, Any]:
     """The `shape` and `symbolic_shape` of a tensor with dimensions such as `1, 8, s0 + 1`."""
     parts = [part.removeprefix("<").removesuffix(">") for part in split_outside_brackets(dimensions)]
     sizes = [int(part) if _SIZE.fullmatch(part) else None for part in parts]
-    if any(
-        size is None and not _SYMBOLIC_SIZE.fullmatch(part) for size, part in zip(sizes, parts, strict=True)
-    ):
+    if any(size is None and not _SYMBOLIC_SIZE.fullmatch(part) for size, part in zip(sizes, parts, strict=True)):
         raise UnreadableError(dimensions, "a list of dimensions")
     return {"shape": sizes, "symbolic_shape": parts if None in sizes else None}
 
@@ -54,5 +54,6 @@ def show_tensor(tensor: dict[str, Any]) -> str:
 
 def signature(op: str, inputs: Iterable[str], attributes: Iterable[str], outputs: Iterable[str]) -> str:
     """`op(inputs; attributes) -> outputs`. Its hash is the `config_id`, so its spelling is frozen."""
-    settings, results = ", ".join(sorted(attributes)), ", ".join(outputs)
-    return f"{op}({', '.join(inputs)}{settings and '; ' + settings}){results and ' -> ' + results}"
+    arguments = "; ".join(filter(None, (", ".join(inputs), ", ".join(sorted(attributes)))))
+    results = ", ".join(outputs)
+    return f"{op}({arguments}){results and ' -> ' + results}"

@@ -10,12 +10,8 @@ from typing import NamedTuple
 
 _INT = r"[-+]?[0-9]{1,19}"
 _FLOAT = r"[-+]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|inf|nan)"
-_SCALAR = re.compile(
-    rf"(?:(?P<int>{_INT})|(?P<float>{_FLOAT})|0x(?P<hex>[0-9A-Fa-f]{{1,16}}))(?: ?: ?(?P<type>\w+))?"
-)
-_INTS = re.compile(
-    r"(?:\[|array<[su]?i\d+: )((?:(?:0|-?[1-9][0-9]{0,17})(?: : [su]?i\d+)?(?:, |(?=[\]>]$)))+)[\]>]"
-)
+_SCALAR = re.compile(rf"(?:(?P<int>{_INT})|(?P<float>{_FLOAT})|0x(?P<hex>[0-9A-Fa-f]{{1,16}}))(?: ?: ?(?P<type>\w+))?")
+_INTS = re.compile(r"(?:\[|array<[su]?i\d+: )((?:(?:0|-?[1-9][0-9]{0,17})(?: : [su]?i\d+)?(?:, |(?=[\]>]$)))+)[\]>]")
 _INT_TYPE = re.compile(r" : [su]?i\d+| ")
 _LIST = re.compile(r"\[(.*)\]|\((.*)\)|array< ?\w+ ?(?::(.*))?>")
 _DENSE = re.compile(r"dense<(.*)> ?: ?tensor<((?:[0-9]+x)*)(\w+)>")
@@ -55,9 +51,7 @@ def read_value(text: str) -> tuple[Value, str]:
         return typed, _spell(number)
     if match := _WORD.fullmatch(spaced):
         return Value(text, word=match[1] or match[2]), match[1] or match[2]
-    if (match := _LIST.fullmatch(spaced)) and (
-        found := _numbers(text, match[1] or match[2] or match[3] or "")
-    ):
+    if (match := _LIST.fullmatch(spaced)) and (found := _numbers(text, match[1] or match[2] or match[3] or "")):
         return found[0], f"[{found[1]}]"
     if (match := _DENSE.fullmatch(spaced)) and (found := _numbers(text, match[1], match[3])):
         return found[0], f"dense<{match[2]}{match[3]}>({found[1]})"

@@ -60,9 +60,7 @@ def load_pages(
 
     def load(bundle: list[list[Page]]) -> list[LoadedPage]:
         reused = [earlier.reuse(namesakes, stamp, staging) if earlier else None for namesakes in bundle]
-        fresh = [
-            page for namesakes, found in zip(bundle, reused, strict=True) if not found for page in namesakes
-        ]
+        fresh = [page for namesakes, found in zip(bundle, reused, strict=True) if not found for page in namesakes]
         # Pages of one form mostly have one header, and then share their batches.
         fresh.sort(key=lambda page: PurePosixPath(page.name).suffix)
         read = dict(zip(fresh, load_together(fresh, stamp, staging, done_one), strict=True))
@@ -107,7 +105,8 @@ def _bundles(groups: Iterable[list[Page]]) -> list[list[list[Page]]]:
 
 
 def assemble(pages: Sequence[LoadedPage], stamp: Stamp, commit: str | None, staging: Staging) -> Load:
-    files, records = {}, []
+    files: dict[str, Path] = {}
+    records = []
     for number, page in enumerate(pages):
         paths = {op: layout.trace_path(op, stamp.run_at, stamp.load_id, number) for op in page.files}
         files |= {paths[op]: staged for op, staged in page.files.items()}

@@ -51,17 +51,15 @@ class LoadedPage:
 
 
 def without_rows(page: Page, status: Status, reason: str | None, **more: Any) -> LoadedPage:
-    op = op_in_name(page.name) if status == "missing" else None
-    return LoadedPage(PageRecord(**vars(as_fetched(page)) | {"op": op} | more, status=status, reason=reason))
+    more.setdefault("op", op_in_name(page.name) if status == "missing" else None)
+    return LoadedPage(PageRecord(**vars(as_fetched(page)), **more, status=status, reason=reason))
 
 
 def load_together(
     pages: Sequence[Page], stamp: Stamp, staging: Staging, done_one: Callable[[], None]
 ) -> list[LoadedPage]:
     readings = {
-        page: Reading(page.name, partial(staging.open, page.sha256))
-        for page in pages
-        if page.sha256 is not None
+        page: Reading(page.name, partial(staging.open, page.sha256)) for page in pages if page.sha256 is not None
     }
     page_of = {reading: page for page, reading in readings.items()}
     written = {}
@@ -84,7 +82,7 @@ def _judged(page: Page, reading: Reading, loaded: LoadedPage) -> LoadedPage:
     rejects = sorted(reading.rejects, key=lambda reject: reject.line)
     cut = next((reject for reject in rejects if reject.cut_off), None)
     first = cut or next(iter(rejects), None)
-    reason = first and f"line {first.line}: {first.reason}"
+    reason = f"line {first.line}: {first.reason}" if first else None
     # A download can be tried again, so half of one is not kept as if it were all there is.
     if reading.failure or (cut and page.url):
         return without_rows(page, "missing", reading.failure or reason)
@@ -94,7 +92,7 @@ def _judged(page: Page, reading: Reading, loaded: LoadedPage) -> LoadedPage:
                 return without_rows(page, "missing", LFS_PROBLEM)
         status: Status = "missing" if op_in_name(page.name) else "skipped"
         return without_rows(page, status, NO_TABLE if page.size else "it is empty")
-    ops = list(loaded.files) or [reading.title or op_in_name(page.name)]
+    ops: list[str | None] = [*loaded.files] or [reading.title or op_in_name(page.name)]
     record = replace(
         loaded.record,
         status="stored" if not first else "partial" if loaded.files else "missing",

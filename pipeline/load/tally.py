@@ -17,9 +17,7 @@ _SUMS = {
     "traces": "sum",
 }
 _TYPES = {"any": pa.bool_(), "min": pa.float64(), "max": pa.float64(), "sum": pa.int64()}
-_CONFIGS = pa.schema(
-    [*((key, pa.string()) for key in _KEYS), *((name, _TYPES[how]) for name, how in _SUMS.items())]
-)
+_CONFIGS = pa.schema([*((key, pa.string()) for key in _KEYS), *((name, _TYPES[how]) for name, how in _SUMS.items())])
 _FAILURES = pa.schema([(name, pa.string()) for name in ("op", "config_id", "error", "model")])
 _ROWS_BEFORE_SUMMING = 1 << 16
 _NO_PCC, _ONE_TRACE = pa.scalar(None, pa.float64()), pa.scalar(1, pa.int64())
@@ -35,9 +33,7 @@ class Tally:
             self._failures += part._failures
 
     def add(self, traces: pa.RecordBatch) -> None:
-        has = {
-            verdict: pc.equal(traces["verdict"], literal(verdict)) for verdict in ("pass", "fail", "fallback")
-        }
+        has = {verdict: pc.equal(traces["verdict"], literal(verdict)) for verdict in ("pass", "fail", "fallback")}
         # What ran on the host says nothing about the device.
         pcc = pc.if_else(has["fallback"], _NO_PCC, traces["pcc"])
         columns = [
@@ -60,9 +56,7 @@ class Tally:
         """One row per config, with its verdict."""
         summed = self._summed()
         passes, fails, falls_back = (summed[name].combine_chunks() for name in ("pass", "fail", "fallback"))
-        cases = pa.StructArray.from_arrays(
-            [pc.and_(passes, fails), fails, passes, falls_back], names=list("abcd")
-        )
+        cases = pa.StructArray.from_arrays([pc.and_(passes, fails), fails, passes, falls_back], names=list("abcd"))
         verdict = pc.case_when(cases, *map(literal, ("mixed", "fail", "pass", "fallback", "unknown")))
         return summed.append_column("verdict", verdict)
 

@@ -42,9 +42,7 @@ def _beside(page: LoadedPage, better: LoadedPage) -> LoadedPage | None:
         return None
     if record.status != "stored":
         return without_rows(record, "twin", record.reason, twin_of=name)
-    return without_rows(
-        record, "missing", f"its rows differ from those of its twin {name}, which was stored", op=None
-    )
+    return without_rows(record, "missing", f"its rows differ from those of its twin {name}, which was stored", op=None)
 
 
 def _same_rows(one: LoadedPage, other: LoadedPage) -> bool:

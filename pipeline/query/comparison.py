@@ -50,7 +50,7 @@ def describe_run(run: Row) -> str:
 
 def show_pcc(pcc: float | None) -> str:
     """Cut, not rounded: 0.98999 must not read as the 0.99 that passes."""
-    return "-" if pcc is None else f"{math.floor(round(pcc * 10_000, 6)) / 10_000:.4f}"
+    return "none" if pcc is None else f"{math.floor(round(pcc * 10_000, 6)) / 10_000:.4f}"
 
 
 def pcc_change(row: Row) -> str:
@@ -95,9 +95,7 @@ def compare_with_previous(snapshot: Snapshot, feed: str, run_at: datetime | None
 def compare(snapshot: Snapshot, base: Row, head: Row) -> Comparison:
     feed, times = head["feed"], [base["run_at"], head["run_at"]]
     snapshot.narrow_to(times)
-    snapshot.rows(
-        "create or replace temp table pair as from stored.compared({0}, {1}, {0}, {2}, true)", feed, *times
-    )
+    snapshot.rows("create or replace temp table pair as from stored.compared({0}, {1}, {0}, {2}, true)", feed, *times)
     snapshot.narrow_to(None)
     groups = snapshot.rows("""
         select change, count(*) as n, list(distinct op order by op) as names,
@@ -147,9 +145,7 @@ def _warnings(snapshot: Snapshot, base: Row, head: Row, missing_pages: list[str]
     if base["digest"] == head["digest"] and not head["unchanged"]:
         warnings.append(f"Run {show_time(head['run_at'])} is a copy of run {show_time(base['run_at'])}.")
     if missing_pages:
-        names = ", ".join(missing_pages[:5]) + (
-            f" and {len(missing_pages) - 5} more" if len(missing_pages) > 5 else ""
-        )
+        names = ", ".join(missing_pages[:5]) + (f" and {len(missing_pages) - 5} more" if len(missing_pages) > 5 else "")
         warnings.append(
             f"Run {show_time(head['run_at'])} is partial: pages are missing, in whole or in part, for {names}."
         )

@@ -51,18 +51,14 @@ def definitions() -> dict[str, Definition]:
 def needed_for(query: str | None) -> tuple[list[Definition], list[str]]:
     """The definitions and the stored tables that a query may use. All of them if it asks what there is."""
     everything = definitions()
-    if query is None or re.search(
-        r"(?i)\b(show|pragma\w*|information_schema|pg_\w+|duckdb_\w+|sqlite_\w+)\b", query
-    ):
+    if query is None or re.search(r"(?i)\b(show|pragma\w*|information_schema|pg_\w+|duckdb_\w+|sqlite_\w+)\b", query):
         return list(everything.values()), list(TABLES)
     words = set(re.findall(r"\w+", query.lower()))
     names = words | ({f"stored.{word}" for word in words} if "stored" in words else set())
     for name in reversed(everything):
         if name in names:
             names |= everything[name].uses
-    return [one for name, one in everything.items() if name in names], [
-        t for t in TABLES if f"stored.{t}" in names
-    ]
+    return [one for name, one in everything.items() if name in names], [t for t in TABLES if f"stored.{t}" in names]
 
 
 def script(wanted: Iterable[Definition], tables: dict[str, str | None]) -> str:

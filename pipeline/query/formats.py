@@ -39,20 +39,14 @@ def markdown_lines(names: Sequence[str], rows: Rows) -> Iterator[str]:
         yield f"| {' | '.join(for_markdown(_text(value)) for value in row)} |"
 
 
-def table_lines(
-    names: Sequence[str], rows: Sequence[Sequence[Any]], width: int | None = None
-) -> Iterator[str]:
+def table_lines(names: Sequence[str], rows: Sequence[Sequence[Any]], width: int | None = None) -> Iterator[str]:
     """One line a row, so that grep and awk work on it. With a width, the widest columns are cut to fit."""
-    texts = [
-        [for_terminal("NULL" if value is None else _text(value)) for value in row] for row in (names, *rows)
-    ]
+    texts = [[for_terminal("NULL" if value is None else _text(value)) for value in row] for row in (names, *rows)]
     widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
     while width and sum(widths) + 2 * len(widths) - 2 > width and max(widths) > _NARROWEST_COLUMN:
         widest = max(widths)
         widths[widths.index(widest)] = min(widest - 1, width)
-    is_number = [
-        any(type(row[place]) in (int, float, Decimal) for row in rows) for place in range(len(names))
-    ]
+    is_number = [any(type(row[place]) in (int, float, Decimal) for row in rows) for place in range(len(names))]
     for row in (texts[0], ["─" * size for size in widths], *texts[1:]):
         cells = zip(row, widths, is_number, strict=True)
         yield "  ".join(

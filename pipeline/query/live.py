@@ -11,7 +11,7 @@ from pipeline.schema import TABLES, sql_type
 from pipeline.store import layout
 from pipeline.store.storage import Storage
 
-_REBUILD = " Run the query again; if this stays, run `optrace verify`."
+_ADVICE = " Run the query again; if this stays, run `optrace verify`."
 
 
 def views_sql(storage: Storage) -> str:
@@ -36,23 +36,22 @@ def views_sql(storage: Storage) -> str:
     for table, lister in layout.LISTED_IN.items():
         named[table] = f"select unnest(files) as path from ({rows_of(lister)})"
     manifests = quoted(f"{pattern}/{layout.RUNS}/*/[0-9]*.json")
-    moved = f"select {quoted(f'There is no store at {root} any more. Run `optrace views` again.')} where not exists (from {catalog})"
+    gone = quoted(f"There is no store at {root} any more. Run `optrace views` again.")
+    moved = f"select {gone} where not exists (from {catalog})"
     shared_faults = [
         f"select 'The store has a newer format. Run `optrace views` again.' as fault from {catalog} "
         f"where (content ->> 'format')::int > {layout.FORMAT}",
         *([moved] if storage.read(layout.CATALOG) else []),
-        f"select 'The history is behind ' || file || {quoted('.' + _REBUILD)} from glob({manifests})\n"
+        f"select 'The history is behind ' || file || {quoted('.' + _ADVICE)} from glob({manifests})\n"
         f"where split_part(file, '.', -2) not in (select load_id from ({rows_of('runs')}))\n"
         f"and file not in (select {quoted(root + '/')} || unnest(content ->> '$.doomed[*]') from {catalog})",
     ]
 
     def guarded(table: str) -> str:
         """The rows, and an error instead of any answer if the store is not as its catalog says."""
-        of_table = (
-            "starts_with(path, 'traces/')" if table == "traces" else f"split_part(path, '/', 3) = '{table}'"
-        )
+        of_table = "starts_with(path, 'traces/')" if table == "traces" else f"split_part(path, '/', 3) = '{table}'"
         missing = (
-            f"select path || {quoted(' is missing.' + _REBUILD)} from ({named[table]})\n"
+            f"select path || {quoted(' is missing.' + _ADVICE)} from ({named[table]})\n"
             f"where {of_table} and {quoted(root + '/')} || path not in (from glob({files_of(table)}))"
         )
         errors = ", ".join(f"error(fault)::{sql_type(column.type)}" for column in TABLES[table])

@@ -20,12 +20,11 @@ def column_list(table: str) -> str:
 
 def scan(table: str, root: str, files: str, options: str = "") -> str:
     """`files` is an SQL expression for a glob or a list of paths."""
-    if table != "traces":
-        return f"from read_parquet({files}, hive_partitioning = false{options})"
-    if "=" not in root:
-        return f"from read_parquet({files}, hive_partitioning = true, hive_types = {{op: varchar, date: date}}{options})"
-    # A folder named `op=…` above the store would override the column. This way is right, but prunes no file.
-    return (
-        "select *, url_decode(split_part(filename, '/', -3)[4:]) as op, split_part(filename, '/', -2)[6:]::date as date "
-        f"from read_parquet({files}, hive_partitioning = false{options})"
-    )
+    # A folder named `op=…` above the store would override the column.
+    is_hive = table == "traces" and "=" not in root
+    hive = "true, hive_types = {op: varchar, date: date}" if is_hive else "false"
+    read = f"from read_parquet({files}, hive_partitioning = {hive}{options})"
+    if is_hive or table != "traces":
+        return read
+    op, date = "url_decode(split_part(filename, '/', -3)[4:])", "split_part(filename, '/', -2)[6:]::date"
+    return f"select *, {op} as op, {date} as date {read}"

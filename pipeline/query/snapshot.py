@@ -65,9 +65,7 @@ class Snapshot:
         tables = [table for table in tables if wanted or f"stored.{table}" not in self._installed]
         if tables or wanted:
             self.connection.execute(script(wanted, {table: self._query_for(table) for table in tables}))
-        self._installed |= {definition.name for definition in wanted} | {
-            f"stored.{table}" for table in tables
-        }
+        self._installed |= {definition.name for definition in wanted} | {f"stored.{table}" for table in tables}
         return self.connection
 
     def rows(self, query: str, *parameters: Any) -> list[Row]:
@@ -101,16 +99,12 @@ class Snapshot:
             return []
         only = "" if self._only_runs is None else bound("where run_at in {}", list(self._only_runs))
         query = f"select unnest(files) {self._scan(layout.LISTED_IN[table], lists)} {only}"
-        return [
-            path for (path,) in self.connection.execute(query).fetchall() if layout.table_of(path) == table
-        ]
+        return [path for (path,) in self.connection.execute(query).fetchall() if layout.table_of(path) == table]
 
     def _scan(self, table: str, paths: list[str]) -> str:
         # One string is parsed far faster than a list of thousands. No path of ours holds a `|`.
         listed = f"string_split({quoted('|'.join(paths))}, '|')"
-        return scan(
-            table, self._root, f"[{quoted(as_pattern(self._root) + '/')} || path for path in {listed}]"
-        )
+        return scan(table, self._root, f"[{quoted(as_pattern(self._root) + '/')} || path for path in {listed}]")
 
 
 def bound(query: str, *parameters: Any) -> str:

@@ -19,9 +19,7 @@ from pipeline.times import now, show_time
 def render_report(settings: Settings, feed: str | None = None) -> bytes:
     def render(snapshot: Snapshot) -> str:
         share = 1 / max(1, len(snapshot.feeds))
-        feeds = [
-            sections_of(snapshot, name, share) | charts_of(snapshot, name, share) for name in snapshot.feeds
-        ]
+        feeds = [sections_of(snapshot, name, share) | charts_of(snapshot, name, share) for name in snapshot.feeds]
         feeds.sort(key=lambda one: one["latest"]["run_at"], reverse=True)
         return _template().render(feeds=feeds, made_at=now().replace(microsecond=0))
 

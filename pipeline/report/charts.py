@@ -12,7 +12,7 @@ from pipeline.times import show_time
 # Together with the tables, these keep the file under 10 MB.
 _CELLS = 80_000
 _RUNS = 400
-_CONFIG_BYTES = 6_500_000
+_CONFIG_BYTES = 7_500_000
 _SIGNATURE_CHARS = 400
 # Dtypes and layouts come from a config's traces, and reading every run's would take minutes.
 _RUNS_READ_FOR_TENSORS = 8
@@ -41,16 +41,13 @@ from (from configs where feed = {0})
 join latest using (config_id, last_seen)
 left join typed using (config_id, last_seen)
 join stretches using (config_id)
-order by last_seen desc, changes desc, latest_verdict = 'fail' desc, config_id"""
+order by last_seen desc, latest_verdict = 'fail' desc, changes desc, config_id"""
 
 
 def charts_of(snapshot: Snapshot, feed: str, share: float) -> dict[str, Any]:
     runs = runs_of_feed(snapshot, feed)
     number_of = {run["run_at"]: number for number, run in enumerate(runs)}
-    ops = [
-        row["op"]
-        for row in snapshot.rows("select distinct op from op_trend where feed = {} order by op", feed)
-    ]
+    ops = [row["op"] for row in snapshot.rows("select distinct op from op_trend where feed = {} order by op", feed)]
     first_drawn = max(0, len(runs) - max(2, min(_RUNS, int(share * _CELLS / max(1, len(ops))))))
 
     trend_sql = bound(_TREND, feed, runs[first_drawn]["run_at"])

@@ -23,7 +23,8 @@ _TABLES = {
     ),
     "coverage": (
         25,
-        "from coverage where feed = {0} and run_at = {1} and (lost > 0 or page_missing or page_partial)\norder by lost desc, op",
+        "from coverage where feed = {0} and run_at = {1} and (lost > 0 or page_missing or page_partial)\n"
+        "order by lost desc, op",
     ),
     "causes": (25, "from failure_causes where feed = {0} and run_at = {1}\norder by configs desc, cause"),
     "models": (50, "from blocked_models where feed = {0} and run_at = {1}\norder by configs desc, model"),
@@ -58,16 +59,12 @@ def sections_of(snapshot: Snapshot, feed: str, share: float) -> dict[str, Any]:
             f"select *, count(*) over () as total from ({sql}) limit {math.ceil(most * min(1, 10 * share))}"
         )
         tables[name] = Table(sql, rows, rows[0]["total"] if rows else 0)
-    own_warnings = snapshot.rows(
-        "select warning from run_warnings where feed = {} and run_at = {}", feed, latest
-    )
+    own_warnings = snapshot.rows("select warning from run_warnings where feed = {} and run_at = {}", feed, latest)
     return {
         "name": feed,
         "latest": runs[-1],
         "run_count": len(runs),
         "comparison": comparison,
-        "warnings": comparison.warnings
-        if comparison
-        else [f"This run {row['warning']}." for row in own_warnings],
+        "warnings": comparison.warnings if comparison else [f"This run {row['warning']}." for row in own_warnings],
         **tables,
     }

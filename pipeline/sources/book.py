@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 from html.parser import HTMLParser
+from itertools import takewhile
 
 import httpx
 
@@ -54,7 +55,7 @@ def book_of(url: httpx.URL, links: Links) -> Book:
     """The chapters within the site, by their paths. With no sidebar, the links that name an op."""
     relative = [link for link in links.chapters if not re.match(r"\w+:|/|#", link)]
     # In a page, every sidebar link starts with the way back to the root.
-    climbs = [len(re.split(r"(?!\.\./)", link, maxsplit=1)[0]) // 3 for link in relative] or [0]
+    climbs = [len(list(takewhile(lambda part: part == "..", link.split("/")))) for link in relative] or [0]
     book = Book(url.join("./" + "../" * min(climbs)), {})
     for link in links.chapters or links.others:
         try:

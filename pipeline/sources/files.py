@@ -26,16 +26,14 @@ def fetch_path(path: Path, staging: Staging) -> list[Page]:
     source = printable_name(str(path.absolute()))
     if path.is_dir():
         files = _at_most_the_limit(_files_under(path), source)
-        return in_parallel(
-            lambda file: stage(file.relative_to(path).as_posix(), source, partial(file.open, "rb"), staging),
-            files,
-        )
-    if not path.is_file():
-        # A pipe can be read only once.
-        piped = stage(path.name, source, partial(path.open, "rb"), staging)
-        return [piped]
-    pages = fetch_archive(path, source, staging)
-    return [stage(path.name, source, partial(path.open, "rb"), staging)] if pages is None else pages
+        return in_parallel(lambda file: stage_file(file.relative_to(path).as_posix(), source, file, staging), files)
+    # A pipe can be read only once, so it is not tried as an archive.
+    pages = fetch_archive(path, source, staging) if path.is_file() else None
+    return [stage_file(path.name, source, path, staging)] if pages is None else pages
+
+
+def stage_file(name: str, source: str, path: Path, staging: Staging) -> Page:
+    return stage(name, source, lambda: path.open("rb"), staging)
 
 
 def stage(name: str, source: str, opener: Opener, staging: Staging) -> Page:

@@ -95,9 +95,7 @@ class Repository:
                 commits.append((sha, datetime.fromtimestamp(int(seconds), UTC).replace(tzinfo=None), []))
         return iter(commits)
 
-    def _is_page(
-        self, path: str, blob: str, under: str | None, is_trace_page: Callable[[IO[bytes]], bool]
-    ) -> bool:
+    def _is_page(self, path: str, blob: str, under: str | None, is_trace_page: Callable[[IO[bytes]], bool]) -> bool:
         if is_clutter(path.removeprefix(under or "")) or not (under or has_page_extension(path)):
             return False
         try:
@@ -170,17 +168,13 @@ def _latest_copies(pages: dict[str, tuple[int, str]]) -> dict[str, str]:
 
 def _environment(more: dict[str, str]) -> dict[str, str]:
     # Inside a git hook these name the hook's repository, not the one asked for.
-    inherited = {
-        name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE")
-    }
+    inherited = {name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE")}
     return inherited | {"GIT_TERMINAL_PROMPT": "0"} | more
 
 
 def _git(arguments: list[str], source: str, environment: dict[str, str]) -> bytes:
     try:
-        done = subprocess.run(
-            ["git", *arguments], capture_output=True, env=_environment(environment), check=False
-        )
+        done = subprocess.run(["git", *arguments], capture_output=True, env=_environment(environment), check=False)
     except FileNotFoundError:
         raise OptraceError("Reading a repository needs git, which is not on PATH.") from None
     if done.returncode:

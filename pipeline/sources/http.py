@@ -35,9 +35,7 @@ class TransientError(PageError):
 retrying = tenacity.retry(
     retry=tenacity.retry_if_exception_type(TransientError),
     stop=tenacity.stop_after_attempt(ATTEMPTS),
-    wait=lambda state: max(
-        _BACKOFF(state), getattr(state.outcome and state.outcome.exception(), "wait_seconds", 0)
-    ),
+    wait=lambda state: max(_BACKOFF(state), getattr(state.outcome and state.outcome.exception(), "wait_seconds", 0)),
     reraise=True,
 )
 
@@ -90,9 +88,7 @@ class Downloader:
     ) -> Download:
         try:
             for _ in range(_REDIRECTS):
-                with self._client.stream(
-                    "GET", url, headers=self._headers(url, known), auth=self._auth(url)
-                ) as got:
+                with self._client.stream("GET", url, headers=self._headers(url, known), auth=self._auth(url)) as got:
                     if got.next_request is None:
                         return self._receive(got, into, known, limit)
                     url = got.next_request.url
@@ -109,11 +105,7 @@ class Downloader:
 
     def _auth(self, url: httpx.URL) -> httpx.BasicAuth | None:
         entry = self._entry
-        return (
-            httpx.BasicAuth(entry.username, entry.password)
-            if entry.userinfo and same_origin(url, entry)
-            else None
-        )
+        return httpx.BasicAuth(entry.username, entry.password) if entry.userinfo and same_origin(url, entry) else None
 
     def _headers(self, url: httpx.URL, known: Page | None) -> dict[str, str]:
         headers = {"Cache-Control": "no-cache"}

@@ -10,7 +10,6 @@ import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path, PurePosixPath
 
 import httpx
@@ -20,7 +19,7 @@ from pipeline.errors import OptraceError, PageError, SourceError
 from pipeline.parallel import CONNECTIONS, in_parallel
 from pipeline.progress import Progress
 from pipeline.sources.book import Book, Links, book_of
-from pipeline.sources.files import fetch_archive, stage
+from pipeline.sources.files import fetch_archive, stage_file
 from pipeline.sources.http import Download, Downloader, http_time, timeout_seconds
 from pipeline.sources.page import Page, op_in_name
 from pipeline.sources.urls import without_secrets
@@ -32,9 +31,7 @@ _INDEX_BYTES = 8 * limits.MIB
 _FRONT_PAGES = ("", "index.html", "toc.html")
 
 
-def fetch_url(
-    url: str, staging: Staging, earlier: Iterable[Page], token: str | None, progress: Progress
-) -> list[Page]:
+def fetch_url(url: str, staging: Staging, earlier: Iterable[Page], token: str | None, progress: Progress) -> list[Page]:
     """`earlier` are pages that the store has, so that unchanged ones are not downloaded again."""
     source = without_secrets(url)
     if token and not re.fullmatch(r"[!-~]+", token):
@@ -114,9 +111,7 @@ class _Fetch:
                 break
             pages, redeployed = again, True
         for name in changed & set(pages):
-            pages[name] = Page(
-                name=name, source=self.source, problem="it kept changing while the site was fetched"
-            )
+            pages[name] = Page(name=name, source=self.source, problem="it kept changing while the site was fetched")
         return list(({contents.name: contents} | pages).values())
 
     def _pass(self, book: Book, known: Mapping[str, Page], stage_name: str) -> dict[str, Page]:
@@ -126,9 +121,7 @@ class _Fetch:
             try:
                 got = self.downloader.download(url, file, copy, book.contains)
                 return (
-                    replace(copy, source=self.source)
-                    if copy and got.is_unchanged
-                    else self._kept(name, url, file, got)
+                    replace(copy, source=self.source) if copy and got.is_unchanged else self._kept(name, url, file, got)
                 )
             except PageError as error:
                 return Page(name=name, source=self.source, url=without_secrets(str(url)), problem=str(error))
@@ -136,9 +129,7 @@ class _Fetch:
                 file.unlink(missing_ok=True)
 
         names = list(book.chapters)
-        return dict(
-            zip(names, in_parallel(fetch, names, CONNECTIONS, self.progress, stage_name), strict=True)
-        )
+        return dict(zip(names, in_parallel(fetch, names, CONNECTIONS, self.progress, stage_name), strict=True))
 
     def _usable(self, url: httpx.URL, page: Page | None) -> Page | None:
         """The copy, if a 304 for this URL can stand for it. A query is not stored, so it may have differed."""
@@ -148,7 +139,7 @@ class _Fetch:
 
     def _kept(self, name: str, url: httpx.URL, file: Path, got: Download) -> Page:
         self._saw_brand_new_page |= got.is_brand_new
-        page = stage(name, self.source, partial(file.open, "rb"), self.staging)
+        page = stage_file(name, self.source, file, self.staging)
         return replace(page, url=without_secrets(str(url)), etag=got.etag, last_modified=got.last_modified)
 
     def _differ(self, before: Page | None, after: Page | None) -> bool:
@@ -172,11 +163,7 @@ class _Fetch:
 def _times_can_be_trusted(before: Page | None, now: Page) -> bool:
     """After a rollback, or with frozen file times, If-Modified-Since gets a 304 for a page that changed."""
     old, new = http_time(before.last_modified if before else None), http_time(now.last_modified)
-    return (
-        not (before and old and new and not now.etag)
-        or old < new
-        or (old == new and before.sha256 == now.sha256)
-    )
+    return not (before and old and new and not now.etag) or old < new or (old == new and before.sha256 == now.sha256)
 
 
 def _head_of(file: Path) -> str:

@@ -48,20 +48,15 @@ def decode_catalog(storage: Storage, content: bytes | None) -> Catalog:
         if not any(map(layout.is_manifest, storage.list(f"{layout.RUNS}/"))):
             return Catalog()
         if (content := storage.read(layout.CATALOG)) is None:
-            raise DamagedStoreError(
-                f"{layout.CATALOG} is missing from {storage.root}. Run `optrace rebuild`."
-            )
+            raise DamagedStoreError(f"{layout.CATALOG} is missing from {storage.root}. Run `optrace rebuild`.")
     try:
         stored = unseal(layout.CATALOG, content)
     except DamagedStoreError as error:
         raise DamagedStoreError(f"{error} in {storage.root}. Run `optrace rebuild`.") from None
-    feeds = {
-        name: FeedState(
-            **state | {"history": {path: Fingerprint(**one) for path, one in state["history"].items()}}
-        )
-        for name, state in stored["feeds"].items()
-    }
-    return Catalog(**stored | {"feeds": feeds})
+    for name, state in stored["feeds"].items():
+        state["history"] = {path: Fingerprint(**one) for path, one in state["history"].items()}
+        stored["feeds"][name] = FeedState(**state)
+    return Catalog(**stored)
 
 
 def read_catalog(storage: Storage) -> Catalog:
@@ -75,9 +70,7 @@ def manifest_paths(storage: Storage, catalog: Catalog, prefix: str = f"{layout.R
 
 def manifest_of(storage: Storage, catalog: Catalog, feed: str, run_at: datetime) -> Manifest | None:
     paths = manifest_paths(storage, catalog, layout.manifest_prefix(feed, run_at))
-    return max(
-        (read_manifest(storage, path) for path in paths), key=lambda one: one.ingested_at, default=None
-    )
+    return max((read_manifest(storage, path) for path in paths), key=lambda one: one.ingested_at, default=None)
 
 
 def digest_of(manifests: Iterable[str], start: str = "0") -> str:
@@ -94,9 +87,7 @@ def check_history(storage: Storage, catalog: Catalog, feed: str, threshold: floa
     if state and not state.history:
         raise StaleHistoryError(feed, "is behind its runs")
     if state and threshold not in (None, state.pcc_threshold):
-        raise StaleHistoryError(
-            feed, f"was built at a PCC threshold of {state.pcc_threshold}, not {threshold}"
-        )
+        raise StaleHistoryError(feed, f"was built at a PCC threshold of {state.pcc_threshold}, not {threshold}")
     # On S3 this would list every run. Only `verify` does that.
     if storage.is_local:
         found = digest_of(manifest_paths(storage, catalog, layout.manifest_prefix(feed)))

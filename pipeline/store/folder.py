@@ -88,9 +88,10 @@ class Folder:
     def replace_catalog(self, expected: bytes | None, content: bytes) -> None:
         try:
             self.put({CATALOG: content})
-        finally:
+        except BaseException:
             with suppress(OSError):
                 _unfinished(self._root / CATALOG).unlink()
+            raise
 
     def read_root(self) -> str:
         return f"{self.root}/{_HINT}/.." if (self._root / _HINT).is_dir() else self.root

@@ -26,9 +26,7 @@ _WHOLE = "all"
 class History:
     def __init__(self, storage: Storage, feed: str, files: dict[str, Fingerprint]) -> None:
         self._storage, self._feed, self._files = storage, feed, files
-        self._paths = {
-            (layout.table_of(path), path.rpartition("/")[2].partition(".")[0]): path for path in files
-        }
+        self._paths = {(layout.table_of(path), path.rpartition("/")[2].partition(".")[0]): path for path in files}
         self._changed: dict[tuple[str, str], pa.Table] = {}
         self._last_added: tuple[datetime, pa.Table] | None = None
 
@@ -88,13 +86,9 @@ class History:
         path = next(path for path in manifest.files if layout.table_of(path) == "results")
         return parquet.decode(manifest.files[path].check(path, self._storage.read(path)), SCHEMAS["results"])
 
-    def _steps(
-        self, before_at: datetime | None, before: pa.Table, run_at: datetime, after: pa.Table
-    ) -> pa.Table:
+    def _steps(self, before_at: datetime | None, before: pa.Table, run_at: datetime, after: pa.Table) -> pa.Table:
         def step(rows: pa.Table, **values: Any) -> pa.Table:
-            return table_of(
-                SCHEMAS["steps"], rows, feed=self._feed, run_at=run_at, previous_run_at=before_at, **values
-            )
+            return table_of(SCHEMAS["steps"], rows, feed=self._feed, run_at=run_at, previous_run_at=before_at, **values)
 
         place = pc.index_in(after["config_id"], before["config_id"])
         present = step(
@@ -108,9 +102,7 @@ class History:
         fell = pc.greater(pc.subtract(present["pcc_before"], present["pcc_after"]), PCC_DROP * 0.99)
         differs = pc.or_(
             pc.not_equal(present["verdict_before"], present["verdict_after"]).fill_null(True),
-            pc.coalesce(
-                fell, pc.not_equal(present["pcc_before"].is_valid(), present["pcc_after"].is_valid())
-            ),
+            pc.coalesce(fell, pc.not_equal(present["pcc_before"].is_valid(), present["pcc_after"].is_valid())),
         )
         gone = before.filter(pc.invert(pc.is_in(before["config_id"], after["config_id"])))
         absent = step(gone, verdict_before=gone["verdict"], pcc_before=gone["worst_pcc"])
@@ -138,14 +130,10 @@ def _op_rows(manifest: Manifest, results: pa.Table) -> list[dict[str, Any]]:
     unplaced_loss = any(not page.op and page.status in ("missing", "partial") for page in manifest.pages)
     for page in manifest.pages:
         for op in {*page.files, *([page.op] if page.op and page.status not in ("skipped", "twin") else [])}:
-            row = ops.setdefault(
-                op, dict.fromkeys(("traces", "configs", *VERDICTS), 0) | {"whole": True, "files": []}
-            )
+            row = ops.setdefault(op, dict.fromkeys(("traces", "configs", *VERDICTS), 0) | {"whole": True, "files": []})
             row["whole"] &= page.status == "stored" and not (unplaced_loss and not page.op)
             row["files"] += [page.files[op]] if op in page.files else []
-    counts = results.group_by(["op", "verdict"], use_threads=False).aggregate(
-        [("traces", "sum"), ([], "count_all")]
-    )
+    counts = results.group_by(["op", "verdict"], use_threads=False).aggregate([("traces", "sum"), ([], "count_all")])
     for count in counts.to_pylist():
         row = ops[count["op"]]
         row[count["verdict"]] = count["count_all"]

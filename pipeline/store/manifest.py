@@ -82,14 +82,11 @@ def read_manifest(storage: Storage, path: str) -> Manifest:
     if content is None:
         raise DamagedStoreError(f"{path} is missing")
     stored = unseal(path, content)
-    manifest = Manifest(
-        **stored
-        | {name: datetime.fromisoformat(stored[name]) for name in ("run_at", "ingested_at")}
-        | {
-            "pages": [PageRecord(**page) for page in stored["pages"]],
-            "files": {name: Fingerprint(**one) for name, one in stored["files"].items()},
-        }
-    )
+    for name in ("run_at", "ingested_at"):
+        stored[name] = datetime.fromisoformat(stored[name])
+    stored["pages"] = [PageRecord(**page) for page in stored["pages"]]
+    stored["files"] = {name: Fingerprint(**one) for name, one in stored["files"].items()}
+    manifest = Manifest(**stored)
     if manifest.path != path:
         raise DamagedStoreError(f"{path} was renamed from {manifest.path}")
     return manifest

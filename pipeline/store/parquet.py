@@ -19,9 +19,7 @@ def _leaves(path: str, kind: Type) -> Iterator[str]:
     elif isinstance(kind, ListOf):
         yield from _leaves(f"{path}.list.element", kind.item)
     elif isinstance(kind, MapOf):
-        yield from _leaves(
-            f"{path}.key_value", (Column("key", "varchar", ""), Column("value", kind.value, ""))
-        )
+        yield from _leaves(f"{path}.key_value", (Column("key", "varchar", ""), Column("value", kind.value, "")))
     else:
         for column in kind:
             yield from _leaves(f"{path}.{column.name}" if path else column.name, column.type)

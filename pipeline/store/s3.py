@@ -14,7 +14,7 @@ import boto3
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
-from pipeline.errors import OptraceError, StoreError
+from pipeline.errors import OptraceError, StoreError, TakenOverError
 from pipeline.parallel import CONNECTIONS, in_parallel
 from pipeline.sources.urls import without_secrets
 from pipeline.store.layout import CATALOG
@@ -57,9 +57,7 @@ class Bucket:
             pages = self._client.get_paginator("list_objects_v2").paginate(
                 Bucket=self._bucket, Prefix=self._prefix + prefix
             )
-            return sorted(
-                one["Key"].removeprefix(self._prefix) for page in pages for one in page.get("Contents", ())
-            )
+            return sorted(one["Key"].removeprefix(self._prefix) for page in pages for one in page.get("Contents", ()))
 
     def put(self, files: Mapping[str, Path | bytes]) -> None:
         def put_one(path: str) -> None:
@@ -76,9 +74,7 @@ class Bucket:
         with self._explained("write to"):
             for start in range(0, len(keys), _KEYS_PER_DELETE):
                 request = {"Objects": keys[start : start + _KEYS_PER_DELETE], "Quiet": True}
-                for failed in self._client.delete_objects(Bucket=self._bucket, Delete=request).get(
-                    "Errors", ()
-                ):
+                for failed in self._client.delete_objects(Bucket=self._bucket, Delete=request).get("Errors", ()):
                     raise StoreError(f"Cannot delete {failed['Key']} from {self.root}: {failed['Message']}.")
 
     @contextmanager
@@ -105,10 +101,12 @@ class Bucket:
 
     def replace_catalog(self, expected: bytes | None, content: bytes) -> None:
         current, response = self._get(CATALOG)
-        if current != expected or not self._swap(CATALOG, response.get("ETag"), content):
-            raise StoreError(
-                f"Another writer took over the store {self.root}, since this one stalled. Try again."
-            )
+        message = f"Another writer took over the store {self.root}, since this one stalled. Try again."
+        if current != expected:
+            raise TakenOverError(message)
+        # This failure is less certain: the write may have landed, and been followed by another.
+        if not self._swap(CATALOG, response.get("ETag"), content):
+            raise StoreError(message)
 
     def read_root(self) -> str:
         return "optrace://store"
@@ -157,6 +155,4 @@ class Bucket:
         try:
             yield
         except (BotoCoreError, ClientError, ValueError) as error:
-            raise StoreError(
-                f"Cannot {action} the store {self.root}: {without_secrets(str(error))}"
-            ) from error
+            raise StoreError(f"Cannot {action} the store {self.root}: {without_secrets(str(error))}") from error

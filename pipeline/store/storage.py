@@ -50,9 +50,7 @@ def open_storage(location: str | os.PathLike[str]) -> Storage:
         try:
             from pipeline.store.s3 import Bucket
         except ImportError:
-            raise OptraceError(
-                "A store on S3 needs the `s3` extra: pip install '.[s3]' in a checkout."
-            ) from None
+            raise OptraceError("A store on S3 needs the `s3` extra: pip install '.[s3]' in a checkout.") from None
         return Bucket(location)
     if "://" in location or not location:
         raise OptraceError(f"A store is a folder or s3://bucket/prefix, and '{location}' is neither.")

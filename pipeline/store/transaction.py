@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from pipeline.errors import DamagedStoreError, OptraceError, StoreError
+from pipeline.errors import DamagedStoreError, OptraceError, StoreError, TakenOverError
 from pipeline.parallel import CONNECTIONS, in_parallel
 from pipeline.sources.page import Page
 from pipeline.staging import Staging, read_raw
@@ -56,6 +56,10 @@ class Transaction:
             for stage in (raw, *stages):
                 self.storage.put(stage)
             self._replace_catalog(committed)
+        except TakenOverError:
+            with suppress(StoreError):
+                self.storage.delete(own)
+            raise
         except BaseException:
             with suppress(OptraceError):
                 self._undo(intent, content_before)
@@ -104,6 +108,4 @@ def raw_files_to_store(storage: Storage, staging: Staging, pages: Iterable[Page]
 
     staged = {page.sha256: file for page in pages if page.sha256 and (file := staging.raw_file(page.sha256))}
     needed = in_parallel(is_needed, list(staged), 1 if storage.is_local else CONNECTIONS)
-    return {
-        layout.raw_path(sha256): staged[sha256] for sha256, need in zip(staged, needed, strict=True) if need
-    }
+    return {layout.raw_path(sha256): staged[sha256] for sha256, need in zip(staged, needed, strict=True) if need}

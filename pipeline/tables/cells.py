@@ -69,9 +69,7 @@ def cut_off(line: int, text: str) -> Reject:
     return Reject(line, text, "the page is cut off here", cut_off=True)
 
 
-def cells_of(
-    names: Sequence[str], rows: Sequence[tuple[int, str, Sequence[str]]], title: str | None = None
-) -> Cells:
+def cells_of(names: Sequence[str], rows: Sequence[tuple[int, str, Sequence[str]]], title: str | None = None) -> Cells:
     """Cells from rows of (line, text, cells)."""
     columns = [strings([row[2][i] for row in rows]) for i in range(len(names))]
     return Cells(tuple(names), title, columns, integers([row[0] for row in rows]), lambda i: rows[i][1])

@@ -59,9 +59,7 @@ def _rows(head: str, text: TextIO, delimiter: str) -> Iterator[_Row | Reject]:
             return
         except csv.Error as error:
             row = "".join(consumed)
-            yield (
-                cut_off(line, row) if "end of data" in str(error) else Reject(line, row, f"bad CSV: {error}")
-            )
+            yield (cut_off(line, row) if "end of data" in str(error) else Reject(line, row, f"bad CSV: {error}"))
             continue
         # A spreadsheet pads a line of prose to the width of the table.
         is_prose = cells and not any(cells[1:]) and not TITLE.fullmatch(cells[0])

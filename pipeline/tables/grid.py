@@ -143,9 +143,7 @@ class Tables:
         if scraped and (realign := self._headers.realigner(self._names)):
             yield from self._one_by_one(grid, rows, realign)
             return
-        fits = pc.equal(
-            grid.widths.take(rows), pa.scalar(-1 if self._fault else len(self._names), pa.int32())
-        )
+        fits = pc.equal(grid.widths.take(rows), pa.scalar(-1 if self._fault else len(self._names), pa.int32()))
         if fits.true_count:
             yield self._columns(grid, rows.filter(fits), self._names)
         if fits.false_count:

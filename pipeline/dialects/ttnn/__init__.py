@@ -23,10 +23,12 @@ def _read(rows: Rows) -> Calls:
     given = inputs.assemble(has_destination(op, inputs, outputs, attributes))
     made = outputs.assemble(None)
     arrow = pc.if_else(pc.equal(outputs.counts, ZERO), literal(")"), literal(") -> "))
+    has_both = pc.and_(*(pc.binary_length(part).cast(pa.bool_()) for part in (given.shapes, attributes.settings)))
+    between = pc.if_else(has_both, literal("; "), literal(""))
     return Calls(
         op,
         # The same spelling as `syntax.signature`.
-        concat(op, "(", given.shapes, attributes.settings, arrow, made.shapes),
+        concat(op, "(", given.shapes, between, attributes.settings, arrow, made.shapes),
         concat(given.layouts, " -> ", made.layouts, attributes.placement),
         given.tensors,
         made.tensors,

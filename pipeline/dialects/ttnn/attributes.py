@@ -56,10 +56,7 @@ def read_attributes(rows: Rows) -> Attributes:
 
     def from_attribute(name: str, spell: Callable[[Value], str]) -> pa.Array:
         spelled = strings(
-            [
-                spell(value) if own == name else ""
-                for own, value in zip(items.names, items.values, strict=True)
-            ]
+            [spell(value) if own == name else "" for own, value in zip(items.names, items.values, strict=True)]
         )
         return pc.binary_join(with_items(cells, spelled.take(cells.values)), literal("")).take(cell_of_row)
 
@@ -87,14 +84,11 @@ class _Items:
             return None
         if not self._halves.isdisjoint(cell):
             cell += self._merge_pairs(by_name)
-        found = sorted(filter(None, map(self._settings.__getitem__, by_name.values())))
-        return f"; {', '.join(found)}" if found else ""
+        return ", ".join(sorted(filter(None, map(self._settings.__getitem__, by_name.values()))))
 
     def fault(self, cell: list[int]) -> str:
         twice = Counter(self.names[index] for index in cell).most_common(1)[0][0]
-        return next(
-            filter(None, (self._faults[index] for index in cell)), f"the attribute `{twice}` stands twice"
-        )
+        return next(filter(None, (self._faults[index] for index in cell)), f"the attribute `{twice}` stands twice")
 
     def _merge_pairs(self, by_name: dict[str, int]) -> Iterator[int]:
         """Older pages write `kernel_height` and `kernel_width` where newer ones write `kernel_size`."""
@@ -117,9 +111,7 @@ def _read_item(item: str) -> _Item:
     name, colon, text = item.partition(":")
     name, text = name.strip(), text.strip()
     if not colon or not name.replace(".", "_").isidentifier():
-        return _Item(
-            "", Value(item), fault=str(UnreadableError(item, "an attribute such as `dim: 3 : si32`"))
-        )
+        return _Item("", Value(item), fault=str(UnreadableError(item, "an attribute such as `dim: 3 : si32`")))
     if name == "memory_config":
         return _Item(name, _memory_config(text))
     value, spelling = read_value(text)
@@ -127,9 +119,7 @@ def _read_item(item: str) -> _Item:
         value = value._replace(word="u32")
     setting = f"{name}={spelling}"
     repeats_output = name == "shape" and text.startswith("#ttnn.shape")
-    return _Item(
-        name, value, "" if name in _NOT_COMPUTED or repeats_output or setting in _DEFAULTS else setting
-    )
+    return _Item(name, value, "" if name in _NOT_COMPUTED or repeats_output or setting in _DEFAULTS else setting)
 
 
 def _unusual_placement(memory_config: Value) -> str:
@@ -143,9 +133,7 @@ def _last_segment(sizes: Value) -> str:
 def _memory_config(text: str) -> Value:
     """Its three spellings differ in the order of the space, the layout and the grid."""
     inner = text.partition("<")[2]
-    found = sorted(
-        set(re.findall(r"(?<![\w.])[a-z]\w*", inner)), key=lambda word: (word not in _SPACES, word)
-    )
+    found = sorted(set(re.findall(r"(?<![\w.])[a-z]\w*", inner)), key=lambda word: (word not in _SPACES, word))
     grid = re.search(r"<([0-9]{1,18}(?:x[0-9]{1,18})+)>", inner)
     return Value(
         text,

@@ -24,9 +24,7 @@ _TENSORS_TAKEN = {f"ttnn.{name}": count for count, names in _TAKING.items() for 
 def has_destination(op: pa.Array, inputs: Operands, outputs: Operands, attributes: Attributes) -> pa.Array:
     ops = op.dictionary_encode()
     one_more = [_TENSORS_TAKEN.get(name, -2) + 1 for name in ops.dictionary.to_pylist()]
-    expected = pc.or_(
-        attributes.segments_end_in_one, pc.equal(inputs.counts, integers(one_more).take(ops.indices))
-    )
+    expected = pc.or_(attributes.segments_end_in_one, pc.equal(inputs.counts, integers(one_more).take(ops.indices)))
     is_concat = pc.equal(op, literal("ttnn.concat"))
     if not expected.true_count and not is_concat.true_count:
         return expected
@@ -34,11 +32,7 @@ def has_destination(op: pa.Array, inputs: Operands, outputs: Operands, attribute
     same = pc.and_(same, pc.equal(outputs.counts, ONE))
     undecided = pc.and_not(pc.and_(same, is_concat), expected)
     if undecided.true_count:
-        dims = (
-            pc.map_lookup(attributes.typed.filter(undecided), literal("dim"), "first")
-            .field("int")
-            .to_pylist()
-        )
+        dims = pc.map_lookup(attributes.typed.filter(undecided), literal("dim"), "first").field("int").to_pylist()
         found = list(map(_adds_up, inputs.dimensions(undecided), dims))
         expected = pc.replace_with_mask(expected, undecided, pa.array(found, pa.bool_()))
     return pc.and_(same, expected)

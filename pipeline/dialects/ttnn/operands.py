@@ -24,7 +24,10 @@ from pipeline.vectors import (
 )
 
 _SIDES = ("input", "output")
-_ELEMENT_FIELDS = r"^'(?:tile<(?P<tile_height>\d+)x(?P<tile_width>\d+), )?(?P<element_type>\w*)>?', '(?P<memory_space>\w*)'\)$"
+_ELEMENT_FIELDS = (
+    r"^'(?:tile<(?P<tile_height>\d+)x(?P<tile_width>\d+), )?"
+    r"(?P<element_type>\w*)>?', '(?P<memory_space>\w*)'\)$"
+)
 _SPELLINGS_OF_U32 = strings(["i32", "ui32"])
 
 
@@ -58,9 +61,7 @@ class Operands:
     def dimensions(self, rows: pa.Array) -> list[list[list[int]]]:
         """The shapes of the rows that the mask selects."""
         operands = pa.ListArray.from_arrays(self.offsets, self.shape_of).filter(rows)
-        found: list[list[list[int]]] = with_items(
-            operands, self.shapes["shape"].take(operands.values)
-        ).to_pylist()
+        found: list[list[list[int]]] = with_items(operands, self.shapes["shape"].take(operands.values)).to_pylist()
         return found
 
     def assemble(self, has_destination: pa.Array | None) -> Assembled:
@@ -91,14 +92,10 @@ class Operands:
 def read_operands(rows: Rows) -> list[Operands]:
     """The inputs and the outputs. They share most of their items, so they are read together."""
     roles = [f"{side}_shapes" for side in _SIDES]
-    items, shapes_by_side = _starting(
-        "tensor<", *rows.items(roles, spelling.USUAL_SHAPE, spelling.respell_shapes)
-    )
+    items, shapes_by_side = _starting("tensor<", *rows.items(roles, spelling.USUAL_SHAPE, spelling.respell_shapes))
     shapes = _shapes(items)
     roles = [f"{side}_layouts" for side in _SIDES]
-    items, layouts_by_side = _starting(
-        "mapping", *rows.items(roles, spelling.USUAL_LAYOUT, spelling.respell_layouts)
-    )
+    items, layouts_by_side = _starting("mapping", *rows.items(roles, spelling.USUAL_LAYOUT, spelling.respell_layouts))
     layouts = _layouts(items)
     sides = []
     for side, shapes_of_row, layouts_of_row in zip(_SIDES, shapes_by_side, layouts_by_side, strict=True):
@@ -109,13 +106,9 @@ def read_operands(rows: Rows) -> list[Operands]:
         if paired.false_count:
             reason = f"the {side} shapes and their layouts differ in number"
             rows.reject(pc.and_not(pc.greater(layout_counts, ZERO), paired), reason)
-            shift = pc.if_else(
-                paired, pc.subtract(layouts_of_row.offsets, shapes_of_row.offsets)[:-1], NO_INDEX
-            )
+            shift = pc.if_else(paired, pc.subtract(layouts_of_row.offsets, shapes_of_row.offsets)[:-1], NO_INDEX)
             layout_of = layout_of.take(pc.add(sequence(0, len(row_of)), shift.take(row_of)))
-        sides.append(
-            Operands(shapes_of_row.offsets, counts, row_of, shapes, shapes_of_row.values, layouts, layout_of)
-        )
+        sides.append(Operands(shapes_of_row.offsets, counts, row_of, shapes, shapes_of_row.values, layouts, layout_of))
     return sides
 
 

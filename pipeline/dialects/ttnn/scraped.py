@@ -42,9 +42,7 @@ def _realign(cells: list[str], results: int) -> list[str] | None:
             return None
         placed = [call.pop() if kind else "" for kind in order.groups()]
         cells = [filled[0], *reversed(placed), *filled[len(filled) - results :]]
-    split = [
-        _NEXT_ITEM[kind].sub(ITEM_SEPARATOR, cell) for kind, cell in zip(_KINDS, cells[1:], strict=False)
-    ]
+    split = [_NEXT_ITEM[kind].sub(ITEM_SEPARATOR, cell) for kind, cell in zip(_KINDS, cells[1:], strict=False)]
     split[2] = _restore_tags(split[2], split[3])
     return [cells[0], *split, *cells[len(_CALL) :]]
 

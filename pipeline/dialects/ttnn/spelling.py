@@ -28,9 +28,7 @@ USUAL_ATTRIBUTE = r"^(?:[A-Za-z_][\w.]*: (?:[^<\n`]|<+[^<bB/\n`]|<+[bB][^rR<\n`]
 _LOCATION = re.compile(r"loc\(.*\)$")
 _DEVICE = re.compile(r"!\w+\.device(?:<[^<>]*>)?")
 _LAYOUT = re.compile(r"mapping_from:(.*?),mapping_to:(.*?),memory_config:(.*)")
-_MEMORY = re.compile(
-    r"[(\[]([^,]*),([^,]*),(?:tile<([1-9]\d{0,3}x[1-9]\d{0,3}),([\w/]+)>|([\w/]*)),([\w/]*)[)\]]"
-)
+_MEMORY = re.compile(r"[(\[]([^,]*),([^,]*),(?:tile<([1-9]\d{0,3}x[1-9]\d{0,3}),([\w/]+)>|([\w/]*)),([\w/]*)[)\]]")
 _MAPPING_TOKEN = re.compile(r"floordiv|ceildiv|mod|[a-z]?[0-9]+|[-+*(),]")
 
 
@@ -66,9 +64,7 @@ def _respell_layout(item: str) -> str:
     if not layout or not memory:
         raise UnreadableError(item, "a layout")
     rows, columns, tile, tiled, bare, space = ("" if part in NOTHING else part for part in memory.groups(""))
-    if not re.fullmatch(
-        f"{_SIZE}?,{_SIZE}?,[a-z0-9_]*,[a-z0-9_]*", f"{rows},{columns},{tiled or bare},{space}"
-    ):
+    if not re.fullmatch(f"{_SIZE}?,{_SIZE}?,[a-z0-9_]*,[a-z0-9_]*", f"{rows},{columns},{tiled or bare},{space}"):
         raise UnreadableError(item, "a layout")
     return (
         f"mapping_from: ({_mapping(layout[1], item)}), mapping_to: ({_mapping(layout[2], item)}), "

@@ -101,8 +101,8 @@ function heatOf(cell) {
 // Ops that have just regressed come first, then those that fail most now, then those that ever regressed.
 function opsByConcern(feed) {
   const concern = feed.heat.map((cells) => {
-    const [, regressed = 0, , mixed = 0, fail = 0] = cells.at(-1) || [];
-    return [regressed, mixed + fail, cells.reduce((sum, cell) => sum + (cell ? cell[1] : 0), 0)];
+    const [, regressed = 0, pass = 0, mixed = 0, fail = 0] = cells.at(-1) || [];
+    return [regressed, mixed + fail, cells.reduce((sum, cell) => sum + (cell ? cell[1] : 0), 0), pass];
   });
   return feed.ops.map((_, i) => i).sort((a, b) => concern[b].map((n, i) => n - concern[a][i]).find(Boolean) ?? a - b);
 }

@@ -1,0 +1,48 @@
+# Every target sets up what it needs in .venv.
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(CURDIR)/.tools/bin:$(PATH)
+export SOURCE
+
+.PHONY: run test ui lint bench crash fuzz cluster docs
+
+run: .venv/core.ok .dagster/dagster.yaml
+	@DAGSTER_HOME="$(CURDIR)/.dagster" .venv/bin/optrace demo $(if $(SOURCE),--source "$$SOURCE")
+
+test: .venv/test.ok
+	.venv/bin/pytest -n auto --maxprocesses 4 --dist worksteal
+
+ui: .venv/ui.ok .dagster/dagster.yaml
+	DAGSTER_HOME="$(CURDIR)/.dagster" .venv/bin/dagster dev --host 127.0.0.1 --port $(or $(PORT),3000)
+
+lint: .venv/test.ok .venv/lint.ok
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+
+bench: .venv/bench.ok
+	.venv/bin/python -m benchmarks
+
+crash: .venv/test.ok
+	OPTRACE_TEST_ALL_CRASHES=1 .venv/bin/pytest -n auto tests/store/test_crashes.py
+
+fuzz: .venv/test.ok
+	OPTRACE_TEST_FUZZ_SECONDS=$(or $(SECONDS_EACH),600) .venv/bin/pytest -n 6 -rP tests/pages/test_fuzz.py
+
+cluster: .venv/cluster.ok
+	.venv/bin/python -m scripts.cluster
+
+docs: .venv/core.ok
+	.venv/bin/python -m scripts.reference > docs/reference.md
+
+.venv/bin/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "optrace needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/%.ok: pyproject.toml constraints.txt | .venv/bin/pip
+	@echo "Installing optrace ($*) into .venv"
+	@.venv/bin/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.$(if $(filter core,$*),,[$*])'
+	@touch $@
+
+.dagster/dagster.yaml: dagster.yaml
+	@mkdir -p .dagster && cp $< $@

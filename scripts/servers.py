@@ -1,0 +1,121 @@
+"""Real servers on loopback, for the tests and the cluster demonstration. Each is ended by its process id."""
+
+import os
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
+
+import boto3
+from botocore.config import Config
+
+T = TypeVar("T")
+LOOPBACK = "127.0.0.1"
+BUCKET = "traces"
+
+
+def free_ports(count: int) -> list[int]:
+    with ExitStack() as held:
+        return [held.enter_context(socket.create_server((LOOPBACK, 0))).getsockname()[1] for _ in range(count)]
+
+
+def wait_for(what: str, attempt: Callable[[], T | None], seconds: float = 120) -> T:
+    """The first result that is true. An error counts as not yet."""
+    deadline, last_error = time.monotonic() + seconds, None
+    while time.monotonic() < deadline:
+        try:
+            if result := attempt():
+                return result
+        except Exception as error:
+            last_error = error
+        time.sleep(0.2)
+    raise TimeoutError(f"Waited {seconds} s for {what}.") from last_error
+
+
+def kill(process: subprocess.Popen[bytes]) -> None:
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+
+
+@contextmanager
+def running(
+    command: Sequence[str], folder: Path, environment: Mapping[str, str] | None = None
+) -> Iterator[subprocess.Popen[bytes]]:
+    """In `folder`, with its output in `folder/log`, and in a process group of its own."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "log").open("ab") as log:
+        process = subprocess.Popen(
+            command,
+            cwd=folder,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+    try:
+        yield process
+    finally:
+        kill(process)
+
+
+@contextmanager
+def redis(folder: Path) -> Iterator[str]:
+    (port,) = free_ports(1)
+    with running(["redis-server", "--bind", LOOPBACK, "--port", str(port), "--save", ""], folder):
+        wait_for("Redis", lambda: socket.create_connection((LOOPBACK, port))).close()
+        yield f"redis://{LOOPBACK}:{port}/0"
+
+
+class S3Server:
+    """SeaweedFS with one bucket. It keeps its ports and its data from a stop to the next start."""
+
+    def __init__(self, folder: Path) -> None:
+        names = [f"{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]
+        ports = free_ports(len(names))
+        self.environment = _aws_environment(ports[0])
+        self._folder, self._running = folder, ExitStack()
+        self._command = [
+            *("weed", "server", "-s3", "-dir=.", f"-ip={LOOPBACK}", f"-ip.bind={LOOPBACK}", "-master.telemetry=false"),
+            *("-s3.port.iceberg=0", "-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"),
+            *("-master.volumeSizeLimitMB=256", "-volume.max=32", "-volume.minFreeSpace=0"),
+            *(f"-{name}={port}" for name, port in zip(names, ports, strict=True)),
+        ]
+
+    def start(self) -> None:
+        self._running.enter_context(running(self._command, self._folder, os.environ | self.environment))
+        client = boto3.session.Session("made-up", "made-up", region_name="us-east-1").client(
+            "s3", endpoint_url=self.environment["AWS_ENDPOINT_URL"], config=Config(retries={"total_max_attempts": 1})
+        )
+        wait_for("SeaweedFS", lambda: client.list_buckets()["Buckets"] or client.create_bucket(Bucket=BUCKET))
+        wait_for("a volume of SeaweedFS", lambda: client.put_object(Bucket=BUCKET, Key="ready", Body=b"ready"))
+
+    def stop(self) -> None:
+        self._running.close()
+
+
+def _aws_environment(port: int) -> dict[str, str]:
+    """Made-up keys, and nothing that could lead a client to any other host."""
+    return {
+        **dict.fromkeys(("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"), f"http://{LOOPBACK}:{port}"),
+        **dict.fromkeys(("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"), os.devnull),
+        "AWS_ACCESS_KEY_ID": "made-up",
+        "AWS_SECRET_ACCESS_KEY": "made-up",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+    }
+
+
+@contextmanager
+def seaweedfs(folder: Path) -> Iterator[S3Server]:
+    server = S3Server(folder)
+    try:
+        server.start()
+        yield server
+    finally:
+        server.stop()

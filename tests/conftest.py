@@ -1,0 +1,132 @@
+import itertools
+import os
+import secrets
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import pipeline
+from pipeline.cli.main import run
+from pipeline.query import ask
+from pipeline.settings import load_settings
+from scripts import servers
+from tests import loopback, made_up
+from tests.support import CORPUS, need, need_program
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture(autouse=True)
+def _isolated(tmp_path, monkeypatch):
+    """Each test has a working directory of its own, and so a ./store of its own."""
+    monkeypatch.chdir(tmp_path)
+    for name in list(os.environ):
+        if name.startswith(("OPTRACE_", "DAGSTER_", "AWS_")) and not name.startswith("OPTRACE_TEST_"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("DAGSTER_DISABLE_TELEMETRY", "1")
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+
+
+@pytest.fixture
+def store(tmp_path):
+    return tmp_path / "store"
+
+
+@pytest.fixture
+def optrace(capsys):
+    def command(*arguments, status=0):
+        capsys.readouterr()
+        result = Result(run([str(argument) for argument in arguments]), *capsys.readouterr())
+        assert status in (None, result.status), result
+        return result
+
+    return command
+
+
+@pytest.fixture
+def ingest(optrace, tmp_path):
+    """Stores a run from a list of traces, or from a dict of files."""
+    numbers = itertools.count()
+
+    def ingest_run(when, pages, *flags, status=0):
+        files = pages if isinstance(pages, dict) else made_up.pages_of(pages)
+        folder = made_up.write(tmp_path / f"source-{next(numbers)}", files)
+        return optrace("ingest", folder, "--date", when, *flags, status=status)
+
+    return ingest_run
+
+
+@pytest.fixture
+def sql():
+    def query(text, store=None):
+        return ask(load_settings(store), lambda snapshot: snapshot.connection_with_views(text).execute(text).fetchall())
+
+    return query
+
+
+@pytest.fixture
+def read(tmp_path):
+    """A page's traces as dicts. Rejects raise, unless a list is given for them."""
+
+    def read_rows(content, name="page.md", rejects=None):
+        path = made_up.write(tmp_path / "read", {name: content}) / name
+        return pipeline.read_page(path, on_reject=None if rejects is None else rejects.append).read_all().to_pylist()
+
+    return read_rows
+
+
+@pytest.fixture
+def site():
+    served = loopback.Site()
+    with loopback.serving(served.handler()) as served.origin:
+        served.url = f"{served.origin}/book/"
+        yield served
+
+
+@pytest.fixture
+def repository(tmp_path):
+    need_program("git")
+    return made_up.Repository(tmp_path / "repository")
+
+
+@pytest.fixture(scope="session")
+def corpus() -> Path:
+    need(CORPUS.is_dir(), f"the corpus of real pages in {CORPUS}, or where OPTRACE_CORPUS says")
+    return CORPUS
+
+
+@pytest.fixture(scope="session")
+def s3_server(tmp_path_factory):
+    need_program("weed")
+    with servers.seaweedfs(tmp_path_factory.mktemp("s3")) as server:
+        yield server
+
+
+@pytest.fixture
+def s3(s3_server, monkeypatch):
+    """Makes an empty prefix of a real S3 server the default store."""
+    url = f"s3://{servers.BUCKET}/{secrets.token_hex(4)}"
+    for name, value in (s3_server.environment | {"OPTRACE_STORE": url}).items():
+        monkeypatch.setenv(name, value)
+    return url
+
+
+@pytest.fixture
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    program = need_program("chromium")
+    flags = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=flags)

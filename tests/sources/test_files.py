@@ -1,0 +1,148 @@
+import io
+import tarfile
+import zipfile
+from datetime import datetime
+from pathlib import Path
+
+import pytest
+
+from pipeline.times import parse_when, when_in_name
+from tests.made_up import as_json, call, markdown, mdbook, op_by_op, pages_of, write
+
+PAGES = pages_of([call(1), call(2, op="ttnn.exp")])
+CLUTTER = {"__MACOSX/night/._ttnn.add.md": "\0\5", "night/._ttnn.add.md": "\0\5", "night/.DS_Store": "\0"}
+
+
+def archive(name, files):
+    if name.endswith(".zip"):
+        with zipfile.ZipFile(name, "w", zipfile.ZIP_DEFLATED) as out:
+            for member, text in files.items():
+                out.writestr(member, text)
+    else:
+        with tarfile.open(name, "w:" + {"tar": ""}.get(name.split(".")[-1], name.split(".")[-1])) as out:
+            for member, text in files.items():
+                info = tarfile.TarInfo(member)
+                info.size = len(text)
+                out.addfile(info, io.BytesIO(text.encode()))
+    return name
+
+
+@pytest.mark.parametrize("extension", ["zip", "tar", "tar.gz", "tar.bz2", "tar.xz"])
+def test_an_archive_with_clutter_and_a_wrapping_folder(optrace, sql, extension):
+    files = {f"night/{name}": page for name, page in PAGES.items()} | CLUTTER | {"night/README.md": "Hello"}
+    assert "README.md" in optrace("ingest", archive(f"2025-02-14.{extension}", files)).err
+    assert sql("select page, status from pages order by all") == [
+        ("night/README.md", "skipped"),
+        ("night/ttnn.add.md", "stored"),
+        ("night/ttnn.exp.md", "stored"),
+    ]
+
+
+@pytest.mark.parametrize(("extension", "kept"), [("zip", 200), ("tar.gz", -6), ("tar", 600), ("tar", 1024)])
+def test_a_cut_archive_is_refused(optrace, store, extension, kept):
+    path = Path(archive(f"2025-02-14.{extension}", PAGES))
+    path.write_bytes(path.read_bytes()[:kept])
+    assert "cannot be read to its end" in optrace("ingest", path, status=2).err
+    assert not store.exists()
+
+
+@pytest.mark.parametrize("extension", ["zip", "tar"])
+def test_no_name_leads_outside_the_store(optrace, sql, tmp_path, extension):
+    ops = ["../../../escaped", "/tmp/escaped", "a=b/c%2F", "NULL", "..", "it's *"]
+    files = {"../../escaped.md": markdown([call(1, op=op) for op in ops])}
+    optrace("ingest", archive(f"2025-02-14.{extension}", files), "--store", "deep/er/store")
+    assert sorted(op for (op,) in sql("select op from traces", "deep/er/store")) == sorted(ops)
+    outside = [path for path in tmp_path.rglob("*") if path.is_file() and "deep/er/store/" not in str(path)]
+    assert outside == [tmp_path / f"2025-02-14.{extension}"]
+
+
+@pytest.mark.parametrize("feed", ["../x", "a/b", "", ".hidden", "it's", "x\n"])
+def test_a_feed_name_cannot_be_a_path(ingest, store, feed):
+    assert "cannot name a feed" in ingest("2025-01-01", PAGES, "--feed", feed, status=2).err
+    assert not store.exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("ops-20250214.zip", datetime(2025, 2, 14)),
+        ("2025_02_14", datetime(2025, 2, 14)),
+        ("2025-02-14T224953Z.tar.gz", datetime(2025, 2, 14, 22, 49, 53)),
+        ("run 2025-02-14T23:30:00-05:00", datetime(2025, 2, 15, 4, 30)),
+        ("2025-02-14-2.zip", datetime(2025, 2, 14)),
+        ("report-86083933790.json", None),
+        ("1a20250214bc", None),
+        ("2025-02-14_vs_2025-02-15", None),
+        ("2025-13-45", None),
+    ],
+)
+def test_a_date_in_a_name(name, expected):
+    assert when_in_name(name) == expected
+
+
+@pytest.mark.parametrize("text", ["20250214", "2025_02_14", "2025-02-14T01:00+01:00", "2025-02-13 19:00:00-0500"])
+def test_a_date_as_typed(text):
+    assert parse_when(text) == datetime(2025, 2, 14)
+
+
+def test_a_source_with_no_date_asks_for_one(optrace):
+    assert "--date" in optrace("ingest", write("pages", PAGES), status=2).err
+
+
+def test_dated_sources_are_a_run_each_unless_a_date_makes_them_one(optrace, sql):
+    sources = [write("2025-01-01", pages_of([call(1)])), write("2025-01-02", pages_of([call(2)]))]
+    optrace("ingest", *sources)
+    optrace("ingest", *sources, "--date", "2025-01-03")
+    assert sql("select traces from runs order by run_at") == [(1,), (1,), (2,)]
+
+
+def test_a_source_with_no_trace_page_is_refused_with_the_cause(optrace, store):
+    good, bad = write("good", PAGES), write("bad", {"README.md": "Hello", "ttnn.add.md": ""})
+    refusal = optrace("ingest", good, bad, "--date", "2025-01-01", status=2).err
+    assert "bad has no trace page" in refusal
+    assert "ttnn.add.md: it is empty" in refusal
+    assert not store.exists()
+
+
+def test_a_readme_among_named_files_is_only_skipped(optrace, sql):
+    folder = write("pages", PAGES | {"README.md": "Hello", "ttnn.add.json": as_json([call(1)])})
+    optrace("ingest", *folder.iterdir(), "--date", "2025-01-01")
+    assert sql("select pages, traces from runs") == [(2, 2)]
+
+
+def test_shards_of_one_name_are_all_kept(optrace, sql):
+    shards = [write(f"job{n}", {"report.json": op_by_op({"model_name": str(n)})}) / "report.json" for n in range(3)]
+    optrace("ingest", *shards[:2], "--date", "2025-01-01")
+    optrace("ingest", shards[2], shards[2], "--date", "2025-01-01", "--append")
+    assert sql("select models[1] from traces order by all") == [("0",), ("1",), ("2",)]
+
+
+def test_a_downloaded_book_is_not_counted_twice(ingest, sql):
+    page = mdbook([call(1)])
+    ingest(
+        "2025-01-01",
+        {
+            "ops/ttnn.add.html": page,
+            "print.html": page + " ",
+            "index.html": page + "  ",
+            "src/ttnn.add.md": markdown([call(1)]),
+            "logo.png": b"\x89PNG\0",
+        },
+    )
+    assert sql("select count(*) from traces") == [(1,)]
+
+
+def test_twins_that_disagree_are_reported(ingest, sql):
+    result = ingest(
+        "2025-01-01", {"ttnn.add.md": markdown([call(1, 0.5)]), "ttnn.add.json": as_json([call(1)])}, status=3
+    )
+    assert "ttnn.add.md is missing: its rows differ from those of its twin" in result.err
+    assert sql("select page from traces") == [("ttnn.add.json",)]
+
+
+def test_a_whole_page_is_preferred_to_its_cut_twin(ingest, sql):
+    traces = [call(1), call(2)]
+    assert (
+        "cut off" in ingest("2025-01-01", {"ttnn.add.md": markdown(traces), "ttnn.add.json": as_json(traces)[:-40]}).err
+    )
+    assert sql("select page, traces from pages") == [("ttnn.add.md", 2)]

@@ -1,0 +1,138 @@
+import random
+import signal
+from collections import Counter
+from datetime import date, timedelta
+
+import pytest
+from botocore.client import BaseClient
+
+from pipeline.errors import StoreError
+from pipeline.store import s3 as bucket
+from pipeline.store.storage import open_storage
+from pipeline.store.transaction import transaction
+from scripts import servers
+from tests.made_up import call, pages_of, write
+from tests.store import victim
+from tests.support import answers, need_program
+
+NIGHTS = {"2025-01-01": [call(1), call(1, op="a/b c")], "2025-01-02": [call(1, 0.5)]}
+
+
+def test_every_command_answers_as_for_a_folder(s3, ingest, optrace, repository, sql):
+    repository.commit("2025-01-03T00:00:00Z", pages_of([call(1)]))
+    for store in (s3, "local"):
+        for day, traces in NIGHTS.items():
+            ingest(day, traces, "--store", store)
+        optrace("backfill", repository.folder, "--store", store)
+    optrace("rebuild")
+    assert answers(s3) == answers("local")
+    ((config,),) = sql("select config_id from regressions")
+    for command in (
+        ["diff"],
+        ["show", config],
+        ["export", "sweep", "--op", "ttnn.add"],
+        ["verify"],
+        ["report", "--out", "r.html"],
+    ):
+        assert optrace(*command).out == optrace(*command, "--store", "local").out
+    assert f"{s3}/traces/" in optrace("views").out
+
+
+def test_damage_is_found_and_rebuilt(s3, ingest, optrace):
+    ingest("2025-01-01", [call(1)])
+    before, storage = answers(s3), open_storage(s3)
+    storage.delete(storage.list("history/"))
+    assert "optrace verify" in optrace("sql", "from runs", status=2).err
+    optrace("verify", status=1)
+    optrace("rebuild")
+    assert answers(s3) == before
+
+
+def test_a_killed_writer_leaves_a_whole_run_and_a_lease_that_lapses(s3, ingest, optrace, monkeypatch):
+    monkeypatch.setattr(bucket, "LEASE_SECONDS", 1)
+    replace = ["ingest", write("new", pages_of([call(2), call(3)])), "--date", "2025-01-01"]
+    ingest("2025-01-01", [call(1)])
+    # Once the raw page is stored and a run has been superseded, every attempt takes the same steps.
+    victim.command(*replace)
+    ingest("2025-01-01", [call(1)])
+    old, steps = answers(s3, ["runs", "traces"]), victim.command(*replace).steps
+    new, seen = answers(s3, ["runs", "traces"]), []
+    commit = max(number for number, step in enumerate(steps, 1) if step.endswith("catalog.json"))
+    for step in [*random.Random(1).sample(range(2, commit - 1), 2), commit - 1, commit, commit + 1]:
+        ingest("2025-01-01", [call(1)])
+        assert len(open_storage(s3).list("traces/")) == 1
+        assert victim.command(*replace, harm="kill", at_step=step).status == -signal.SIGKILL
+        seen.append(answers(s3, ["runs", "traces"]))
+        optrace("verify")
+    assert seen == [old] * 4 + [new]
+
+
+def test_a_writer_that_stalls_past_its_lease_cannot_commit(s3, ingest, optrace, sql):
+    ingest("2025-01-01", [call(1)])
+    storage = open_storage(s3)
+
+    class Stalling(dict):
+        def __getitem__(self, path):
+            storage.delete([".lock"])
+            ingest("2025-01-02", [call(1)])
+            return super().__getitem__(path)
+
+    with transaction(storage) as stalled, pytest.raises(StoreError, match="took over"):
+        stalled.commit({}, [Stalling({"history/late": b""})], feeds={})
+    assert sql("select count(*) from runs") == [(2,)]
+    assert storage.list("history/late") == []
+    optrace("verify")
+
+
+def test_a_server_that_goes_away_in_the_middle_of_a_write(ingest, optrace, monkeypatch, tmp_path, sql):
+    need_program("weed")
+    with servers.seaweedfs(tmp_path / "server") as server:
+        for name, value in (
+            server.environment | {"OPTRACE_STORE": f"s3://{servers.BUCKET}", "AWS_MAX_ATTEMPTS": "1"}
+        ).items():
+            monkeypatch.setenv(name, value)
+        monkeypatch.setattr(bucket, "LEASE_SECONDS", 1)
+        ingest("2025-01-01", [call(1)])
+        put = bucket.Bucket.put
+
+        def put_then_stop_the_server(self, files):
+            put(self, files)
+            if any(path.startswith("traces/") for path in files):
+                server.stop()
+
+        with monkeypatch.context() as patched:
+            patched.setattr(bucket.Bucket, "put", put_then_stop_the_server)
+            assert "Cannot write to the store" in ingest("2025-01-02", [call(1, 0.5)], status=2).err
+        assert "Cannot read the store" in optrace("diff", status=2).err
+        server.start()
+        assert servers.wait_for("the volumes", lambda: sql("select count(*) from traces")) == [(1,)]
+        servers.wait_for("a writable volume", lambda: ingest("2025-01-02", [call(1, 0.5)]))
+        assert sql("select count(*) from regressions") == [(1,)]
+        optrace("verify")
+
+
+def test_requests_do_not_grow_with_the_number_of_runs(s3, ingest, optrace, monkeypatch):
+    requests, listed, call_api = Counter(), [], BaseClient._make_api_call
+
+    def counting(client, operation, parameters):
+        requests[operation] += 1
+        response = call_api(client, operation, parameters)
+        listed.extend(response.get("Contents", ()))
+        return response
+
+    def night(number):
+        requests.clear()
+        listed.clear()
+        ingest(date(2025, 1, 1) + timedelta(number), [call(1, number % 2), call(100 + number)])
+        optrace("diff")
+        return requests.total(), len(listed)
+
+    monkeypatch.setattr(BaseClient, "_make_api_call", counting)
+    ingest("2025-01-01", [call(1)])
+    counts = [night(number) for number in range(1, 20)]
+    assert counts[-1][0] <= counts[0][0] + 3 < 60
+    assert counts[-1][1] == 0
+
+
+def test_a_bucket_that_does_not_exist_is_no_empty_store(s3, optrace):
+    assert "NoSuchBucket" in optrace("sql", "from runs", "--store", "s3://no-such-bucket/x", status=2).err

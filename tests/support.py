@@ -1,0 +1,47 @@
+"""Helpers that tests import."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import duckdb
+import pytest
+
+import pipeline
+from pipeline.query.definitions import definitions
+
+CHECKOUT = Path(__file__).parents[1]
+CORPUS = Path(os.environ.get("OPTRACE_CORPUS") or CHECKOUT.parent / "shared" / "corpus")
+OPTRACE = [sys.executable, "-m", "pipeline"]
+VIEWS = [name for name, one in definitions().items() if one.is_public and not one.parameters]
+
+
+def need(present, what):
+    if not present:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+    return present
+
+
+def need_program(name):
+    return need(shutil.which(name), f"{name} on PATH")
+
+
+def in_subprocess(*arguments, **options):
+    return subprocess.run([*OPTRACE, *map(str, arguments)], capture_output=True, text=True, timeout=120, **options)
+
+
+def answers(store, views=VIEWS):
+    """What every view says, without what differs between two equal ingests."""
+    kept = "columns(lambda name: name not in ('load_id', 'ingested_at', 'origin'))"
+    with pipeline.connect(store) as connection:
+        return {view: connection.execute(f"select {kept} from {view} order by all").fetchall() for view in views}
+
+
+def files_of(store):
+    return {str(path.relative_to(store)): path.read_bytes() for path in Path(store).rglob("*") if path.is_file()}
+
+
+def rows_in_plain_glob(store):
+    return duckdb.connect().execute(f"select count(*) from '{store}/traces/*/*/*.parquet'").fetchone()[0]

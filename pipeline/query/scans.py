@@ -22,7 +22,7 @@ def scan(table: str, root: str, files: str, options: str = "") -> str:
     """`files` is an SQL expression for a glob or a list of paths."""
     # A folder named `op=…` above the store would override the column.
     is_hive = table == "traces" and "=" not in root
-    hive = "true, hive_types = {op: varchar, date: date}" if is_hive else "false"
+    hive = "true, hive_types = {op: 'varchar', date: 'date'}" if is_hive else "false"
     read = f"from read_parquet({files}, hive_partitioning = {hive}{options})"
     if is_hive or table != "traces":
         return read

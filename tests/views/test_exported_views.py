@@ -25,7 +25,6 @@ def test_the_stock_shell_runs_the_printed_views_from_any_folder(optrace, ingest)
     )
     shell = [Path(sys.executable).with_name("duckdb"), "-json", "-bail"]
     done = subprocess.run(shell, input=script, capture_output=True, text=True, cwd="/", check=True)
-    print(done)
     assert json.loads(done.stdout) == [{"pcc_after": 0.5, "n": 6}]
 
 

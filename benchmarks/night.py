@@ -1,0 +1,110 @@
+"""One night: optrace beside pandas, Polars and DuckDB."""
+
+import shutil
+import sys
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+import duckdb
+
+from benchmarks.inputs import FIRST_NIGHT, Night, multiplied
+from benchmarks.peers import with_duckdb, with_pandas, with_polars
+from benchmarks.timing import OPTRACE, Measure, best_seconds, command, listed, peak_mib, require_same
+from pipeline.load import load_pages, new_stamp
+from pipeline.schema import DEFAULT_PCC_THRESHOLD
+from pipeline.sources.page import Page
+from pipeline.staging import Staging
+from pipeline.store.storage import open_storage
+
+_CHECKSUM = """
+    select op, count(*), count(pcc), sum(list_sum([list_sum(t.shape) for t in {shapes}])),
+        sum(list_sum([t.{rows} for t in {layouts}]))
+    from read_parquet('{folder}/*/*.parquet', hive_partitioning = true, union_by_name = true) group by op order by op"""
+_OUR_COLUMNS = {"shapes": "inputs || outputs", "layouts": "inputs || outputs", "rows": "memory_rows"}
+_PEERS_COLUMNS = {
+    "shapes": "input_shapes || output_shapes",
+    "layouts": "input_layouts || output_layouts",
+    "rows": "rows",
+}
+
+
+class _PagesInPlace(Staging):
+    """Reads pages where they are, as the peers do, and not from a copy made for `raw/`."""
+
+    def open(self, sha256: str) -> IO[bytes]:
+        return Path(sha256).open("rb")
+
+
+def pages_to_parquet(pages: Path, out: Path) -> None:
+    out.mkdir()
+    files = [Page(name=path.name, source="", sha256=str(path), size=path.stat().st_size) for path in pages.iterdir()]
+    stamp = new_stamp("default", FIRST_NIGHT, DEFAULT_PCC_THRESHOLD)
+    for page in load_pages(files, stamp, _PagesInPlace(out, open_storage(out))):
+        for op, staged in page.files.items():
+            (out / f"op={op}").mkdir(exist_ok=True)
+            staged.rename(out / f"op={op}" / f"{staged.name}.parquet")
+
+
+def measure_night(night: Night, scratch: Path) -> Iterator[Measure]:
+    def clear(name: str) -> None:
+        shutil.rmtree(scratch / name, ignore_errors=True)
+
+    def compare_outputs(names: dict[str, float]) -> None:
+        def checksum(name: str) -> object:
+            columns = _OUR_COLUMNS if name == "optrace" else _PEERS_COLUMNS
+            return duckdb.connect().execute(_CHECKSUM.format(folder=scratch / name, **columns)).fetchall()
+
+        require_same("the rows", {name: checksum(name) for name in names})
+
+    readers = {
+        "optrace": pages_to_parquet,
+        "Polars": with_polars.from_markdown,
+        "DuckDB": with_duckdb.from_markdown,
+        "pandas": with_pandas.from_markdown,
+    }
+    seconds = best_seconds(
+        {name: partial(read, night.markdown, scratch / name) for name, read in readers.items()}, 9, clear
+    )
+    compare_outputs(seconds)
+    fastest = min(value for name, value in seconds.items() if name != "optrace")
+    yield Measure("pages to Parquet, against the fastest peer", listed(seconds), fastest / seconds["optrace"], 1)
+
+    ingest = partial(command, OPTRACE, "ingest", "--date", FIRST_NIGHT.date(), "--store", scratch / "optrace")
+    script = partial(command, sys.executable, "-m", with_pandas.__name__, night.markdown, scratch / "pandas")
+    seconds = best_seconds({"optrace": partial(ingest, night.markdown), "pandas": script}, 9, clear)
+    yield Measure(
+        "`optrace ingest`, against the pandas script", listed(seconds), seconds["pandas"] / seconds["optrace"], 3
+    )
+
+    pages, traces = (
+        sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+        for folder in (night.markdown, scratch / "optrace" / "traces")
+    )
+    yield Measure(
+        "the pages' size, against `traces/`", f"{pages / 1e6:.1f} MB, {traces / 1e6:.2f} MB", pages / traces, 13
+    )
+
+    readers = {"optrace": pages_to_parquet, "pandas": with_pandas.from_html}
+    seconds = best_seconds(
+        {name: partial(read, night.html, scratch / name) for name, read in readers.items()}, 4, clear
+    )
+    compare_outputs(seconds)
+    yield Measure(
+        "the HTML site, against `pandas.read_html`", listed(seconds), seconds["pandas"] / seconds["optrace"], 5
+    )
+
+    largest = max(night.markdown.iterdir(), key=lambda page: page.stat().st_size)
+    folders = {"1x": scratch / "one", "10x": scratch / "ten"}
+    peaks = {}
+    for name, folder in folders.items():
+        folder.mkdir()
+        multiplied(largest, int(name[:-1]), folder / largest.name)
+        peaks[name] = peak_mib(OPTRACE, "ingest", folder, "--date", FIRST_NIGHT.date(), "--store", scratch / name)
+    seconds = best_seconds(
+        {name: partial(pages_to_parquet, folder, scratch / name) for name, folder in folders.items()}, 5, clear
+    )
+    yield Measure("ten times the rows in one page: time", listed(seconds), seconds["10x"] / seconds["1x"], 11, False)
+    detail = ", ".join(f"{name} {peak:.0f} MiB" for name, peak in peaks.items())
+    yield Measure("ten times the rows in one page: peak memory", detail, peaks["10x"] / peaks["1x"], 2, False)

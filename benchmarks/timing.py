@@ -1,0 +1,70 @@
+"""Rivals take turns, and each one's best time counts: a busy machine only ever adds time."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks.inputs import CHECKOUT
+
+OPTRACE = str(Path(sys.executable).with_name("optrace"))
+
+
+@dataclass(frozen=True)
+class Measure:
+    name: str
+    detail: str
+    ratio: float
+    # None for a figure that is only reported.
+    must: float | None = None
+    more_is_better: bool = True
+
+    @property
+    def is_reached(self) -> bool:
+        return self.must is None or (self.ratio >= self.must if self.more_is_better else self.ratio <= self.must)
+
+
+def best_seconds(
+    rivals: Mapping[str, Callable[[], object]], rounds: int, before: Callable[[str], object] = str
+) -> dict[str, float]:
+    """`before` prepares a rival's turn, and is not timed."""
+    best = dict.fromkeys(rivals, float("inf"))
+    for _ in range(rounds):
+        for name, work in rivals.items():
+            before(name)
+            started = time.perf_counter()
+            work()
+            best[name] = min(best[name], time.perf_counter() - started)
+    return best
+
+
+def listed(seconds: Mapping[str, float]) -> str:
+    return ", ".join(f"{name} {value:.3g} s" for name, value in seconds.items())
+
+
+def command(*arguments: object) -> str:
+    # An installed program starts from compiled modules.
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    done = subprocess.run(
+        [*map(str, arguments)], cwd=CHECKOUT, env=environment, capture_output=True, text=True, check=False
+    )
+    if done.returncode:
+        raise RuntimeError(f"{arguments} failed: {done.stderr}")
+    return done.stdout
+
+
+def peak_mib(*arguments: object) -> float:
+    """Through a small process in between, since a child's peak starts from its parent's."""
+    script = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
+    script += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    peak = int(command(sys.executable, "-c", script, *arguments).split()[-1])
+    return peak / (1024**2 if sys.platform == "darwin" else 1024)
+
+
+def require_same(what: str, answers: Mapping[str, object]) -> None:
+    first, *others = answers.values()
+    if not first or any(other != first for other in others):
+        raise RuntimeError(f"The rivals disagree on {what}: {answers}")

@@ -1,0 +1,105 @@
+"""A year of nights: the views beside a window query, and commands on a year beside the same on two nights."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from datetime import timedelta
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import duckdb
+
+import pipeline
+from benchmarks.inputs import FIRST_NIGHT, Night, evolving_nights, store_of, write_night
+from benchmarks.timing import OPTRACE, Measure, best_seconds, command, listed, require_same
+
+_NIGHTS = 365
+_BY_HAND = """
+    with results as (
+        select feed, run_at, op, config_id, bool_or(verdict = 'pass') as passes, bool_or(verdict = 'fail') as fails
+        from read_parquet('{store}/traces/*/*/*.parquet', hive_partitioning = true)
+        group by all
+    ), flips as (
+        from results where passes <> fails
+        qualify fails <> lag(fails) over (partition by feed, config_id order by run_at)
+    )
+"""
+# The view's query, and the same answer from the plain files.
+_QUESTIONS = {
+    "regressions": ("select run_at, config_id from regressions", "select run_at, config_id from flips where fails"),
+    "flaky": (
+        "select config_id, flips from flaky",
+        "select config_id, count(*) from flips group by feed, config_id having count(*) >= 3",
+    ),
+    "op_trend": (
+        "select run_at, op, pass, fail from op_trend",
+        "select run_at, op, count(*) filter (passes and not fails), count(*) filter (fails and not passes) from results group by all",
+    ),
+}
+
+
+def measure_year(night: Night, scratch: Path) -> Iterator[Measure]:
+    stores = {"two nights": store_of(night, 2), "a year": store_of(night, _NIGHTS)}
+    for view, queries in _QUESTIONS.items():
+        yield _against_a_window_query(view, *queries, stores["a year"])
+
+    def growth(name: str, seconds: dict[str, float], most: float | None) -> Measure:
+        small, large = seconds.values()
+        return Measure(name, listed(seconds), large / small, most, False)
+
+    def on_both(*arguments: str) -> dict[str, float]:
+        return best_seconds(
+            {name: partial(command, OPTRACE, *arguments, "--store", store) for name, store in stores.items()}, 7
+        )
+
+    yield growth("`optrace diff`, a year against two nights", on_both("diff"), 2)
+    yield growth("ingesting night 366 against night 2", _next_night(night, scratch), 1.5)
+
+    query = (
+        f"select count(*), max(config_id), min(pcc) from traces where op = 'ttnn.add' and date = '{FIRST_NIGHT.date()}'"
+    )
+    yield growth("one op on one date, with `optrace sql`", on_both("sql", query), 3)
+    connections = {name: pipeline.connect(store) for name, store in stores.items()}
+    asks = {
+        name: lambda connection=connection: connection.execute(query).fetchall()
+        for name, connection in connections.items()
+    }
+    require_same("one op on one date", {name: ask() for name, ask in asks.items()})
+    yield growth("the same on a connection that is already open", best_seconds(asks, 7), None)
+
+
+def _against_a_window_query(view: str, ours: str, by_hand: str, store: Path) -> Measure:
+    """The view's time includes connecting."""
+    answers: dict[str, object] = {}
+
+    def ask(name: str) -> None:
+        connection = pipeline.connect(store) if name == "view" else duckdb.connect()
+        query = ours if name == "view" else _BY_HAND.format(store=store) + by_hand
+        answers[name] = connection.execute(f"select count(*), sum(hash(answer)) from ({query}) as answer").fetchall()
+
+    seconds = best_seconds({"view": partial(ask, "view")}, 5) | best_seconds({"window": partial(ask, "window")}, 1)
+    require_same(view, answers)
+    return Measure(
+        f"`{view}` over a year, against a window query", listed(seconds), seconds["window"] / seconds["view"], 20
+    )
+
+
+def _next_night(night: Night, scratch: Path) -> dict[str, float]:
+    held = {"night 2": 1, "night 366": _NIGHTS}
+    ingests = {}
+    for name, count in held.items():
+        pages = write_night(next(islice(evolving_nights(night), count, None)), scratch / f"pages of {name}")
+        day = (FIRST_NIGHT + timedelta(count)).date()
+        ingests[name] = partial(
+            command, OPTRACE, "ingest", pages, "--date", day, "--store", store_of(night, count).with_name("copy")
+        )
+
+    def fresh_copy(name: str) -> None:
+        # Links will do, since a store never changes a file in place.
+        store = store_of(night, held[name])
+        shutil.rmtree(store.with_name("copy"), ignore_errors=True)
+        shutil.copytree(store, store.with_name("copy"), copy_function=os.link)
+        os.sync()
+
+    return best_seconds(ingests, 5, fresh_copy)

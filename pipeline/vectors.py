@@ -80,6 +80,12 @@ def concat(*parts: pa.Array | str) -> pa.Array:
     return pc.binary_join_element_wise(*arguments, literal(""))
 
 
+def pieces(texts: pa.Array, separator: str, count: int) -> list[pa.Array]:
+    """Each text cut into `count` pieces. Every one must have that many."""
+    split = pc.split_pattern(texts, separator, max_splits=count - 1)
+    return [split.values.take(pc.add(split.offsets[:-1], place)) for place in integers(range(count))]
+
+
 def with_items(lists: pa.ListArray, items: pa.Array) -> pa.ListArray:
     return pa.ListArray.from_arrays(lists.offsets, items)
 

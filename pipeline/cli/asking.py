@@ -2,11 +2,11 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
-from pipeline.cli.options import FeedToRead, Store
+from pipeline.cli.options import any_feed, format_option, one_feed, store_option
 from pipeline.cli.terminal import Exit, counted, say, warn, warn_of_each, width
 from pipeline.errors import OptraceError
 from pipeline.settings import load_settings
@@ -17,18 +17,14 @@ if TYPE_CHECKING:
     from pipeline.query.snapshot import Snapshot
 
 
-def sql(
-    query: Annotated[
-        str | None, typer.Argument(help="Without one: a prompt, or the statements on standard input.")
-    ] = None,
-    format: Annotated[
-        Literal["table", "csv", "json", "markdown"], typer.Option(help="json is one array of objects.")
-    ] = "table",
-    store: Store = None,
-) -> None:
-    """Run a query on the views. `show tables` lists them.
+@click.command(epilog='\b\nExample: optrace sql "select op, count(*) from regressions group by op"')
+@click.argument("query", required=False)
+@format_option("table", "csv", "json", "markdown", help="json is one array of objects.")
+@store_option
+def sql(query: str | None, format: str, store: str | None) -> None:
+    """Run a query on the views.
 
-    Example: optrace sql "select op, count(*) from regressions group by op"
+    Without QUERY it opens a prompt, or reads standard input. `show tables` lists the views.
     """
     from pipeline.cli.shell import prompt, run_query
 
@@ -39,16 +35,11 @@ def sql(
         run_query(settings, sys.stdin.read() if query is None else query, format)
 
 
-def views(
-    database: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write them to this DuckDB file instead.")
-    ] = None,
-    store: Store = None,
-) -> None:
-    """Print the SQL that sets up the views in any DuckDB.
-
-    Example: optrace views > views.sql && duckdb -init views.sql
-    """
+@click.command(epilog="\b\nExample: optrace views > views.sql && duckdb -init views.sql")
+@click.option("--database", type=Path, metavar="FILE", help="Write them to this DuckDB file instead.")
+@store_option
+def views(database: Path | None, store: str | None) -> None:
+    """Print the SQL that sets up the views in any DuckDB."""
     from pipeline.query import ask
     from pipeline.query.live import views_sql, write_database
 
@@ -62,21 +53,19 @@ def views(
         print(views_sql(settings.storage))
 
 
+@click.command(epilog="\b\nExample: optrace diff 2025-02-14 2025-04-29 --format markdown")
+@click.argument("base", required=False)
+@click.argument("head", required=False)
+@one_feed
+@format_option("table", "markdown", "json", "csv", help="json and csv cut no list.")
+@click.option("--fail-on-regression", is_flag=True, help="Exit with 1 if a config regressed.")
+@store_option
 def diff(
-    base: Annotated[str | None, typer.Argument(help="A run's date, time or commit. Default: the last but one.")] = None,
-    head: Annotated[str | None, typer.Argument(help="Likewise. Default: the last run.")] = None,
-    feed: FeedToRead = None,
-    format: Annotated[
-        Literal["table", "markdown", "json", "csv"], typer.Option(help="json and csv cut no list.")
-    ] = "table",
-    fail_on_regression: Annotated[
-        bool, typer.Option("--fail-on-regression", help="Exit with 1 if a config regressed.")
-    ] = False,
-    store: Store = None,
+    base: str | None, head: str | None, feed: str | None, format: str, fail_on_regression: bool, store: str | None
 ) -> None:
-    """Say what regressed, what was fixed and what coverage was lost between two runs.
+    """Say what regressed, was fixed or was lost between two runs.
 
-    Example: optrace diff 2025-02-14 2025-04-29 --format markdown
+    BASE and HEAD are dates, times or commits. By default they are the last two runs.
     """
     from pipeline.cli.diff_text import write_comparison
     from pipeline.query import ask
@@ -94,17 +83,17 @@ def diff(
 
     comparison = ask(load_settings(store), question, feed)
     write_comparison(comparison, format)
-    raise typer.Exit(Exit.FOUND if fail_on_regression and comparison.counts["regressed"] else Exit.DONE)
+    sys.exit(Exit.FOUND if fail_on_regression and comparison.counts["regressed"] else Exit.DONE)
 
 
-def show(
-    config_id: Annotated[str, typer.Argument(help="A config_id, or enough of its start to be unique.")],
-    feed: Annotated[str | None, typer.Option(metavar="NAME", help="Default: every feed that has the config.")] = None,
-    store: Store = None,
-) -> None:
+@click.command(epilog="\b\nExample: optrace show f6ea0507")
+@click.argument("config_id")
+@any_feed
+@store_option
+def show(config_id: str, feed: str | None, store: str | None) -> None:
     """Draw one config's verdict and PCC, run by run.
 
-    Example: optrace show 08caec6c
+    The start of a CONFIG_ID will do if it is unique.
     """
     from pipeline.cli.show_text import config_lines
     from pipeline.query import ask
@@ -112,15 +101,12 @@ def show(
     say("\n".join(ask(load_settings(store), lambda snapshot: list(config_lines(snapshot, config_id, width())), feed)))
 
 
-def report(
-    out: Annotated[Path, typer.Option(metavar="FILE", help="The HTML file to write.")],
-    feed: Annotated[str | None, typer.Option(metavar="NAME", help="Default: every feed.")] = None,
-    store: Store = None,
-) -> None:
-    """Write a report as one HTML file that needs no server and no network.
-
-    Example: optrace report --out report.html
-    """
+@click.command(epilog="\b\nExample: optrace report --out report.html")
+@click.option("--out", type=Path, metavar="FILE", required=True, help="The HTML file to write.")
+@any_feed
+@store_option
+def report(out: Path, feed: str | None, store: str | None) -> None:
+    """Write a report as one self-contained HTML file."""
     from pipeline.report import render_report
 
     content = render_report(load_settings(store), feed)
@@ -129,23 +115,15 @@ def report(
     say(f"Wrote {out} ({len(content) / 1e6:.1f} MB).")
 
 
-def sweep(
-    op: Annotated[str, typer.Option("--op", metavar="OP", help="Such as ttnn.add.")],
-    feed: FeedToRead = None,
-    failing: Annotated[bool, typer.Option("--failing", help="Only configs whose verdict is fail.")] = False,
-    format: Annotated[
-        Literal["json", "python"], typer.Option(help="python is a module for the sweep framework.")
-    ] = "json",
-    run: Annotated[
-        str | None,
-        typer.Option(metavar="WHEN", help="A run's date, time or commit. Default: the latest with the op."),
-    ] = None,
-    store: Store = None,
-) -> None:
-    """Print an op's distinct configs as parameters for tt-metal's sweep framework.
-
-    Example: optrace export sweep --op ttnn.add --failing --format python > add.py
-    """
+@click.command(epilog="\b\nExample: optrace export sweep --op ttnn.add --failing --format python > add.py")
+@click.option("--op", metavar="OP", required=True, help="Such as ttnn.add.")
+@one_feed
+@click.option("--failing", is_flag=True, help="Only configs whose verdict is fail.")
+@format_option("json", "python", help="python is a module for the sweep framework.")
+@click.option("--run", metavar="WHEN", help="A run's date, time or commit. Default: the latest that has the op.")
+@store_option
+def sweep(op: str, feed: str | None, failing: bool, format: str, run: str | None, store: str | None) -> None:
+    """Print an op's configs as parameters for tt-metal's sweeps."""
     from pipeline.query import ask
     from pipeline.sweep import sweep_of
 

@@ -9,46 +9,50 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-import typer
+import click
 
 from pipeline.cli import asking, storing, upkeep
 from pipeline.cli.terminal import Exit, warn
 from pipeline.errors import OptraceError, cause_of
 
-app = typer.Typer(
+# Click and not Typer, which imports Pydantic: that took an eighth of a night's whole ingest.
+app = click.Group(
+    "optrace",
+    [
+        *(storing.demo, storing.ingest, storing.backfill),
+        *(asking.diff, asking.show, asking.sql, asking.report, asking.views),
+        *(upkeep.verify, upkeep.rebuild),
+        click.Group(
+            "export",
+            [asking.sweep],
+            help="Turn stored configs into input for other tools.",
+            epilog="Example: optrace export sweep --op ttnn.add",
+        ),
+    ],
     help="Keeps Tenstorrent's op traces as typed Parquet, and says what broke, when, and what it blocks.",
     epilog="Example: optrace demo && optrace diff",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-export = typer.Typer(
-    help="Turn stored configs into input for other tools.",
-    epilog="Example: optrace export sweep --op ttnn.add",
-    no_args_is_help=True,
+click.version_option(package_name="optrace")(app)
+
+# pyarrow imports these wherever they are installed, which doubles the time to start.
+_UNUSED_BY_COMMANDS = (
+    *("pandas", "numpy", "pyarrow.dataset"),
+    *("pyarrow._s3fs", "pyarrow._gcsfs", "pyarrow._azurefs", "pyarrow._hdfs"),
 )
-for command in (
-    *(storing.demo, storing.ingest, storing.backfill),
-    *(asking.diff, asking.show, asking.sql, asking.report, asking.views),
-    *(upkeep.verify, upkeep.rebuild),
-):
-    app.command()(command)
-export.command()(asking.sweep)
-app.add_typer(export, name="export")
 
 
 def run(arguments: Sequence[str]) -> int:
     try:
-        app(list(arguments), prog_name="optrace")
+        return int(app.main(list(arguments), "optrace", standalone_mode=False) or Exit.DONE)
     except SystemExit as stop:
-        # Typer would exit with 1, which here means that a check found something.
-        if isinstance(stop.__context__, BrokenPipeError):
-            return Exit.PIPE_CLOSED
-        if stop.code == Exit.INTERRUPTED:
-            warn("Every run is stored whole or not at all; run the command again to go on.", "Interrupted")
-        return int(stop.code or 0)
+        # Click would exit with 1, which here means that a check found something.
+        return Exit.PIPE_CLOSED if isinstance(stop.__context__, BrokenPipeError) else int(stop.code or Exit.DONE)
+    except click.Abort:
+        warn("Every run is stored whole or not at all; run the command again to go on.", "Interrupted")
+        return Exit.INTERRUPTED
+    except click.ClickException as error:
+        error.show()
     except OptraceError as error:
         warn(str(error), "error")
     except OSError as error:
@@ -63,8 +67,9 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    if sys.argv[1:2] != ["demo"]:
-        sys.meta_path.insert(0, _WithoutPandas())
+    runs_dagster = sys.argv[1:2] == ["demo"]
+    if not runs_dagster:
+        sys.meta_path.insert(0, _WithoutUnusedModules())
     # Imports make many objects that live to the end, and the default threshold has them scanned over and over.
     gc.set_threshold(200_000)
     status = run(sys.argv[1:])
@@ -72,14 +77,12 @@ def main() -> None:
         sys.stdout.flush()
         sys.stderr.flush()
     # Everything is closed and durable by now, and tearing down Arrow and DuckDB takes a tenth of an ingest.
-    if sys.argv[1:2] != ["demo"]:
+    if not runs_dagster:
         os._exit(status)
     sys.exit(status)
 
 
-class _WithoutPandas:
-    """pyarrow imports pandas and NumPy wherever they are installed, which doubles the time to start."""
-
+class _WithoutUnusedModules:
     def find_spec(self, name: str, *_: Any) -> None:
-        if name in ("pandas", "numpy"):
+        if name in _UNUSED_BY_COMMANDS:
             raise ModuleNotFoundError(f"optrace does not use {name}", name=name)

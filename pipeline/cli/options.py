@@ -1,19 +1,25 @@
 """Options that several commands take."""
 
-from typing import Annotated
+from collections.abc import Callable
+from typing import Any, TypeVar
 
-import typer
+import click
 
-Store = Annotated[
-    str | None,
-    typer.Option(
-        "--store",
-        metavar="PATH",
-        help="A folder or s3://bucket/prefix. Default: OPTRACE_STORE, then optrace.toml, then ./store.",
-    ),
-]
-FeedToWrite = Annotated[str, typer.Option("--feed", metavar="NAME", help="The series of runs to store into.")]
-FeedToRead = Annotated[
-    str | None,
-    typer.Option("--feed", metavar="NAME", help="Default: the only feed, or the one named 'default'."),
-]
+from pipeline.schema import DEFAULT_FEED
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+store_option = click.option(
+    "--store",
+    metavar="PATH",
+    help="A folder or s3://bucket/prefix. Default: OPTRACE_STORE, then optrace.toml, then ./store.",
+)
+feed_to_write = click.option(
+    "--feed", metavar="NAME", default=DEFAULT_FEED, show_default=True, help="The series of runs to store into."
+)
+one_feed = click.option("--feed", metavar="NAME", help="Default: the only feed, or the one named 'default'.")
+any_feed = click.option("--feed", metavar="NAME", help="Default: every feed.")
+
+
+def format_option(*choices: str, help: str) -> Callable[[Command], Command]:
+    return click.option("--format", type=click.Choice(choices), default=choices[0], show_default=True, help=help)

@@ -1,11 +1,12 @@
 """Commands that store runs."""
 
+import sys
 from datetime import timedelta
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
-from pipeline.cli.options import FeedToWrite, Store
+from pipeline.cli.options import feed_to_write, store_option
 from pipeline.cli.terminal import Exit, counted, progress_shown, say, warn, warn_of_each, width
 from pipeline.errors import OptraceError
 from pipeline.schema import DEFAULT_FEED
@@ -16,25 +17,30 @@ if TYPE_CHECKING:
     from pipeline.ingest import Run, Stored
 
 
+@click.command(epilog="\b\nExample: optrace ingest docs/src/ops --date 2025-02-14")
+@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
+@click.option(
+    "--date",
+    metavar="WHEN",
+    help="A date or an ISO time; makes all sources one run. Default: the one in a source's name, or now for a site.",
+)
+@feed_to_write
+@click.option("--commit", metavar="SHA", help="The commit that the run tested.")
+@click.option("--replace", is_flag=True, help="Replace a stored run even if that drops pages.")
+@click.option("--append", is_flag=True, help="Add the pages to a stored run.")
+@store_option
 def ingest(
-    sources: Annotated[list[str], typer.Argument(help="Files, folders, archives, or URLs of a page or a site.")],
-    date: Annotated[
-        str | None,
-        typer.Option(
-            metavar="WHEN",
-            help="A date or an ISO time; makes all sources one run. "
-            "Default: the one in a source's name, or now for a site.",
-        ),
-    ] = None,
-    feed: FeedToWrite = DEFAULT_FEED,
-    commit: Annotated[str | None, typer.Option(metavar="SHA", help="The commit that the run tested.")] = None,
-    replace: Annotated[bool, typer.Option("--replace", help="Replace a stored run even if that drops pages.")] = False,
-    append: Annotated[bool, typer.Option("--append", help="Add the pages to a stored run.")] = False,
-    store: Store = None,
+    sources: tuple[str, ...],
+    date: str | None,
+    feed: str,
+    commit: str | None,
+    replace: bool,
+    append: bool,
+    store: str | None,
 ) -> None:
     """Store trace pages as runs.
 
-    Example: optrace ingest docs/src/ops --date 2025-02-14
+    A SOURCE is a file, a folder, an archive, or the URL of a page, an archive or an mdBook site.
     """
     from pipeline.fetch import runs_of
     from pipeline.ingest import Run
@@ -65,21 +71,19 @@ def ingest(
     if len(complete) == len(runs) == 1:
         _alert(settings, run)
     if not complete:
-        raise typer.Exit(Exit.REFUSED)
-    raise typer.Exit(Exit.DONE if all(complete) and len(complete) == len(runs) else Exit.PARTIAL)
+        sys.exit(Exit.REFUSED)
+    sys.exit(Exit.DONE if all(complete) and len(complete) == len(runs) else Exit.PARTIAL)
 
 
-def backfill(
-    repo: Annotated[str, typer.Argument(help="A checkout, a bare repository or a clone URL.")],
-    path: Annotated[
-        str | None, typer.Option(metavar="DIR", help="Only pages in this folder. Default: anywhere.")
-    ] = None,
-    feed: FeedToWrite = DEFAULT_FEED,
-    store: Store = None,
-) -> None:
-    """Store each commit that changed a trace page as a run. It resumes where it stopped.
+@click.command(epilog="\b\nExample: optrace backfill ../tt-torch --feed tt-torch")
+@click.argument("repo")
+@click.option("--path", metavar="DIR", help="Only pages in this folder. Default: wherever a commit has them.")
+@feed_to_write
+@store_option
+def backfill(repo: str, path: str | None, feed: str, store: str | None) -> None:
+    """Store each commit that changed a trace page as a run.
 
-    Example: optrace backfill ../tt-torch --feed tt-torch
+    REPO is a checkout, a bare repository or a clone URL. A second call stores only new commits.
     """
     from pipeline.backfill import Skipped
     from pipeline.backfill import backfill as backfill_feed
@@ -99,20 +103,17 @@ def backfill(
     if skipped and not complete:
         from pipeline.store.catalog import read_catalog
 
-        raise typer.Exit(Exit.DONE if feed in read_catalog(settings.storage).feeds else Exit.REFUSED)
-    raise typer.Exit(Exit.DONE if all(complete) and not skipped else Exit.PARTIAL)
+        sys.exit(Exit.DONE if feed in read_catalog(settings.storage).feeds else Exit.REFUSED)
+    sys.exit(Exit.DONE if all(complete) and not skipped else Exit.PARTIAL)
 
 
-def demo(
-    source: Annotated[
-        str | None,
-        typer.Option(metavar="SOURCE", help="A real source instead, stored in the feed 'default'."),
-    ] = None,
-    store: Store = None,
-) -> None:
-    """Run the Dagster job over made-up nights, served on loopback, and print what regressed.
+@click.command(epilog="\b\nExample: optrace demo --store demo-store")
+@click.option("--source", metavar="SOURCE", help="A real source instead, stored in the feed 'default'.")
+@store_option
+def demo(source: str | None, store: str | None) -> None:
+    """Run the Dagster job over made-up nights.
 
-    Example: optrace demo --store demo-store
+    They are served on loopback and stored in the feed 'demo'. It ends by printing what regressed.
     """
     from assets.demo import run_job
     from pipeline import samples
@@ -155,7 +156,7 @@ def demo(
     for warning in comparison.warnings if comparison else ():
         warn(warning)
     say(f"\nReport: {settings.storage.root}/{report_path(name)}")
-    raise typer.Exit(Exit.PARTIAL if counts["rejects"].value or counts["missing_pages"].value else Exit.DONE)
+    sys.exit(Exit.PARTIAL if counts["rejects"].value or counts["missing_pages"].value else Exit.DONE)
 
 
 def _summarise(stored: "Stored") -> bool:

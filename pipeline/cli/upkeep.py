@@ -1,20 +1,22 @@
 """Commands that look after a store."""
 
-from typing import Annotated
+import sys
 
-import typer
+import click
 
-from pipeline.cli.options import Store
+from pipeline.cli.options import any_feed, store_option
 from pipeline.cli.terminal import Exit, counted, progress_shown, say, warn
 from pipeline.settings import load_settings
 
 _PROBLEMS_SHOWN = 200
 
 
-def verify(store: Store = None) -> None:
-    """Check every file of the store. Exits with 1 if one is damaged.
+@click.command(epilog="\b\nExample: optrace verify --store s3://traces/nightly")
+@store_option
+def verify(store: str | None) -> None:
+    """Check every file of the store.
 
-    Example: optrace verify --store s3://traces/nightly
+    Exits with 1 if one is damaged, and says what to do.
     """
     from pipeline.verify import verify as verify_store
 
@@ -24,21 +26,15 @@ def verify(store: Store = None) -> None:
         say(problem)
     outcome = counted(len(found.problems), "problem") if found.problems else "all intact"
     say(f"Checked {counted(found.runs, 'run')} in {counted(found.files, 'file')}: {outcome}.")
-    raise typer.Exit(Exit.FOUND if found.problems else Exit.DONE)
+    sys.exit(Exit.FOUND if found.problems else Exit.DONE)
 
 
-def rebuild(
-    feed: Annotated[str | None, typer.Option(metavar="NAME", help="Default: every feed.")] = None,
-    skip_damaged: Annotated[
-        bool,
-        typer.Option("--skip-damaged", help="Give up pages and runs whose record is damaged, and go on."),
-    ] = False,
-    store: Store = None,
-) -> None:
-    """Derive traces/ and history/ again from raw/ and the manifests.
-
-    Example: optrace rebuild --feed tt-torch
-    """
+@click.command(epilog="\b\nExample: optrace rebuild --feed tt-torch")
+@any_feed
+@click.option("--skip-damaged", is_flag=True, help="Give up pages and runs whose record is damaged, and go on.")
+@store_option
+def rebuild(feed: str | None, skip_damaged: bool, store: str | None) -> None:
+    """Derive traces and history again from the raw pages."""
     from pipeline.rebuild import rebuild as rebuild_store
 
     with progress_shown() as progress:
@@ -46,4 +42,4 @@ def rebuild(
     for loss in done.losses:
         warn(loss)
     say(f"Rebuilt {counted(done.runs, 'run')} with {counted(done.traces, 'trace')}.")
-    raise typer.Exit(Exit.PARTIAL if done.losses else Exit.DONE)
+    sys.exit(Exit.PARTIAL if done.losses else Exit.DONE)

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from pipeline.dialects.values import Value
 from pipeline.schema import COLUMNS
 from pipeline.tables.cells import ITEM_SEPARATOR
-from pipeline.vectors import arrow_type, keep_items, positions, rewrite, strings, with_items
+from pipeline.vectors import ONE, arrow_type, keep_items, positions, rewrite, strings, with_items
 
 T = TypeVar("T")
 
@@ -31,7 +31,7 @@ class UnreadableError(Exception):
 class Rows:
     """A batch of rows with their columns by role. It collects the reasons to reject some."""
 
-    def __init__(self, columns: Mapping[str, pa.DictionaryArray], page_ops: Sequence[str]) -> None:
+    def __init__(self, columns: dict[str, pa.DictionaryArray], page_ops: Sequence[str]) -> None:
         """`page_ops` has, for each row, the op that its page's title or file name gives."""
         self.columns, self.page_ops, self.count = columns, page_ops, len(page_ops)
         self.faults: dict[int, str] = {}
@@ -65,10 +65,17 @@ class Rows:
         values, indices = self.distinct(role, read, None)
         return pa.array(values, kind).take(indices)
 
+    def rewrite(self, role: str, pattern: str, change: Callable[[str], str]) -> None:
+        """Change the cells that match a regex."""
+        column = self.column(role)
+        cells = rewrite(column.dictionary, pc.match_substring_regex(column.dictionary, pattern), change)
+        self.columns[role] = pa.DictionaryArray.from_arrays(column.indices, cells, safe=False)
+
     def items(
-        self, roles: Sequence[str], usual: str, respell: Callable[[str], str]
+        self, roles: Sequence[str], usual: str, respell: Callable[[str], str], prefix: str
     ) -> tuple[pa.Array, pa.ListArray, list[pa.Array]]:
-        """The distinct items of these columns, each distinct cell as indices of items, and each row's cell.
+        """These columns' distinct items that start with `prefix`, each distinct cell as indices of items,
+        and for each column every row's cell.
 
         Cells with an item that does not match the regex `usual` go through `respell` first.
         """
@@ -91,6 +98,11 @@ class Rows:
             items, lists = _split(rewrite(cells, pc.list_value_length(unusual).cast(pa.bool_()), attempt))
             for column in columns:
                 self._reject_cells(column, faults)
+        wanted = pc.starts_with(items, prefix) if prefix else pc.binary_length(items).cast(pa.bool_())
+        if wanted.false_count:
+            new_index = pc.subtract(pc.cumulative_sum(wanted.cast(pa.int32())), ONE)
+            lists = keep_items(with_items(lists, new_index.take(lists.values)), wanted.take(lists.values))
+            items = items.filter(wanted)
         starts = accumulate((len(column.dictionary) for column in columns), initial=0)
         return (
             items,

@@ -11,8 +11,6 @@ from typing import NamedTuple
 _INT = r"[-+]?[0-9]{1,19}"
 _FLOAT = r"[-+]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|inf|nan)"
 _SCALAR = re.compile(rf"(?:(?P<int>{_INT})|(?P<float>{_FLOAT})|0x(?P<hex>[0-9A-Fa-f]{{1,16}}))(?: ?: ?(?P<type>\w+))?")
-_INTS = re.compile(r"(?:\[|array<[su]?i\d+: )((?:(?:0|-?[1-9][0-9]{0,17})(?: : [su]?i\d+)?(?:, |(?=[\]>]$)))+)[\]>]")
-_INT_TYPE = re.compile(r" : [su]?i\d+| ")
 _LIST = re.compile(r"\[(.*)\]|\((.*)\)|array< ?\w+ ?(?::(.*))?>")
 _DENSE = re.compile(r"dense<(.*)> ?: ?tensor<((?:[0-9]+x)*)(\w+)>")
 _GRID = re.compile(r"#[\w.]+<(?:\w+ )?([0-9]{1,18}(?:x[0-9]{1,18})*)?>")
@@ -37,9 +35,6 @@ class Value(NamedTuple):
 
 def read_value(text: str) -> tuple[Value, str]:
     """The typed value, and its spelling in a signature. Floats are spelled as float32."""
-    if match := _INTS.fullmatch(text):
-        listed = _INT_TYPE.sub("", match[1])
-        return Value(text, ints=list(map(int, listed.split(",")))), f"[{listed}]"
     if match := _GRID.fullmatch(text):
         sizes = [int(size) for size in match[1].split("x")] if match[1] else []
         return Value(text, ints=sizes), "x".join(map(str, sizes)) or "[]"

@@ -38,18 +38,17 @@ class Folder:
 
     def put(self, files: Mapping[str, Path | bytes]) -> None:
         with self._explained("write to"):
-            changed_folders = set()
-            for path, content in files.items():
-                target = self._root / path
-                changed_folders.update(_make_folder(target.parent))
-                with _unfinished(target).open("wb") as file:
-                    if isinstance(content, bytes):
-                        file.write(content)
-                    else:
-                        with content.open("rb") as source:
-                            shutil.copyfileobj(source, file)
-                    file.flush()
-                    os.fsync(file.fileno())
+            targets = {self._root / path: content for path, content in files.items()}
+            changed_folders = {folder for target in targets for folder in _make_folder(target.parent)}
+            for target, content in targets.items():
+                if isinstance(content, bytes):
+                    _unfinished(target).write_bytes(content)
+                else:
+                    shutil.copyfile(content, _unfinished(target))
+            # Flushing them together lets the file system commit its journal once.
+            for target in targets:
+                _flush(_unfinished(target))
+            for target in targets:
                 _unfinished(target).replace(target)
             for folder in changed_folders:
                 _flush(folder)
@@ -121,8 +120,8 @@ def _make_folder(folder: Path) -> list[Path]:
     return [folder, *above]
 
 
-def _flush(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:

@@ -36,7 +36,7 @@ _DICTIONARY = [leaf for leaf in _leaves("", TRACE_FILE) if leaf not in _ENCODING
 
 def trace_writer(path: Path) -> pq.ParquetWriter:
     return pq.ParquetWriter(
-        path,
+        str(path),
         TRACE_SCHEMA,
         compression="zstd",
         use_dictionary=_DICTIONARY,
@@ -45,6 +45,7 @@ def trace_writer(path: Path) -> pq.ParquetWriter:
         data_page_version="1.0",
         write_statistics=["feed", "run_at"],
         store_schema=False,
+        write_batch_size=1 << 14,
     )
 
 

@@ -1,7 +1,5 @@
 """Bytes to cells. A page's form is recognised by its content, never by its name."""
 
-import email
-import email.policy
 import io
 import re
 from collections.abc import Iterator
@@ -47,10 +45,12 @@ def read_tables(stream: IO[bytes], headers: Headers) -> tuple[Form, Iterator[Fou
 
 def _page_in_web_archive(head: str, text: TextIO) -> TextIO:
     """The HTML in a page that a browser saved as a single file (MHTML)."""
+    import email.parser  # slow to import, and seldom needed
+
     whole = head + text.read(limits.JSON_VALUE_CHARS)
     if text.read(1):
         raise PageError(f"the web archive is over the limit of {limits.mib(limits.JSON_VALUE_CHARS)}")
-    for part in email.message_from_bytes(whole.encode(), policy=email.policy.compat32).walk():
+    for part in email.parser.BytesParser().parsebytes(whole.encode()).walk():
         content = part.get_payload(decode=True)
         if part.get_content_type() == "text/html" and isinstance(content, bytes):
             return decode(io.BytesIO(content), encoding_of(content) or "utf-8-sig")

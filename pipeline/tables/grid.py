@@ -194,10 +194,14 @@ def _is_rule(cells: list[str]) -> bool:
 
 
 def _unusual_rows(grid: Grid) -> pa.Array:
-    """Rows that may be a title, a header, a rule or empty. A trace has digits and several cells."""
-    plain = pc.and_(pc.match_substring_regex(grid.texts, "[0-9]"), pc.greater(grid.widths, ONE))
-    found = positions(pc.invert(plain))
-    # A header may hold a digit. Then it starts the grid, ends it, or stands next to an unusual row.
+    """Rows that may be a title, a header, a rule or empty. A trace has several cells, and a shape or a digit."""
+    # The plain search spares most rows the regex.
+    plain = pc.match_substring(grid.texts, "[")
+    if plain.false_count:
+        rest = pc.invert(plain)
+        plain = pc.replace_with_mask(plain, rest, pc.match_substring_regex(grid.texts.filter(rest), "[0-9]"))
+    found = positions(pc.invert(pc.and_(plain, pc.greater(grid.widths, ONE))))
+    # A header may hold such a character too. Then it starts the grid, ends it, or stands next to an unusual row.
     count = len(grid.texts)
     near = {0, count - 1, *found, *(row - 1 for row in found), *(row + 1 for row in found)}
     candidates = integers(sorted(near - {-1, count}))

@@ -5,7 +5,6 @@ import subprocess
 from pathlib import Path
 
 import pytest
-import typer
 
 from pipeline.cli.main import app
 from tests.made_up import call
@@ -86,7 +85,7 @@ def commands(group, path=()):
         yield from commands(command, (*path, name))
 
 
-COMMANDS = list(commands(typer.main.get_command(app)))
+COMMANDS = list(commands(app))
 
 
 @pytest.mark.parametrize("command", COMMANDS, ids=" ".join)
@@ -108,4 +107,4 @@ def test_a_command_imports_only_what_it_needs(ingest, arguments, unwanted):
         ingest(f"2025-01-0{day}", [call(1)])
     done = in_subprocess(*arguments, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert (done.returncode, "typer" in imported, imported & unwanted) == (0, True, set())
+    assert (done.returncode, "click" in imported, imported & unwanted) == (0, True, set())

@@ -1,27 +1,25 @@
 """TTNN attributes: typed, and reduced to those that say what is computed."""
 
 import re
-from collections import Counter
-from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.dialects.base import ATTRIBUTES, Rows, UnreadableError
+from pipeline.dialects.base import Rows
+from pipeline.dialects.ttnn.attribute_values import read_values
 from pipeline.dialects.ttnn.spelling import USUAL_ATTRIBUTE, respell_attributes
-from pipeline.dialects.values import Value, read_value
-from pipeline.vectors import keep_items, literal, positions, strings, with_items
+from pipeline.tables.cells import ITEM_SEPARATOR
+from pipeline.vectors import ZERO, concat, integers, keep_items, literal, pieces, positions, strings, with_items
 
-_NOT_COMPUTED = ("operandSegmentSizes", "dtype", "memory_config")
-_DEFAULTS = ("transpose_a=False", "transpose_b=False", "mesh_offset=0x0")
-_HEIGHTS = {
-    f"{prefix}_height": (f"{prefix}_width", "kernel_size" if prefix == "kernel" else prefix)
-    for prefix in ("kernel", "stride", "padding", "dilation")
-}
-_SPACES = ("dram", "l1", "l1_small", "system_memory", "trace")
+_PAIRS = {"kernel": "kernel_size", "stride": "stride", "padding": "padding", "dilation": "dilation"}
+_HALF = re.compile(rf"\b({'|'.join(_PAIRS)})_(height|width)\s*:\s*([^\s<]*)")
+_NOT_COMPUTED = strings(
+    ["operandSegmentSizes", "dtype", "memory_config", *(f"{p}_{half}" for p in _PAIRS for half in ("height", "width"))]
+)
+_DEFAULTS = strings(["transpose_a=False", "transpose_b=False", "mesh_offset=0x0"])
 # A scraper drops these two words, so only a placement other than this one tells variants apart.
-_USUAL_PLACEMENT = ("dram", "interleaved")
+_USUAL_PLACEMENT = strings(["dram", "interleaved"])
 
 
 class Attributes(NamedTuple):
@@ -33,111 +31,54 @@ class Attributes(NamedTuple):
     segments_end_in_one: pa.Array
 
 
-class _Item(NamedTuple):
-    name: str
-    value: Value
-    # `name=value` if it is part of the config.
-    setting: str = ""
-    fault: str = ""
-
-
 def read_attributes(rows: Rows) -> Attributes:
-    texts, cells, (cell_of_row,) = rows.items(["attributes"], USUAL_ATTRIBUTE, respell_attributes)
-    cells = keep_items(cells, pc.binary_length(texts).cast(pa.bool_()).take(cells.values))
-    items = _Items([_read_item(text) for text in texts.to_pylist()])
-    indices = cells.to_pylist()
-    settings = strings([items.settings(cell) for cell in indices])
-    for row in positions(settings.is_null().take(cell_of_row)):
-        rows.faults.setdefault(row, items.fault(indices[cell_of_row[row].as_py()]))
-    if items.merged:
-        cells = pa.array(indices, cells.type)
-    names, values = strings(items.names), pa.array(items.values, ATTRIBUTES.item_type)
+    rows.rewrite("attributes", r"(kernel|stride|padding|dilation)_(height|width)", _with_pairs_merged)
+    items, cells, (cell_of_row,) = rows.items(["attributes"], USUAL_ATTRIBUTE, respell_attributes, prefix="")
+    names, texts = pieces(items, ": ", 2)
+    values, spellings = read_values(texts)
+    settings = concat(names, "=", spellings)
+    repeats_output = pc.and_(pc.equal(names, literal("shape")), pc.starts_with(texts, "#ttnn.shape"))
+    left_out = pc.or_(pc.or_(pc.is_in(names, _NOT_COMPUTED), pc.is_in(settings, _DEFAULTS)), repeats_output)
+    in_order = _sorted_by_name(rows, names, cells, cell_of_row)
+
+    def joined(parts: pa.Array, wanted: pa.Array, separator: str = "") -> pa.Array:
+        """For each row, the parts of its wanted items."""
+        own = keep_items(in_order, wanted.take(in_order.values))
+        return pc.binary_join(with_items(own, parts.take(own.values)), literal(separator)).take(cell_of_row)
+
+    words = values.field("words")
+    unusual_words = keep_items(words, pc.invert(pc.is_in(words.values, _USUAL_PLACEMENT)))
+    placements = pc.binary_join(with_items(unusual_words, concat(" ", unusual_words.values)), literal(""))
+    segments = joined(spellings, pc.equal(names, literal("operandSegmentSizes")))
     of_row = cells.take(cell_of_row)
-
-    def from_attribute(name: str, spell: Callable[[Value], str]) -> pa.Array:
-        spelled = strings(
-            [spell(value) if own == name else "" for own, value in zip(items.names, items.values, strict=True)]
-        )
-        return pc.binary_join(with_items(cells, spelled.take(cells.values)), literal("")).take(cell_of_row)
-
     return Attributes(
         pa.MapArray.from_arrays(of_row.offsets, names.take(of_row.values), values.take(of_row.values)),
-        pc.coalesce(settings, literal("")).take(cell_of_row),
-        from_attribute("memory_config", _unusual_placement),
-        pc.equal(from_attribute("operandSegmentSizes", _last_segment), literal("1")),
+        joined(settings, pc.invert(left_out), ", "),
+        joined(placements, pc.equal(names, literal("memory_config"))),
+        pc.ends_with(segments, ",1]"),
     )
 
 
-class _Items:
-    """A batch's distinct items. A cell is a list of indices into them."""
-
-    def __init__(self, items: list[_Item]) -> None:
-        self.names, self.values, self._settings, self._faults = map(list, zip(*items, strict=True))
-        self._halves = {index for index, name in enumerate(self.names) if name in _HEIGHTS}
-        self._bad = {index for index, fault in enumerate(self._faults) if fault}
-        self.merged: dict[tuple[str, int, int], int] = {}
-
-    def settings(self, cell: list[int]) -> str | None:
-        """The cell's part of the signature; None if it has a fault. Merged pairs are appended to `cell`."""
-        by_name = {self.names[index]: index for index in cell}
-        if len(by_name) < len(cell) or not self._bad.isdisjoint(cell):
-            return None
-        if not self._halves.isdisjoint(cell):
-            cell += self._merge_pairs(by_name)
-        return ", ".join(sorted(filter(None, map(self._settings.__getitem__, by_name.values()))))
-
-    def fault(self, cell: list[int]) -> str:
-        twice = Counter(self.names[index] for index in cell).most_common(1)[0][0]
-        return next(filter(None, (self._faults[index] for index in cell)), f"the attribute `{twice}` stands twice")
-
-    def _merge_pairs(self, by_name: dict[str, int]) -> Iterator[int]:
-        """Older pages write `kernel_height` and `kernel_width` where newer ones write `kernel_size`."""
-        for height_name, (width_name, name) in _HEIGHTS.items():
-            if height_name in by_name and width_name in by_name and name not in by_name:
-                height, width = self.values[by_name[height_name]].int, self.values[by_name[width_name]].int
-                if height is None or width is None:
-                    continue
-                if (name, height, width) not in self.merged:
-                    self.merged[name, height, width] = len(self.names)
-                    self.names.append(name)
-                    self.values.append(Value(f"[{height}, {width}]", ints=[height, width]))
-                    self._settings.append(f"{name}=[{height},{width}]")
-                del by_name[height_name], by_name[width_name]
-                by_name[name] = self.merged[name, height, width]
-                yield by_name[name]
+def _sorted_by_name(rows: Rows, names: pa.Array, cells: pa.ListArray, cell_of_row: pa.Array) -> pa.ListArray:
+    """In the order of their `name=value` texts. A row that has a name twice is rejected."""
+    encoded = names.dictionary_encode()
+    distinct = encoded.dictionary.to_pylist()
+    rank_of = {name: rank for rank, name in enumerate(sorted(distinct, key=lambda name: f"{name}="))}
+    ranks = integers([rank_of[name] for name in distinct]).take(encoded.indices.take(cells.values))
+    keys = pc.add(pc.multiply(pc.list_parent_indices(cells), len(distinct)), ranks)
+    if pc.less_equal(pc.pairwise_diff(keys), ZERO).true_count:
+        order = pc.sort_indices(keys)
+        cells, keys = with_items(cells, cells.values.take(order)), keys.take(order)
+        repeats = keep_items(cells, pc.equal(pc.pairwise_diff(keys), ZERO).fill_null(False)).take(cell_of_row)
+        for row in positions(pc.list_value_length(repeats).cast(pa.bool_())):
+            rows.faults.setdefault(row, f"the attribute `{names[repeats[row][0].as_py()]}` stands twice")
+    return cells
 
 
-def _read_item(item: str) -> _Item:
-    name, colon, text = item.partition(":")
-    name, text = name.strip(), text.strip()
-    if not colon or not name.replace(".", "_").isidentifier():
-        return _Item("", Value(item), fault=str(UnreadableError(item, "an attribute such as `dim: 3 : si32`")))
-    if name == "memory_config":
-        return _Item(name, _memory_config(text))
-    value, spelling = read_value(text)
-    if name == "dtype" and value.word in ("i32", "ui32"):
-        value = value._replace(word="u32")
-    setting = f"{name}={spelling}"
-    repeats_output = name == "shape" and text.startswith("#ttnn.shape")
-    return _Item(name, value, "" if name in _NOT_COMPUTED or repeats_output or setting in _DEFAULTS else setting)
-
-
-def _unusual_placement(memory_config: Value) -> str:
-    return "".join([f" {word}" for word in memory_config.words or () if word not in _USUAL_PLACEMENT])
-
-
-def _last_segment(sizes: Value) -> str:
-    return str(sizes.ints[-1]) if sizes.ints else ""
-
-
-def _memory_config(text: str) -> Value:
-    """Its three spellings differ in the order of the space, the layout and the grid."""
-    inner = text.partition("<")[2]
-    found = sorted(set(re.findall(r"(?<![\w.])[a-z]\w*", inner)), key=lambda word: (word not in _SPACES, word))
-    grid = re.search(r"<([0-9]{1,18}(?:x[0-9]{1,18})+)>", inner)
-    return Value(
-        text,
-        word=found[0] if found and found[0] in _SPACES else None,
-        ints=[int(size) for size in grid[1].split("x")] if grid else None,
-        words=found or None,
+def _with_pairs_merged(cell: str) -> str:
+    """Older pages write `kernel_height` and `kernel_width` where newer ones write `kernel_size`. Both are kept."""
+    halves = {(pair, half): value for pair, half, value in _HALF.findall(cell)}
+    return cell + "".join(
+        f"{ITEM_SEPARATOR}{_PAIRS[pair]}: [{halves.get((pair, 'height'), '?')}, {halves.get((pair, 'width'), '?')}]"
+        for pair in dict.fromkeys(pair for pair, _ in halves)
     )

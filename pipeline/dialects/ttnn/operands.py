@@ -15,9 +15,9 @@ from pipeline.vectors import (
     ZERO,
     concat,
     fill,
-    integers,
     keep_items,
     literal,
+    pieces,
     sequence,
     strings,
     with_items,
@@ -92,11 +92,11 @@ class Operands:
 def read_operands(rows: Rows) -> list[Operands]:
     """The inputs and the outputs. They share most of their items, so they are read together."""
     roles = [f"{side}_shapes" for side in _SIDES]
-    items, shapes_by_side = _starting("tensor<", *rows.items(roles, spelling.USUAL_SHAPE, spelling.respell_shapes))
-    shapes = _shapes(items)
+    items, cells, of_rows = rows.items(roles, spelling.USUAL_SHAPE, spelling.respell_shapes, prefix="tensor<")
+    shapes, shapes_by_side = _shapes(items), map(cells.take, of_rows)
     roles = [f"{side}_layouts" for side in _SIDES]
-    items, layouts_by_side = _starting("mapping", *rows.items(roles, spelling.USUAL_LAYOUT, spelling.respell_layouts))
-    layouts = _layouts(items)
+    items, cells, of_rows = rows.items(roles, spelling.USUAL_LAYOUT, spelling.respell_layouts, prefix="")
+    layouts, layouts_by_side = _layouts(items), map(cells.take, of_rows)
     sides = []
     for side, shapes_of_row, layouts_of_row in zip(_SIDES, shapes_by_side, layouts_by_side, strict=True):
         counts, layout_counts = pc.list_value_length(shapes_of_row), pc.list_value_length(layouts_of_row)
@@ -112,16 +112,6 @@ def read_operands(rows: Rows) -> list[Operands]:
     return sides
 
 
-def _starting(
-    prefix: str, items: pa.Array, cells: pa.ListArray, cell_of_row: list[pa.Array]
-) -> tuple[pa.Array, list[pa.ListArray]]:
-    """The items that start with `prefix`, and for each side, every row's list of indices into them."""
-    wanted = pc.starts_with(items, prefix)
-    new_index = pc.subtract(pc.cumulative_sum(wanted.cast(pa.int32())), ONE)
-    cells = keep_items(with_items(cells, new_index.take(cells.values)), wanted.take(cells.values))
-    return items.filter(wanted), [cells.take(indices) for indices in cell_of_row]
-
-
 def _shapes(items: pa.Array) -> dict[str, pa.Array]:
     parts = pc.split_pattern(_cut(items, len("tensor<["), -len("]>")), ",")
     dtype = _dtypes(parts.values.take(pc.subtract(parts.offsets[1:], ONE)))
@@ -135,8 +125,8 @@ def _shapes(items: pa.Array) -> dict[str, pa.Array]:
 
 def _layouts(items: pa.Array) -> dict[str, pa.Array]:
     # Splitting is five times faster than a regex with groups, which is left for the few distinct endings.
-    _, source, target, memory = _pieces(items, ": (", 4)
-    rows, columns, ending = _pieces(memory, ", ", 3)
+    _, source, target, memory = pieces(items, ": (", 4)
+    rows, columns, ending = pieces(memory, ", ", 3)
     endings = ending.dictionary_encode()
     found = pc.extract_regex(endings.dictionary, _ELEMENT_FIELDS)
     element = {field.name: column for field, column in zip(found.type, found.flatten(), strict=True)}
@@ -157,11 +147,6 @@ def _layouts(items: pa.Array) -> dict[str, pa.Array]:
         # A layout with every field unknown reads as no layout.
         "placement": pc.ascii_rtrim(pc.binary_join_element_wise(*texts.values(), spelled, literal("|")), "|"),
     }
-
-
-def _pieces(texts: pa.Array, separator: str, count: int) -> list[pa.Array]:
-    split = pc.split_pattern(texts, separator, max_splits=count - 1)
-    return [split.values.take(pc.add(split.offsets[:-1], place)) for place in integers(range(count))]
 
 
 def _cut(texts: pa.Array, start: int, stop: int) -> pa.Array:

@@ -25,6 +25,7 @@ USUAL_SHAPE = f"^(?:{_USUAL_SHAPE}|{_USUAL_DEVICE}|)$"
 USUAL_LAYOUT = f"^(?:{_USUAL_LAYOUT}|)$"
 USUAL_ATTRIBUTE = r"^(?:[A-Za-z_][\w.]*: (?:[^<\n`]|<+[^<bB/\n`]|<+[bB][^rR<\n`])*|)$"
 
+_ATTRIBUTE = re.compile(r"([A-Za-z_][A-Za-z0-9_.]*)\s*:\s*(.*)")
 _LOCATION = re.compile(r"loc\(.*\)$")
 _DEVICE = re.compile(r"!\w+\.device(?:<[^<>]*>)?")
 _LAYOUT = re.compile(r"mapping_from:(.*?),mapping_to:(.*?),memory_config:(.*)")
@@ -47,7 +48,14 @@ def respell_shapes(cell: str) -> str:
 
 
 def respell_attributes(cell: str) -> str:
-    return "" if cell.lower() in NOTHING or cell == "{}" else ITEM_SEPARATOR.join(items(cell))
+    if cell.lower() in NOTHING or cell == "{}":
+        return ""
+    found = []
+    for item in items(cell):
+        if not (attribute := _ATTRIBUTE.fullmatch(item)):
+            raise UnreadableError(item, "an attribute such as `dim: 3 : si32`")
+        found.append(": ".join(attribute.groups()))
+    return ITEM_SEPARATOR.join(found)
 
 
 def respell_layouts(cell: str) -> str:

@@ -70,6 +70,8 @@ def main() -> None:
     runs_dagster = sys.argv[1:2] == ["demo"]
     if not runs_dagster:
         sys.meta_path.insert(0, _WithoutUnusedModules())
+    # Arrow's own allocator clears huge pages that a short process never fills.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     # Imports make many objects that live to the end, and the default threshold has them scanned over and over.
     gc.set_threshold(200_000)
     status = run(sys.argv[1:])

@@ -34,11 +34,12 @@ def read_traces(parts: Sequence[Cells], threshold: float) -> Iterator[tuple[pa.R
     rows = Rows(by_role, list(chain.from_iterable([part.title or ""] * len(part.lines) for part in parts)))
     calls = header.dialect.read(rows)
     _check_op_names(rows, calls.op)
+    config_ids = _hashes(calls.signature)
     values = {
         **calls._asdict(),
         **outcome.read_outcome(rows, threshold),
-        "config_id": _hashes(calls.signature),
-        "variant_id": _hashes(concat(calls.signature, " @ ", calls.placement)),
+        "config_id": config_ids,
+        "variant_id": _hashes(concat(config_ids, " @ ", calls.placement)),
         "extra": _extra(names, columns, header),
         "dialect": header.dialect.name,
         "line": lines,

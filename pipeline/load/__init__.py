@@ -1,6 +1,5 @@
 """A run's pages to a load: everything that the store will hold of the run, ready to be committed."""
 
-import hashlib
 import itertools
 import math
 import secrets
@@ -30,7 +29,7 @@ from pipeline.vectors import table_of
 _BOOK_COPIES = ("print.html", "index.html")
 _BYTES_PER_BUNDLE = 16 << 20
 # Opening and closing a page and its Parquet file takes as long as reading this much more of it.
-_BYTES_LIKE_A_FILE = 100_000
+_BYTES_LIKE_A_FILE = 150_000
 
 
 @dataclass(frozen=True)
@@ -123,14 +122,9 @@ def assemble(pages: Sequence[LoadedPage], stamp: Stamp, commit: str | None, stag
             path = layout.history_path(stamp.feed, name, layout.stamp(stamp.run_at), stamp.load_id)
             files[path] = staging.new_path()
             files[path].write_bytes(parquet.encode(table_of(SCHEMAS[name], rows, **vars(stamp))))
-    fingerprints = {path: _fingerprint(staged) for path, staged in files.items()}
+    fingerprints = {path: Fingerprint.of(staged.read_bytes()) for path, staged in files.items()}
     return Load(
         Manifest(**vars(stamp), commit=commit, ingested_at=now(), pages=records, files=fingerprints),
         files,
         results,
     )
-
-
-def _fingerprint(path: Path) -> Fingerprint:
-    with path.open("rb") as file:
-        return Fingerprint(path.stat().st_size, hashlib.file_digest(file, "sha256").hexdigest())

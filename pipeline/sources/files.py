@@ -14,10 +14,9 @@ from pipeline import limits
 from pipeline.errors import OptraceError, PageError, cause_of
 from pipeline.parallel import in_parallel
 from pipeline.sources.page import Page, is_clutter, op_in_name, printable_name
-from pipeline.sources.streams import READ_ERRORS, bounded, decompressed, page_stream, too_big
+from pipeline.sources.streams import READ_ERRORS, bounded, decompressed, encoding_of, page_stream, too_big
 from pipeline.staging import Staging
 from pipeline.store.layout import CATALOG, RUNS
-from pipeline.tables.text import encoding_of
 
 Opener = Callable[[], IO[bytes]]
 

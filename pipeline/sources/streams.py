@@ -1,6 +1,7 @@
 """Streams that stop at the limits, however well their content compresses."""
 
 import bz2
+import codecs
 import gzip
 import io
 import lzma
@@ -31,14 +32,13 @@ class _Bounded(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         try:
-            data = self._stream.read(len(buffer))
+            count: int = self._stream.readinto(buffer)  # type: ignore[attr-defined]
         except READ_ERRORS as error:
             raise PageError(f"it is damaged or cut off: {cause_of(error)}") from None
-        self._left -= len(data)
+        self._left -= count
         if self._left < 0:
             raise self._refusal
-        buffer[: len(data)] = data
-        return len(data)
+        return count
 
 
 def bounded(stream: IO[bytes], limit: int, refusal: OptraceError) -> io.BufferedReader:
@@ -55,6 +55,18 @@ def decompressed(stream: io.BufferedReader) -> IO[bytes]:
 def page_stream(stream: IO[bytes]) -> io.BufferedReader:
     """The page's own bytes, whether or not its file is compressed."""
     return bounded(decompressed(bounded(stream, limits.PAGE_BYTES, too_big())), limits.PAGE_BYTES, too_big())
+
+
+def encoding_of(head: bytes) -> str | None:
+    """The encoding of a file that starts with these bytes; None if it is not text."""
+    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    even, odd = head[0:16:2], head[1:16:2]
+    if len(odd) == 8 and ((not any(odd) and all(even)) or (not any(even) and all(odd))):
+        return "utf-16-le" if even[0] else "utf-16-be"
+    return None if b"\0" in head[:64] else "utf-8-sig"
 
 
 def too_big(limit: int | None = None) -> PageError:

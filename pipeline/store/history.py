@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from xxhash import xxh3_64_hexdigest
 
+from pipeline.parallel import in_parallel
 from pipeline.schema import PCC_DROP, VERDICTS
 from pipeline.store import layout, parquet
 from pipeline.store.manifest import Manifest, read_manifest
@@ -56,10 +57,8 @@ class History:
 
     def save(self, write_id: str) -> tuple[dict[str, bytes], dict[str, Fingerprint]]:
         """The files to write, and all the files that the history then consists of."""
-        new = {
-            layout.history_path(self._feed, table, part, write_id): parquet.encode(rows)
-            for (table, part), rows in self._changed.items()
-        }
+        paths = [layout.history_path(self._feed, table, part, write_id) for table, part in self._changed]
+        new = dict(zip(paths, in_parallel(parquet.encode, list(self._changed.values())), strict=True))
         kept = {path: self._files[path] for key, path in self._paths.items() if key not in self._changed}
         return new, kept | {path: Fingerprint.of(content) for path, content in new.items()}
 

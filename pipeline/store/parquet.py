@@ -31,7 +31,11 @@ _ENCODINGS = {
     "variant_id": "DELTA_LENGTH_BYTE_ARRAY",
     "line": "DELTA_BINARY_PACKED",
 }
-_DICTIONARY = [leaf for leaf in _leaves("", TRACE_FILE) if leaf not in _ENCODINGS]
+# These are nearly always null or constant, and a dictionary page would only add to them.
+_PLAIN = ("name", "symbolic_shape", "is_destination", "bool", "floats", "tile_height", "tile_width", "stage")
+_DICTIONARY = [
+    leaf for leaf in _leaves("", TRACE_FILE) if leaf not in _ENCODINGS and not set(leaf.split(".")) & set(_PLAIN)
+]
 
 
 def trace_writer(path: Path) -> pq.ParquetWriter:

@@ -7,9 +7,10 @@ from typing import IO, Literal, TextIO
 
 from pipeline import limits
 from pipeline.errors import PageError
+from pipeline.sources.streams import encoding_of
 from pipeline.tables import delimited, html, markdown, records
 from pipeline.tables.cells import Found, Headers
-from pipeline.tables.text import decode, encoding_of
+from pipeline.tables.text import decode
 
 Form = Literal["json", "markdown", "csv", "html"]
 

@@ -17,7 +17,7 @@ from pipeline import limits
 from pipeline.errors import PageError
 from pipeline.tables.cells import TRACE_TEXT, Cells, Found, Headers, Reject, TableStart, cells_of, trim
 from pipeline.tables.text import too_long
-from pipeline.vectors import ONE, integers, positions, sequence
+from pipeline.vectors import NO_INDEX, ONE, integers, positions, sequence
 
 _RULE = re.compile(r"\s*:?-+:?\s*")
 TITLE = re.compile(r"(?:#+\s*)?[*`]*([A-Za-z_]\w*(?:\.\w+)+)(?:::\S*?)?[*`]*(?:\s*#+)?")
@@ -194,14 +194,15 @@ def _is_rule(cells: list[str]) -> bool:
 
 
 def _unusual_rows(grid: Grid) -> pa.Array:
-    """Rows that may be a title, a header, a rule or empty. A trace has several cells, and a shape or a digit."""
-    # The plain search spares most rows the regex.
-    plain = pc.match_substring(grid.texts, "[")
+    """Rows that may be a title, a header, a rule or empty. A trace has several cells, and an op or a digit."""
+    # Most rows show it in their first cell, of which there are few distinct ones.
+    starts = grid.values.take(pc.if_else(pc.greater(grid.widths, ONE), grid.first, NO_INDEX)).dictionary_encode()
+    plain = pc.match_substring_regex(starts.dictionary, r"^\s*(?:\w+\.\w|\d)").take(starts.indices).fill_null(False)
     if plain.false_count:
         rest = pc.invert(plain)
         plain = pc.replace_with_mask(plain, rest, pc.match_substring_regex(grid.texts.filter(rest), "[0-9]"))
     found = positions(pc.invert(pc.and_(plain, pc.greater(grid.widths, ONE))))
-    # A header may hold such a character too. Then it starts the grid, ends it, or stands next to an unusual row.
+    # A title or a header may look like that too. Then it starts the grid, ends it, or stands next to an unusual row.
     count = len(grid.texts)
     near = {0, count - 1, *found, *(row - 1 for row in found), *(row + 1 for row in found)}
     candidates = integers(sorted(near - {-1, count}))

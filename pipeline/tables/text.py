@@ -27,18 +27,6 @@ def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
 codecs.register_error("optrace.cp1252", _as_windows_1252)
 
 
-def encoding_of(head: bytes) -> str | None:
-    """The encoding of a file that starts with these bytes; None if it is not text."""
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    even, odd = head[0:16:2], head[1:16:2]
-    if len(odd) == 8 and ((not any(odd) and all(even)) or (not any(even) and all(odd))):
-        return "utf-16-le" if even[0] else "utf-16-be"
-    return None if b"\0" in head[:64] else "utf-8-sig"
-
-
 def decode(stream: IO[bytes], encoding: str) -> TextIO:
     errors = "optrace.cp1252" if encoding == "utf-8-sig" else "replace"
     return io.TextIOWrapper(stream, encoding, errors)

@@ -16,9 +16,20 @@ def test_shapes_and_layouts_are_typed(read):
     )
     tiled, plain = row["inputs"]
     assert tiled == {
-        **{"name": None, "shape": [1, 9], "symbolic_shape": None, "dtype": "f32", "is_destination": False},
-        **{"layout": "tile", "mapping_from": "d0, d1", "mapping_to": "d0 * 32 + d1, d2", "memory_rows": 47},
-        **{"memory_columns": 24, "tile_height": 32, "tile_width": 32, "element_type": "f32", "memory_space": "dram"},
+        "name": None,
+        "shape": [1, 9],
+        "symbolic_shape": None,
+        "dtype": "f32",
+        "is_destination": False,
+        "layout": "tile",
+        "mapping_from": "d0, d1",
+        "mapping_to": "d0 * 32 + d1, d2",
+        "memory_rows": 47,
+        "memory_columns": 24,
+        "tile_height": 32,
+        "tile_width": 32,
+        "element_type": "f32",
+        "memory_space": "dram",
     }
     expected = {"dtype": "u32", "layout": "row_major", "tile_height": None, "memory_space": "system_memory"}
     assert plain | expected == plain

@@ -1,6 +1,7 @@
 """TTNN attributes: typed, and reduced to those that say what is computed."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -13,7 +14,7 @@ from pipeline.tables.cells import ITEM_SEPARATOR
 from pipeline.vectors import ZERO, concat, integers, keep_items, literal, pieces, positions, strings, with_items
 
 _PAIRS = {"kernel": "kernel_size", "stride": "stride", "padding": "padding", "dilation": "dilation"}
-_HALF = re.compile(rf"\b({'|'.join(_PAIRS)})_(height|width)\s*:\s*([^\s<]*)")
+_HALF = re.compile(rf"[\s>`]({'|'.join(_PAIRS)})_(height|width)\s*:\s*([^\s<]*)")
 _NOT_COMPUTED = strings(
     ["operandSegmentSizes", "dtype", "memory_config", *(f"{p}_{half}" for p in _PAIRS for half in ("height", "width"))]
 )
@@ -77,8 +78,13 @@ def _sorted_by_name(rows: Rows, names: pa.Array, cells: pa.ListArray, cell_of_ro
 
 def _with_pairs_merged(cell: str) -> str:
     """Older pages write `kernel_height` and `kernel_width` where newer ones write `kernel_size`. Both are kept."""
-    halves = {(pair, half): value for pair, half, value in _HALF.findall(cell)}
-    return cell + "".join(
+    return cell + _merged(tuple(_HALF.findall(f" {cell}")))
+
+
+@lru_cache(maxsize=1024)
+def _merged(found: tuple[tuple[str, str, str], ...]) -> str:
+    halves = {(pair, half): value for pair, half, value in found}
+    return "".join(
         f"{ITEM_SEPARATOR}{_PAIRS[pair]}: [{halves.get((pair, 'height'), '?')}, {halves.get((pair, 'width'), '?')}]"
         for pair in dict.fromkeys(pair for pair, _ in halves)
     )

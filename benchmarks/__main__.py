@@ -20,14 +20,10 @@ def main() -> None:
         print(
             f"A {night.name} night; {os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}.\n"
         )
-        print("| measure | best times | ratio | must reach |\n|---|---|---|---|")
+        print("| measure | measured | ratio | must reach |\n|---|---|---|---|")
         for name, measure_part in _PARTS.items():
             for measure in measure_part(night, Path(scratch)) if name in (sys.argv[1:] or _PARTS) else ():
-                bound = "" if measure.must is None else f"{'≥' if measure.more_is_better else '≤'} {measure.must:g}"
-                print(
-                    f"| {measure.name} | {measure.detail} | {measure.ratio:.2f} | {bound}{'' if measure.is_reached else ', MISSED'} |",
-                    flush=True,
-                )
+                print(measure.as_row(), flush=True)
                 missed += not measure.is_reached
     sys.exit(missed > 0)
 

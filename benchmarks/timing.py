@@ -26,6 +26,10 @@ class Measure:
     def is_reached(self) -> bool:
         return self.must is None or (self.ratio >= self.must if self.more_is_better else self.ratio <= self.must)
 
+    def as_row(self) -> str:
+        bound = "" if self.must is None else f"{'≥' if self.more_is_better else '≤'} {self.must:g}"
+        return f"| {self.name} | {self.detail} | {self.ratio:.2f} | {bound}{'' if self.is_reached else ', MISSED'} |"
+
 
 def best_seconds(
     rivals: Mapping[str, Callable[[], object]], rounds: int, before: Callable[[str], object] = str

@@ -34,7 +34,8 @@ _QUESTIONS = {
     ),
     "op_trend": (
         "select run_at, op, pass, fail from op_trend",
-        "select run_at, op, count(*) filter (passes and not fails), count(*) filter (fails and not passes) from results group by all",
+        "select run_at, op, count(*) filter (passes and not fails), "
+        "count(*) filter (fails and not passes) from results group by all",
     ),
 }
 
@@ -61,12 +62,13 @@ def measure_year(night: Night, scratch: Path) -> Iterator[Measure]:
     )
     yield growth("one op on one date, with `optrace sql`", on_both("sql", query), 3)
     connections = {name: pipeline.connect(store) for name, store in stores.items()}
-    asks = {
-        name: lambda connection=connection: connection.execute(query).fetchall()
-        for name, connection in connections.items()
-    }
+    asks = {name: partial(_rows, connection, query) for name, connection in connections.items()}
     require_same("one op on one date", {name: ask() for name, ask in asks.items()})
     yield growth("the same on a connection that is already open", best_seconds(asks, 7), None)
+
+
+def _rows(connection: duckdb.DuckDBPyConnection, query: str) -> object:
+    return connection.execute(query).fetchall()
 
 
 def _against_a_window_query(view: str, ours: str, by_hand: str, store: Path) -> Measure:

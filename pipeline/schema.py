@@ -92,16 +92,16 @@ _STORED = (
     Column("origin", TEXT, "Where it was fetched from."),
     Column("ingested_at", TIME, "When it was stored.", "UTC"),
     Column("pcc_threshold", DOUBLE, "The least PCC that passes."),
-    Column("status", TEXT, "`stored`, `partial` (has rejects), `missing`, or `skipped` (no trace page)."),
+    Column("status", TEXT, "`stored` or `partial`; of a page also `missing`, or `skipped` if it is no trace page."),
     Column("sha256", TEXT, "Hash of the page's bytes, and its name in `raw/`."),
     Column("page_bytes", BIGINT, "Size of the page.", "bytes"),
     Column("twin", TEXT, "Other files that hold the same rows, and were not stored again."),
     Column("digest", TEXT, "Hash of the rows' ids and results, the same in any format."),
     Column("pages", INT, "Pages stored, in whole or in part."),
     Column("missing_pages", INT, "Trace pages that could not be fetched or read."),
-    Column("traces", BIGINT, "Rows stored."),
+    Column("traces", BIGINT, "The number of traces."),
     Column("rejects", BIGINT, "Rows that could not be read."),
-    Column("configs", BIGINT, "Distinct configs."),
+    Column("configs", BIGINT, "Distinct configs; among failures, the failing ones."),
     *(Column(verdict, BIGINT, f"Configs whose verdict is `{verdict}`.") for verdict in VERDICTS),
     Column("worst_pcc", DOUBLE, "Lowest PCC of the config's traces that ran on the device."),
     Column("best_pcc", DOUBLE, "Highest PCC of the config's traces that ran on the device."),
@@ -114,7 +114,61 @@ _STORED = (
     Column("files", ListOf(TEXT), "The files of the store that hold these rows."),
 )
 
+# Columns that only the views have. DuckDB gives their types.
+_DERIVED = {
+    "unchanged": "It has the same rows and results as in the run before.",
+    "role": "`input` or `output`.",
+    "position": "Its place among the inputs or the outputs, from 1.",
+    "rank": "Of a tensor, its number of dimensions. Of a suspect, its place in its run, from 1.",
+    "elements": "The product of the shape; NULL if a dimension is symbolic.",
+    "logical_bytes": "What the elements need; NULL if their number or type is unknown.",
+    "allocated_bytes": "What the layout takes, by the page's own tile or element counts.",
+    "wasted_bytes": "`allocated_bytes` less `logical_bytes`.",
+    "ratio": "`allocated_bytes` over `logical_bytes`.",
+    "first_seen": "The first run that had it.",
+    "last_seen": "The last run that had it.",
+    "latest_verdict": "Its verdict in `last_seen`.",
+    "change": "`regressed`, `fixed`, `changed` (any other change of verdict), `new`, `lost` or `page missing`.",
+    "run_at_before": "The last run with the earlier verdict or PCC.",
+    "commit_before": "The commit of `run_at_before`.",
+    "commit_after": "The commit of `run_at`.",
+    "still_holds": "The config has not flipped again since.",
+    "flips": "Regressions and fixes together; on one of them, the count up to and including it.",
+    "first_flip_at": "The run of the first regression or fix.",
+    "last_flip_at": "The run of the latest regression or fix.",
+    "pcc_drop": "`pcc_before` less `pcc_after`.",
+    "measured": "Configs whose verdict is `pass`, `mixed` or `fail`.",
+    "measured_before": "`measured` in the run before.",
+    "fail_before": "`fail` in the run before.",
+    "pass_rate": "`pass` over `measured`; NULL if nothing was measured.",
+    "page_missing": "The run has no page of the op that could be read.",
+    "page_partial": "Some of the op's rows could not be read.",
+    "new": "Configs that the run before did not have.",
+    "kept": "Configs that both runs have.",
+    "lost": "Configs of the run before that a page read in full no longer has.",
+    "kind": "`partial`, `failures_only`, `nothing_measured`, `copy` or `coverage_shrank`.",
+    "warning": "The warning, as the end of a sentence that starts with the run.",
+    "cause": "An error with its numbers and paths masked.",
+    "causes": "The causes of its errors. A failure by PCC alone has none.",
+    "example": "One of the errors, in full.",
+    "ops": "The ops concerned.",
+    "config_ids": "The configs concerned.",
+    "named_in_error": "The op's name is a word of its error.",
+    "is_plumbing": "The op only moves, casts, reshapes or creates a tensor.",
+    "shapes": "The `shape` of each real input.",
+    "symbolic_shapes": "The `symbolic_shape` of each real input.",
+    "dtypes": "The `dtype` of each real input.",
+    "layouts": "The `layout` of each real input.",
+    "memory_spaces": "The `memory_space` of each real input.",
+    "passing_traces": "Traces that pass.",
+    "failing_traces": "Traces that fail.",
+}
+
 COLUMNS = {column.name: column for column in _STORED}
+MEANINGS = _DERIVED | {
+    column.name: column.description + (f" Unit: {column.unit}." if column.unit else "")
+    for column in (*TENSOR, *_STORED)
+}
 
 
 def columns(names: str) -> tuple[Column, ...]:

@@ -39,7 +39,8 @@ def ids(path):
 def test_tt_torch(corpus, optrace, sql):
     optrace("ingest", *(corpus / "tt-torch").iterdir())
     assert sql(BY_RUN.format("ttnn")) == expected(corpus, "tt-torch")
-    by_page = "select run_at, op, count(*), count(pcc), count(*) filter (pcc < 0.99) from traces where dialect = 'ttnn' group by all"
+    by_page = "select run_at, op, count(*), count(pcc), count(*) filter (pcc < 0.99) "
+    by_page += "from traces where dialect = 'ttnn' group by all"
     assert Counter(sql(by_page)) == Counter(expected(corpus, "pages"))
     assert sql("select count(*) from traces where dialect = 'stablehlo'") == [(5465,)]
     assert sql("from rejects") == sql("from pcc_drops") == []

@@ -36,7 +36,7 @@ def test_each_feed_gets_the_stages_a_job_and_a_schedule(declare):
 
 
 def test_a_bad_schedule_names_its_feed(declare):
-    with pytest.raises(OptraceError, match="Feed 'night'.*every night"):
+    with pytest.raises(OptraceError, match=r"Feed 'night'.*every night"):
         declare(f'{DATED}\nschedule = "every night"')
 
 

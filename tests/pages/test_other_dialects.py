@@ -12,7 +12,8 @@ def arguments(read):
 
 def test_aten_arguments_are_named_and_typed(arguments):
     row = arguments(
-        "Tensor<[1, 0]> self = ?,<br>Tensor other = -6.0,<br>List[int] size = [1, -1],<br>Optional[int] dtype = torch.int64"
+        "Tensor<[1, 0]> self = ?,<br>Tensor other = -6.0,<br>"
+        "List[int] size = [1, -1],<br>Optional[int] dtype = torch.int64"
     )
     assert (row["op"], row["dialect"], row["outputs"]) == ("aten.made_up.default", "aten", [])
     assert [(one["name"], one["shape"], one["dtype"]) for one in row["inputs"]] == [("self", [1, 0], None)]

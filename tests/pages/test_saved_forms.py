@@ -81,7 +81,8 @@ FORMS = {
     "saved by a browser": "<!-- saved from url -->\n"
     + mdbook(TRACES).replace("<td>", '\n  <TD class="x">\n').replace("<body>", "<body><script>'<table><tr>'</script>"),
     "saved as one file": 'MIME-Version: 1.0\nContent-Type: multipart/related; boundary="b"\n\n--b\nContent-Type: text/html\n'
-    f"Content-Transfer-Encoding: quoted-printable\n\n{quopri.encodestring(mdbook(TRACES).encode()).decode()}\n--b--\n",
+    "Content-Transfer-Encoding: quoted-printable\n\n"
+    f"{quopri.encodestring(mdbook(TRACES).encode()).decode()}\n--b--\n",
     "scraped": scraped(TRACES),
 }
 

@@ -18,7 +18,8 @@ def nights(ingest):
 def test_a_regression_steps_over_runs_that_do_not_decide(nights, sql):
     nights(PASS, [call(1, 0.995)], UNKNOWN, ABSENT, MIXED, FAIL, FAIL)
     assert sql(
-        "select day(run_at_before), day(run_at), commit_before, commit_after, pcc_before, pcc_after, still_holds from regressions"
+        "select day(run_at_before), day(run_at), commit_before, commit_after, pcc_before, pcc_after, "
+        "still_holds from regressions"
     ) == [(2, 6, "commit-2", "commit-6", 0.995, 0.5, True)]
     assert sql("select verdict_before, verdict_after from changes order by run_at") == [
         ("pass", "unknown"),

@@ -1,4 +1,4 @@
-"""The history views against a plain, slow model of the rules, over runs that arrive late, are replaced and lack pages."""
+"""The history views against a plain, slow model of the rules, over runs that are late, replaced or lack pages."""
 
 import itertools
 import random
@@ -105,7 +105,8 @@ def test_the_views_agree_with_the_model(ingest, seed):
         assert Counter(connection.execute(f"select {columns} from {view}").fetchall()) == Counter(expected[view]), view
     for base, head in itertools.pairwise(sorted(runs)):
         for change, view in (("regressed", "regressions"), ("fixed", "fixes")):
-            query = f"select {CONFIG}, run_at_before, pcc_before from diff_runs('default', '{base}', '{head}') where change = '{change}'"
+            query = f"select {CONFIG}, run_at_before, pcc_before from diff_runs('default', '{base}', '{head}') "
+            query += f"where change = '{change}'"
             assert Counter(connection.execute(query).fetchall()) == Counter(
                 row[:4] for row in expected[view] if row[4] == head
             )

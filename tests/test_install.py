@@ -1,0 +1,42 @@
+"""Installed outside the checkout. The dependencies are borrowed from this environment, to spare their download."""
+
+import site
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from tests.made_up import call, pages_of, write
+from tests.support import CHECKOUT, need
+
+
+def run(*command):
+    done = subprocess.run([*map(str, command)], capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done
+    return done.stdout
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_an_installed_optrace_works(origin, tmp_path):
+    pip = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
+    if origin == "git":
+        need((CHECKOUT / ".git").exists(), "a git checkout")
+    run(*pip, "wheel", "--no-deps", CHECKOUT if origin == "wheel" else f"git+{CHECKOUT.as_uri()}")
+    (wheel,) = tmp_path.glob("*.whl")
+    assert {name.split("/")[0] for name in zipfile.ZipFile(wheel).namelist() if ".dist-info" not in name} == {
+        "assets",
+        "pipeline",
+    }
+    run(sys.executable, "-m", "venv", "--without-pip", "environment")
+    (packages,) = tmp_path.glob("environment/lib/*/site-packages")
+    run(sys.executable, "-m", "pip", "--python", "environment/bin/python", "install", "--quiet", "--no-deps", wheel)
+    (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
+    assert str(packages) in run("environment/bin/python", "-c", "import assets, pipeline; print(pipeline.__file__)")
+
+    optrace = "environment/bin/optrace"
+    assert "3 regressed" in run(optrace, "demo")
+    assert "1 trace" in run(optrace, "ingest", write("2025-01-01", pages_of([call(1)])))
+    assert "bfloat16" in run(optrace, "export", "sweep", "--op", "ttnn.add")
+    assert "3 regressed" in Path("store/reports/demo.html").read_text()

@@ -1,8 +1,10 @@
 """Threads for work that waits on the network or runs in Arrow, both outside the GIL."""
 
 import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
 from typing import TypeVar
 
 from pipeline.progress import Progress, silent
@@ -31,3 +33,20 @@ def in_parallel(
         return results
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def sharing_out(work: Callable[[Iterator[T]], Iterable[R]], items: Iterable[T]) -> list[R]:
+    """A thread a core runs `work` on whichever items it is first to ask for. The results are in no order."""
+    waiting = deque(items)
+
+    def own_items() -> Iterator[T]:
+        with suppress(IndexError):
+            while True:
+                yield waiting.popleft()
+
+    with ThreadPoolExecutor(CORES) as pool:
+        try:
+            shares = [pool.submit(lambda: list(work(own_items()))) for _ in range(CORES)]
+            return [result for share in as_completed(shares) for result in share.result()]
+        finally:
+            waiting.clear()

@@ -33,10 +33,15 @@ def arrow_type(kind: Type) -> pa.DataType:
     if isinstance(kind, str):
         return _SCALARS[kind]
     if isinstance(kind, ListOf):
-        return pa.list_(arrow_type(kind.item))
+        return pa.list_(_item("element", kind.item))
     if isinstance(kind, MapOf):
-        return pa.map_(pa.string(), arrow_type(kind.value))
+        return pa.map_(pa.string(), _item("value", kind.value))
     return pa.struct([(field.name, arrow_type(field.type)) for field in kind])
+
+
+def _item(name: str, kind: Type) -> pa.Field:
+    # A struct in a list or a map is never null. Saying so makes each of its fields faster to write.
+    return pa.field(name, arrow_type(kind), nullable=not isinstance(kind, tuple))
 
 
 def arrow_schema(columns: Iterable[Column]) -> pa.Schema:

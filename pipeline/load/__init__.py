@@ -1,20 +1,19 @@
 """A run's pages to a load: everything that the store will hold of the run, ready to be committed."""
 
 import itertools
-import math
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path, PurePosixPath
 
 import pyarrow as pa
 
-from pipeline.load.page import LoadedPage, Stamp, load_together, without_rows
+from pipeline.load.page import LoadedPage, Stamp, load_in_turn, without_rows
 from pipeline.load.reuse import StoredRun
 from pipeline.load.tally import Tally
 from pipeline.load.twins import without_twins
-from pipeline.parallel import CORES, in_parallel
+from pipeline.parallel import in_parallel, sharing_out
 from pipeline.progress import Progress, silent
 from pipeline.sources.page import Page, op_in_name, stem_of
 from pipeline.staging import Staging
@@ -27,9 +26,6 @@ from pipeline.vectors import table_of
 
 # mdBook copies every chapter into the first, and the first chapter into the second.
 _BOOK_COPIES = ("print.html", "index.html")
-_BYTES_PER_BUNDLE = 16 << 20
-# Opening and closing a page and its Parquet file takes as long as reading this much more of it.
-_BYTES_LIKE_A_FILE = 150_000
 
 
 @dataclass(frozen=True)
@@ -52,55 +48,45 @@ def load_pages(
     earlier: StoredRun | None = None,
     progress: Progress = silent,
 ) -> list[LoadedPage]:
-    done = itertools.count(1)
+    loaded, groups = _by_stem(pages)
+    if earlier:
+        reused = in_parallel(lambda namesakes: earlier.reuse(namesakes, stamp, staging), groups)
+        loaded += [page for found in reused for page in found or ()]
+        groups = [namesakes for namesakes, found in zip(groups, reused, strict=True) if not found]
+    fetched = [page for namesakes in groups for page in namesakes if page.sha256]
+    # Pages of one form mostly have one header, and so share batches. Small ones come last, to even out the threads.
+    fetched.sort(key=lambda page: (PurePosixPath(page.name).suffix, -(page.size or 0)))
+    started = itertools.count()
 
-    def done_one() -> None:
-        progress("Reading pages", next(done), len(pages))
+    def reported(page: Page) -> Page:
+        progress("Reading pages", next(started), len(fetched))
+        return page
 
-    def load(bundle: list[list[Page]]) -> list[LoadedPage]:
-        reused = [earlier.reuse(namesakes, stamp, staging) if earlier else None for namesakes in bundle]
-        fresh = [page for namesakes, found in zip(bundle, reused, strict=True) if not found for page in namesakes]
-        # Pages of one form mostly have one header, and then share their batches.
-        fresh.sort(key=lambda page: PurePosixPath(page.name).suffix)
-        read = dict(zip(fresh, load_together(fresh, stamp, staging, done_one), strict=True))
-        return [
-            page
-            for namesakes, found in zip(bundle, reused, strict=True)
-            for page in found or without_twins([read[page] for page in namesakes])
-        ]
+    read = sharing_out(lambda own: load_in_turn(map(reported, own), stamp, staging), fetched)
+    by_name = {page.record.name: page for page in read}
+    for namesakes in groups:
+        loaded += without_twins([by_name.get(page.name) or _not_fetched(page) for page in namesakes])
+    return sorted(loaded, key=lambda page: page.record.name)
 
-    loaded, groups = [], dict[str, list[Page]]()
+
+def _by_stem(pages: Sequence[Page]) -> tuple[list[LoadedPage], list[list[Page]]]:
+    """Copies, which need no reading, and the other pages grouped with their possible twins."""
+    copies, groups = [], dict[str, list[Page]]()
     originals: dict[tuple[str | None, str | None], Page] = {}
     has_chapters = any(op_in_name(page.name) and page.name.endswith(".html") for page in pages)
     for page in pages:
         original = originals.setdefault((page.sha256, op_in_name(page.name)), page)
         if has_chapters and page.sha256 and PurePosixPath(page.name).name in _BOOK_COPIES:
-            loaded.append(without_rows(page, "skipped", "it repeats other pages of the book"))
+            copies.append(without_rows(page, "skipped", "it repeats other pages of the book"))
         elif page.sha256 and original is not page:
-            loaded.append(without_rows(page, "skipped", f"it is a copy of {original.name}"))
+            copies.append(without_rows(page, "skipped", f"it is a copy of {original.name}"))
         else:
             groups.setdefault(stem_of(page.name).lower(), []).append(page)
-    for bundle in in_parallel(load, _bundles(groups.values())):
-        loaded += bundle
-    return sorted(loaded, key=lambda page: page.record.name)
+    return copies, list(groups.values())
 
 
-def _bundles(groups: Iterable[list[Page]]) -> list[list[list[Page]]]:
-    """Work for one thread each, largest first, of about equal cost."""
-
-    def cost(group: list[Page]) -> int:
-        return sum((page.size or 0) + _BYTES_LIKE_A_FILE for page in group)
-
-    ordered = sorted(groups, key=cost, reverse=True)
-    total = sum(map(cost, ordered))
-    count = min(len(ordered), CORES * math.ceil(total / (CORES * _BYTES_PER_BUNDLE)))
-    bundles: list[list[list[Page]]] = [[] for _ in range(count)]
-    costs = [0] * count
-    for group in ordered:
-        lightest = costs.index(min(costs))
-        bundles[lightest].append(group)
-        costs[lightest] += cost(group)
-    return bundles
+def _not_fetched(page: Page) -> LoadedPage:
+    return without_rows(page, "skipped" if page.is_binary else "missing", page.problem)
 
 
 def assemble(pages: Sequence[LoadedPage], stamp: Stamp, commit: str | None, staging: Staging) -> Load:

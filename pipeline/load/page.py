@@ -1,6 +1,6 @@
 """One page's traces, written to staged Parquet and summed up on the way."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
@@ -55,26 +55,25 @@ def without_rows(page: Page, status: Status, reason: str | None, **more: Any) ->
     return LoadedPage(PageRecord(**vars(as_fetched(page)), **more, status=status, reason=reason))
 
 
-def load_together(
-    pages: Sequence[Page], stamp: Stamp, staging: Staging, done_one: Callable[[], None]
-) -> list[LoadedPage]:
-    readings = {
-        page: Reading(page.name, partial(staging.open, page.sha256)) for page in pages if page.sha256 is not None
-    }
-    page_of = {reading: page for page, reading in readings.items()}
+def load_in_turn(pages: Iterator[Page], stamp: Stamp, staging: Staging) -> Iterator[LoadedPage]:
+    """Pages are taken one at a time, and small ones share their batches."""
+    page_of: dict[Reading, Page] = {}
+
+    def readings() -> Iterator[Reading]:
+        for page in pages:
+            assert page.sha256
+            reading = Reading(page.name, partial(staging.open, page.sha256))
+            page_of[reading] = page
+            yield reading
+
     written = {}
-    for reading, batches in groupby(parse(readings.values(), stamp.pcc_threshold), key=lambda pair: pair[0]):
+    for reading, batches in groupby(parse(readings(), stamp.pcc_threshold), key=lambda pair: pair[0]):
         try:
             written[reading] = write_traces(page_of[reading], (batch for _, batch in batches), stamp, staging)
         except PageError as error:
             reading.failure = str(error)
-        done_one()
-    return [
-        _judged(page, readings[page], written.get(readings[page]) or write_traces(page, [], stamp, staging))
-        if page in readings
-        else without_rows(page, "skipped" if page.is_binary else "missing", page.problem)
-        for page in pages
-    ]
+    for reading, page in page_of.items():
+        yield _judged(page, reading, written.get(reading) or write_traces(page, [], stamp, staging))
 
 
 def _judged(page: Page, reading: Reading, loaded: LoadedPage) -> LoadedPage:

@@ -9,7 +9,8 @@ import pyarrow.parquet as pq
 from pipeline.schema import TABLES, TRACE_FILE, Column, ListOf, MapOf, Type
 from pipeline.vectors import arrow_schema
 
-TRACE_SCHEMA = arrow_schema(TRACE_FILE)
+_OPTIONAL = ("pcc", "pcc_text", "atol", "atol_text", "error", "stage")
+TRACE_SCHEMA = pa.schema([field.with_nullable(field.name in _OPTIONAL) for field in arrow_schema(TRACE_FILE)])
 SCHEMAS = {name: arrow_schema(columns) for name, columns in TABLES.items()}
 
 
@@ -47,7 +48,7 @@ def trace_writer(path: Path) -> pq.ParquetWriter:
         column_encoding=_ENCODINGS,
         # Version 2 leaves the nesting levels uncompressed, which adds a fifth to the size.
         data_page_version="1.0",
-        write_statistics=["feed", "run_at"],
+        write_statistics=["run_at"],
         store_schema=False,
         write_batch_size=1 << 14,
     )

@@ -80,7 +80,8 @@ FORMS = {
     "mdbook 0.4": mdbook(TRACES, closes_tags=False),
     "saved by a browser": "<!-- saved from url -->\n"
     + mdbook(TRACES).replace("<td>", '\n  <TD class="x">\n').replace("<body>", "<body><script>'<table><tr>'</script>"),
-    "saved as one file": 'MIME-Version: 1.0\nContent-Type: multipart/related; boundary="b"\n\n--b\nContent-Type: text/html\n'
+    "saved as one file": "MIME-Version: 1.0\n"
+    'Content-Type: multipart/related; boundary="b"\n\n--b\nContent-Type: text/html\n'
     "Content-Transfer-Encoding: quoted-printable\n\n"
     f"{quopri.encodestring(mdbook(TRACES).encode()).decode()}\n--b--\n",
     "scraped": scraped(TRACES),

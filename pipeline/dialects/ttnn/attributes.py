@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.dialects.base import Rows
+from pipeline.dialects.base import ATTRIBUTES, Rows
 from pipeline.dialects.ttnn.attribute_values import read_values
 from pipeline.dialects.ttnn.spelling import USUAL_ATTRIBUTE, respell_attributes
 from pipeline.tables.cells import ITEM_SEPARATOR
@@ -53,7 +53,7 @@ def read_attributes(rows: Rows) -> Attributes:
     segments = joined(spellings, pc.equal(names, literal("operandSegmentSizes")))
     of_row = cells.take(cell_of_row)
     return Attributes(
-        pa.MapArray.from_arrays(of_row.offsets, names.take(of_row.values), values.take(of_row.values)),
+        pa.MapArray.from_arrays(of_row.offsets, names.take(of_row.values), values.take(of_row.values), ATTRIBUTES),
         joined(settings, pc.invert(left_out), ", "),
         joined(placements, pc.equal(names, literal("memory_config"))),
         pc.ends_with(segments, ",1]"),

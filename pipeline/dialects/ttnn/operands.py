@@ -83,7 +83,7 @@ class Operands:
             return pc.binary_join(real, literal(separator))
 
         return Assembled(
-            pa.ListArray.from_arrays(self.offsets, tensors),
+            pa.ListArray.from_arrays(self.offsets, tensors, TENSORS),
             joined(values["text"], ", "),
             joined(pc.coalesce(values["placement"], literal("")), "; "),
         )

@@ -21,10 +21,12 @@ from pipeline.sources.page import LFS_POINTER, LFS_PROBLEM, Page, op_in_name
 from pipeline.staging import Staging
 from pipeline.store.manifest import PageRecord, Status, as_fetched
 from pipeline.store.parquet import TRACE_SCHEMA, trace_writer
-from pipeline.tables.cells import Reject
+from pipeline.tables.cells import TRACE_TEXT, Reject
 from pipeline.vectors import literal, table_of, value_bytes
 
 _ROWS_PER_GROUP = 20_000
+_HEAD_BYTES = 1 << 16
+_SHAPES_IN_PROSE = 20
 
 
 @dataclass(frozen=True)
@@ -87,10 +89,15 @@ def _judged(page: Page, reading: Reading, loaded: LoadedPage) -> LoadedPage:
         return without_rows(page, "missing", reading.failure or reason)
     if not reading.dialect and not first:
         with reading.open() as stream:
-            if stream.read(len(LFS_POINTER)) == LFS_POINTER:
-                return without_rows(page, "missing", LFS_PROBLEM)
-        status: Status = "missing" if op_in_name(page.name) else "skipped"
-        return without_rows(page, status, NO_TABLE if page.size else "it is empty")
+            head = stream.read(_HEAD_BYTES).decode(errors="replace")
+        if head.startswith(LFS_POINTER.decode()):
+            return without_rows(page, "missing", LFS_PROBLEM)
+        if op_in_name(page.name):
+            return without_rows(page, "missing", NO_TABLE if page.size else "it is empty")
+        # Prose may mention a shape or two. More than that are rows in a form that is not understood.
+        if len(TRACE_TEXT.findall(head)) > _SHAPES_IN_PROSE:
+            return without_rows(page, "missing", f"it seems to hold traces, but {NO_TABLE} that can be read")
+        return without_rows(page, "skipped", NO_TABLE if page.size else "it is empty")
     ops: list[str | None] = [*loaded.files] or [reading.title or op_in_name(page.name)]
     record = replace(
         loaded.record,

@@ -35,6 +35,10 @@ def spreadsheet(delimiter, rows=ROWS, before=(), after=(), **options):
     return out.getvalue()
 
 
+def layout_keys_reversed(found):
+    return dict(reversed(found.items())) if "mapping_to" in found else found
+
+
 def each_line(change):
     return "".join(f"{change(line)}\n" for line in CLEAN.splitlines())
 
@@ -74,6 +78,7 @@ FORMS = {
     + spreadsheet(";", [[*row[:6], *(cell.replace(".", ",") for cell in row[6:])] for row in ROWS]),
     "json": as_json(TRACES),
     "json on one line": json.dumps(json.loads(as_json(TRACES))),
+    "json with keys in another order": json.dumps(json.loads(as_json(TRACES), object_hook=layout_keys_reversed)),
     "json in a wrapper": f'{{"rows": {as_json(TRACES)}}}',
     "json lines": "".join(json.dumps(one.record()) + "\n" for one in TRACES),
     "mdbook 0.5": mdbook(TRACES),

@@ -146,3 +146,8 @@ def test_a_whole_page_is_preferred_to_its_cut_twin(ingest, sql):
         "cut off" in ingest("2025-01-01", {"ttnn.add.md": markdown(traces), "ttnn.add.json": as_json(traces)[:-40]}).err
     )
     assert sql("select page, traces from pages") == [("ttnn.add.md", 2)]
+
+
+def test_traces_in_a_form_that_is_not_understood_are_missing_and_not_skipped(ingest):
+    files = PAGES | {"export.txt": "// A comment\n" + as_json([call(size) for size in range(9)])}
+    assert "export.txt is missing: it seems to hold traces" in ingest("2025-01-01", files, status=3).err

@@ -28,7 +28,8 @@ USUAL_ATTRIBUTE = r"^(?:[A-Za-z_][\w.]*: (?:[^<\n`]|<+[^<bB/\n`]|<+[bB][^rR<\n`]
 _ATTRIBUTE = re.compile(r"([A-Za-z_][A-Za-z0-9_.]*)\s*:\s*(.*)")
 _LOCATION = re.compile(r"loc\(.*\)$")
 _DEVICE = re.compile(r"!\w+\.device(?:<[^<>]*>)?")
-_LAYOUT = re.compile(r"mapping_from:(.*?),mapping_to:(.*?),memory_config:(.*)")
+_LAYOUT_KEYS = ("mapping_from", "mapping_to", "memory_config")
+_LAYOUT_KEY = re.compile(rf"(?:^|,)({'|'.join(_LAYOUT_KEYS)}):")
 _MEMORY = re.compile(r"[(\[]([^,]*),([^,]*),(?:tile<([1-9]\d{0,3}x[1-9]\d{0,3}),([\w/]+)>|([\w/]*)),([\w/]*)[)\]]")
 _MAPPING_TOKEN = re.compile(r"floordiv|ceildiv|mod|[a-z]?[0-9]+|[-+*(),]")
 
@@ -67,15 +68,18 @@ def respell_layouts(cell: str) -> str:
 
 def _respell_layout(item: str) -> str:
     packed = re.sub(r"""[\s'"\u201c\u201d]""", "", item.lower())
-    layout = _LAYOUT.fullmatch("mapping_from:,mapping_to:,memory_config:" if packed in NOTHING else packed)
-    memory = layout and _MEMORY.fullmatch("(,,,)" if layout[3] in NOTHING else layout[3])
-    if not layout or not memory:
+    # A JSON tool may have put the keys in any order.
+    before, *pairs = _LAYOUT_KEY.split(packed)
+    if packed not in NOTHING and (before or sorted(pairs[::2]) != sorted(_LAYOUT_KEYS)):
+        raise UnreadableError(item, "a layout")
+    source, target, placed = (dict(zip(pairs[::2], pairs[1::2], strict=True)).get(key, "") for key in _LAYOUT_KEYS)
+    if not (memory := _MEMORY.fullmatch("(,,,)" if placed in NOTHING else placed)):
         raise UnreadableError(item, "a layout")
     rows, columns, tile, tiled, bare, space = ("" if part in NOTHING else part for part in memory.groups(""))
     if not re.fullmatch(f"{_SIZE}?,{_SIZE}?,[a-z0-9_]*,[a-z0-9_]*", f"{rows},{columns},{tiled or bare},{space}"):
         raise UnreadableError(item, "a layout")
     return (
-        f"mapping_from: ({_mapping(layout[1], item)}), mapping_to: ({_mapping(layout[2], item)}), "
+        f"mapping_from: ({_mapping(source, item)}), mapping_to: ({_mapping(target, item)}), "
         f"memory_config: ({rows}, {columns}, '{f'tile<{tile}, {tiled}>' if tile else bare}', "
         f"'{'system_memory' if space == 'system' else space}')"
     )

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import PurePosixPath
 
 from pipeline.errors import DamagedStoreError, OptraceError, StoreError
 from pipeline.ingest import Run, Stored, store_run
@@ -33,16 +32,15 @@ def backfill(
 ) -> Iterator[Stored | Skipped]:
     """Each commit that the feed lacks, as it is stored. Every run is committed alone, so a stop loses none."""
     storage = settings.storage
-    under = PurePosixPath(path or ".").as_posix().strip("/")
     with staging_for(storage) as clone_staging, open_repository(source, clone_staging) as repository:
-        commits = list(repository.commits(None if under in ("", ".") else under, has_trace_table))
+        commits = list(repository.commits(path, has_trace_table))
         if not commits:
             raise OptraceError(f"No commit of {repository.source} has a trace page{f' in {path}' if path else ''}.")
         stored = _stored_commits(settings, layout.checked_feed(feed), progress)
         previous: Commit | None = None
         manifest: Manifest | None = None
         for done, commit in enumerate(commits, 1):
-            if commit.sha in stored:
+            if stored.get(commit.sha) == 0:
                 previous, manifest = commit, None
                 continue
             if previous and not manifest:
@@ -50,6 +48,13 @@ def backfill(
                     manifest = manifest_of(storage, read_catalog(storage), feed, previous.run_at)
             with staging_for(storage) as staging:
                 pages = _pages(repository, commit, manifest, staging)
+                # A run with missing pages is stored again only if more of them can now be read.
+                held = (
+                    manifest_of(storage, read_catalog(storage), feed, commit.run_at) if commit.sha in stored else None
+                )
+                if held and {page.sha256 for page in pages} <= {page.sha256 for page in held.pages}:
+                    manifest = held
+                    continue
                 earlier = StoredRun(storage, manifest) if manifest else None
                 outcome: Stored | Skipped
                 try:
@@ -57,6 +62,10 @@ def backfill(
                         settings, Run(feed, commit.run_at, commit.sha), pages, staging, "careful", earlier
                     )
                     manifest = outcome.manifest
+                    outcome.warnings.extend(
+                        f"{folder} has other copies of some of these pages, which were left out. Choose with --path."
+                        for folder in commit.passed_over
+                    )
                 except (StoreError, DamagedStoreError):
                     raise
                 except OptraceError as error:
@@ -65,17 +74,19 @@ def backfill(
             yield outcome
 
 
-def _stored_commits(settings: Settings, feed: str, progress: Progress) -> set[str]:
+def _stored_commits(settings: Settings, feed: str, progress: Progress) -> dict[str, int]:
+    """With the number of pages that each lacks."""
     storage = settings.storage
     if not read_catalog(storage).serial:
-        return set()
+        return {}
 
-    def read() -> set[str]:
+    def read() -> dict[str, int]:
         # As a writer, so that what a killed backfill left is cleared even if no commit is new.
         with transaction(storage) as writing:
             check_history(storage, writing.catalog, feed, settings.pcc_threshold(feed))
             state = writing.catalog.feeds.get(feed)
-            return set(History(storage, feed, state.history if state else {}).runs()["commit"].to_pylist())
+            runs = History(storage, feed, state.history if state else {}).runs()
+            return dict(zip(runs["commit"].to_pylist(), runs["missing_pages"].to_pylist(), strict=True))
 
     try:
         return read()

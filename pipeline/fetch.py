@@ -11,7 +11,7 @@ from urllib.parse import unquote
 from pipeline.errors import OptraceError
 from pipeline.progress import Progress, silent
 from pipeline.sources.files import fetch_path
-from pipeline.sources.page import Page, stem_of
+from pipeline.sources.page import Page, op_in_name, stem_of
 from pipeline.sources.urls import is_url, without_secrets
 from pipeline.staging import Staging
 from pipeline.times import now, when_in_name
@@ -58,8 +58,20 @@ def fetch(
             found = fetch_path(Path(source), staging)
         if not found:
             raise OptraceError(f"{without_secrets(source)} has no trace page: it holds no files.")
+        _check_is_one_run(source, found)
         pages += found
     return with_unique_names(pages)
+
+
+def _check_is_one_run(source: str, pages: Sequence[Page]) -> None:
+    folders = {part for page in pages if page.sha256 for part in PurePosixPath(page.name).parts[:-1]}
+    dated = {when.date(): folder for folder in sorted(folders) if (when := when_in_name(folder))}
+    stems = Counter(PurePosixPath(page.name).name for page in pages if op_in_name(page.name))
+    if len(dated) > 1 and max(stems.values(), default=0) > 1:
+        raise OptraceError(
+            f"{without_secrets(source)} holds the runs of several dates, such as {min(dated.values())}. "
+            "Give each of those folders as a source."
+        )
 
 
 def with_unique_names(pages: Sequence[Page]) -> list[Page]:

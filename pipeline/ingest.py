@@ -8,14 +8,15 @@ from datetime import datetime
 from typing import Literal
 
 from pipeline.errors import DamagedStoreError, OptraceError
-from pipeline.fetch import fetch, with_unique_names
+from pipeline.fetch import fetch
 from pipeline.load import Load, assemble, load_pages, new_stamp
 from pipeline.load.reuse import StoredRun
 from pipeline.progress import Progress, silent
 from pipeline.rebuild import rebuild
+from pipeline.replacing import appended, check_drops_no_page, contents
 from pipeline.schema import DEFAULT_PCC_THRESHOLD
 from pipeline.settings import Settings
-from pipeline.sources.page import Page, op_in_name, stem_of
+from pipeline.sources.page import Page
 from pipeline.sources.urls import is_url
 from pipeline.staging import Staging, staging_for
 from pipeline.store import layout
@@ -23,7 +24,6 @@ from pipeline.store.catalog import FeedState, check_history, digest_of, manifest
 from pipeline.store.history import History
 from pipeline.store.manifest import Manifest, PageRecord, as_fetched, read_manifest
 from pipeline.store.transaction import Transaction, raw_files_to_store, transaction
-from pipeline.times import show_time
 
 # What to do when the run is already stored. `careful` replaces it unless that would drop pages;
 # `repeat` also lets pages go that the source no longer lists, but not pages that failed this time.
@@ -85,8 +85,10 @@ def store_run(
         threshold = wanted if wanted is not None else state.pcc_threshold if state else DEFAULT_PCC_THRESHOLD
         base = _run_to_append_to(settings, run) if mode == "append" else None
         stamp = new_stamp(run.feed, run.run_at, threshold)
-        loaded = load_pages(_appended(base, pages) if base else pages, stamp, staging, earlier, progress)
+        loaded = load_pages(pages, stamp, staging, earlier, progress)
         check_has_traces([page.record for page in loaded], pages)
+        if base:
+            loaded = load_pages(appended(base, loaded, stamp, staging), stamp, staging, progress=progress)
         load = assemble(loaded, stamp, run.commit or (base.commit if base else None), staging)
         with transaction(storage) as writing:
             held = _held(writing, run, mode)
@@ -94,8 +96,8 @@ def store_run(
             if (mode == "append" and held != base) or (wanted is None and state and state.pcc_threshold != threshold):
                 continue
             if held and mode != "replace":
-                _check_drops_no_page(held, load.manifest, mode)
-            if held and not load.manifest.commit and _contents(held) == _contents(load.manifest):
+                check_drops_no_page(held, load.manifest, only_failed=mode == "repeat")
+            if held and not load.manifest.commit and contents(held) == contents(load.manifest):
                 load = replace(load, manifest=replace(load.manifest, commit=held.commit))
             history_is_current = _commit(writing, load, held, staging)
         rejects = [f"{page.record.name}, line {one.line}: {one.reason}" for page in loaded for one in page.rejects[:5]]
@@ -107,17 +109,14 @@ def check_has_traces(records: Sequence[PageRecord], given: Sequence[Page]) -> No
     """A README may be among several files that were named, but a folder or a site must have a trace page."""
     sources = Counter(page.source for page in given)
     collections = [source for source, count in sources.items() if count > 1]
-    for wanted in ([source] for source in collections), [list(sources)]:
-        for group in wanted:
-            own = [record for record in records if record.source in group]
-            copies = any((record.reason or "").startswith("it is a copy") for record in own)
-            if not any(record.is_held or record.status == "twin" for record in own) and not (
-                copies and any(record.is_held for record in records)
-            ):
-                telling = sorted(own, key=lambda record: record.status != "missing")
-                causes = "".join(f"\n  {record.name}: {record.reason}" for record in telling[:5])
-                more = f"\n  and {len(own) - 5} more files" if len(own) > 5 else ""
-                raise OptraceError(f"{', '.join(group[:3])} has no trace page that can be read.{causes}{more}")
+    has_any = any(record.is_held for record in records)
+    for group in [*([source] for source in collections), list(sources)]:
+        own = [record for record in records if record.source in group]
+        if not (has_any and any(record.is_held or record.twin_of for record in own)):
+            telling = sorted(own, key=lambda record: record.status != "missing")
+            causes = "".join(f"\n  {record.name}: {record.reason}" for record in telling[:5])
+            more = f"\n  and {len(own) - 5} more files" if len(own) > 5 else ""
+            raise OptraceError(f"{', '.join(group[:3])} has no trace page that can be read.{causes}{more}")
 
 
 def _run_to_append_to(settings: Settings, run: Run) -> Manifest | None:
@@ -132,45 +131,6 @@ def _held(writing: Transaction, run: Run, mode: Mode) -> Manifest | None:
         if mode == "replace":
             return None
         raise DamagedStoreError(f"{error}. Ingest the run with --replace to store it anew.") from None
-
-
-def _appended(base: Manifest, pages: Sequence[Page]) -> list[Page]:
-    """A new page takes the place of the run's page for the same op, or from the same file."""
-
-    def identity(page: Page) -> str:
-        return (op_in_name(page.name) or "").lower() or f"{page.source}\n{stem_of(page.name)}"
-
-    readable = {identity(page) for page in pages if page.sha256}
-    kept = [as_fetched(page) for page in base.pages if identity(page) not in readable]
-    held = {identity(page) for page in kept}
-    return with_unique_names([*kept, *(page for page in pages if page.sha256 or identity(page) not in held)])
-
-
-def _contents(manifest: Manifest) -> set[str | None]:
-    return {page.sha256 for page in manifest.held}
-
-
-def _check_drops_no_page(held: Manifest, new: Manifest, mode: Mode) -> None:
-    def identity(page: PageRecord) -> str:
-        return page.op or stem_of(page.name)
-
-    def counted(manifest: Manifest) -> Counter[str]:
-        return Counter(identity(page) for page in manifest.held)
-
-    cut_before = {identity(page) for page in held.held if page.is_cut_off}
-    newly_cut = Counter(identity(page) for page in new.held if page.is_cut_off and identity(page) not in cut_before)
-    renamed = Counter(identity(page) for page in held.held if not page.op and page.sha256 in _contents(new))
-    dropped = counted(held) - (counted(new) - newly_cut) - renamed
-    if mode == "repeat":
-        failed = {identity(page) for page in new.missing} | set(newly_cut)
-        dropped = Counter({name: count for name, count in dropped.items() if name in failed})
-    if dropped:
-        names = ", ".join(sorted(dropped)[:8]) + (", …" if len(dropped) > 8 else "")
-        advice = "" if mode == "repeat" else " Use --replace to drop them, or --append to add to the run."
-        raise OptraceError(
-            f"Run {show_time(held.run_at)} of feed '{held.feed}' is already stored, and this would drop "
-            f"{dropped.total()} of its pages: {names}.{advice}"
-        )
 
 
 def _commit(writing: Transaction, load: Load, held: Manifest | None, staging: Staging) -> bool:

@@ -179,10 +179,16 @@ def _plain(name: str, value: Row) -> Any:
         return value["words"]
     if any(_is_symbolic(word) for word in (value["word"], *(value["words"] or ()))):
         raise _InexpressibleError(f"the argument {name} = {value['text']} has a symbolic dimension")
-    if value["word"] == "None":
+    if "_folded_" in value["text"]:
+        raise _InexpressibleError(f"the argument {name} = {value['text']} is a tensor whose shape is not published")
+    if value["text"] in ("None", "?"):
         return None
     typed = next(
-        (value[kind] for kind in ("bool", "int", "float", "ints", "floats", "word") if value[kind] is not None),
+        (
+            value[kind]
+            for kind in ("bool", "int", "float", "ints", "floats", "word", "words")
+            if value[kind] is not None
+        ),
         value["text"],
     )
     return [_finite(item) for item in typed] if isinstance(typed, list) else _finite(typed)

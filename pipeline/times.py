@@ -1,6 +1,7 @@
 """Run times. Every datetime in optrace is naive and means UTC."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, datetime, time
 
 from pipeline.errors import OptraceError
@@ -40,10 +41,15 @@ def when_in_name(name: str) -> datetime | None:
             continue
         if not match["dash"] and re.search(r"\d[a-f]+$", name[: match.start()]):
             continue
-        try:
-            found.add(_moment(match))
-        except ValueError:
-            continue
+        is_iso = "t" in match[0].lower() or match["colon"] == ":"
+        # After a date, `-1234` is more likely a build than a time, and `-01` a shard than a zone.
+        has_time = is_iso or match["second"] or match["colon"] or not re.search(r"-\d{4}$", match[0])
+        zone = (match["zone"] or "") if is_iso or len(match["zone"] or "") != 3 else ""
+        timed = match[0][: match.start("zone") - match.start()] + zone if match["zone"] else match[0]
+        for text in (timed, match[0][: match.end("day") - match.start()])[not has_time :]:
+            with suppress(OptraceError):
+                found.add(parse_when(text))
+                break
     return found.pop() if len(found) == 1 else None
 
 

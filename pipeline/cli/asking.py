@@ -71,12 +71,15 @@ def diff(
     from pipeline.query import ask
     from pipeline.query.comparison import compare, find_run, runs_of_feed
 
+    if (base is None) != (head is None):
+        raise OptraceError("Give both BASE and HEAD, or neither to compare the last two runs.")
+
     def question(snapshot: "Snapshot") -> "Comparison":
         name = snapshot.only_feed()
         runs = runs_of_feed(snapshot, name)
         if base is None and len(runs) < 2:
             raise OptraceError(f"Feed '{name}' has one run, so nothing was compared.")
-        before, after = find_run(runs, base) if base else runs[-2], find_run(runs, head) if head else runs[-1]
+        before, after = runs[-2:] if base is None or head is None else (find_run(runs, base), find_run(runs, head))
         if before["run_at"] > after["run_at"]:
             raise OptraceError(f"BASE must be the earlier run, and {show_time(before['run_at'])} is the later.")
         return compare(snapshot, before, after)

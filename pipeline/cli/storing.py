@@ -54,6 +54,8 @@ def ingest(
     runs = runs_of(sources, None if date is None else parse_when(date))
     if commit and len(runs) > 1:
         raise OptraceError(f"--commit names one run, and these sources are {len(runs)}.")
+    if max(runs) > now() + timedelta(2):
+        warn(f"{show_time(max(runs))} is in the future, so that run will be the feed's latest until then.")
     complete = []
     with progress_shown() as progress:
         for run_at, own in runs.items():

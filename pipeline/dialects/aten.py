@@ -1,6 +1,7 @@
 """ATen pages of pytorch2.0_ttnn: named arguments, no dtypes, no outputs, sizes that may be symbolic."""
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -9,18 +10,27 @@ from pipeline.dialects.syntax import items, shape_fields, split_outside_brackets
 from pipeline.dialects.values import Value, read_value
 
 _ARGUMENT = re.compile(r"(?P<type>[A-Za-z_][\w.\[\], ]*?) ?(?:<(?P<size>.*?)>)? (?P<name>\w+) ?= ?(?P<value>.*)")
+_NEXT_ARGUMENT = re.compile(r",\s*(?=[A-Za-z_][\w.\[\]]*(?:<[^=]{0,200}?>)? \w+ = )")
 _TORCH_SIZE = re.compile(r"""(['"])torch\.Size\(([^'"]*)\)\1""")
 _SHAPE = re.compile(r"<?\[(.*)\]>?")
 
 
 def _read(op: str, cell: str) -> Call:
-    arguments = [_argument(item) for item in items(cell)]
+    arguments = [_argument(item) for line in items(cell) for item in _arguments_in(line)]
     return Call(
         op,
         f"{op}({', '.join([shown for shown, _, _ in arguments])})",
         [tensor for _, tensors, _ in arguments for tensor in tensors],
         attributes=dict(attribute for _, _, attribute in arguments if attribute),
     )
+
+
+def _arguments_in(line: str) -> Iterator[str]:
+    """A scraper turns the line breaks between arguments into spaces."""
+    while following := _NEXT_ARGUMENT.search(line, line.find("=") + 1):
+        yield line[: following.start()]
+        line = line[following.end() :]
+    yield line
 
 
 @lru_cache(maxsize=1 << 14)

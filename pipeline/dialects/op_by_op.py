@@ -64,6 +64,6 @@ DIALECT = Dialect(
     read=row_by_row(_read, "op", "inputs", "outputs", "parameters"),
     known_extras=[
         *("githubjobid", "fulltestname", "teststartts", "testendts", "testcasename", "filepath"),
-        *("config", "frontend", "opkind", "frameworkopname"),
+        *("config", "frontend", "opkind", "frameworkopname", "skipped"),
     ],
 )

@@ -17,16 +17,14 @@ ROLES = {
     "runsonttnn": "runs",
     "isolated": "isolated",
     "success": "success",
-    "skipped": "skipped",
     "compileerror": "error",
     "errormessage": "error",
-    "error": "error",
     "modelnames": "models",
     "modelname": "model",
     "compilationstatus": "stage",
 }
 # These feed the verdict and have no column of their own, so their text is kept in `extra` too.
-ROLES_KEPT_AS_TEXT = ("runs", "isolated", "success", "skipped")
+ROLES_KEPT_AS_TEXT = ("runs", "isolated", "success")
 
 _NUMBER = re.compile(r"[-+]?(?:(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:e[-+]?[0-9]+)?|inf|infinity)")
 _THOUSANDS_OR_DECIMALS = re.compile(r"[1-9][0-9]{0,2},[0-9]{3}")
@@ -46,10 +44,6 @@ def read_outcome(rows: Rows, threshold: float) -> dict[str, pa.Array]:
         return [rows.typed(role, read, pa.string())] if role in rows.columns else []
 
     succeeded = verdicts("success", lambda cell: {True: "pass", False: "fail", None: None}[_truth(cell)])
-    if succeeded and "skipped" in rows.columns:
-        # An op that was skipped has `success` false, though nothing was tried.
-        skipped = rows.typed("skipped", lambda cell: bool(_truth(cell)), pa.bool_())
-        succeeded = [pc.if_else(skipped, NO_TEXT, succeeded[0])]
     in_order_of_precedence = [
         *verdicts("error", lambda cell: _error(cell) and "fail"),
         *verdicts("runs", lambda cell: "fail" if _truth(cell) is False else None),

@@ -7,12 +7,13 @@ from pipeline.dialects.syntax import items, shape_fields, show_tensor, signature
 from pipeline.dialects.values import read_value
 
 _TENSOR = re.compile(r"(?i)Tensor<\[(.*)\]>,?|Scalar,?")
+_SPACE_FOR_A_BREAK = re.compile(r" (?=Tensor<|Scalar\b|[a-z_]+: )")
 _ATTRIBUTE = re.compile(r"(\w+) ?: ?(.*)")
 
 
 def _read(op: str, cell: str) -> Call:
     inputs, attributes, settings = [], {}, []
-    for item in items(cell):
+    for item in items(_SPACE_FOR_A_BREAK.sub("\n", cell)):
         if tensor := _TENSOR.fullmatch(item):
             inputs.append(shape_fields(tensor[1] or ""))
         elif attribute := _ATTRIBUTE.fullmatch(item):

@@ -6,7 +6,7 @@ from typing import Any
 
 from pipeline.dialects.base import UnreadableError
 
-_EMPHASIS = re.compile(r"(\*{1,3}|`|__)(.+)\1")
+_DECORATED = re.compile(r"""(\*{1,3}|_{1,2}|[`"'])(?P<marked>.+)\1|\[(?P<link>.+)\]\(.*\)|<(\w+)>(?P<tagged>.+)</\4>""")
 _ITEM_BREAK = re.compile(r"(?i)</?br\s*/?>|\n")
 _SIZE = re.compile(r"[0-9]{1,18}")
 _SYMBOLIC_SIZE = re.compile(r"\?|(?=.*[A-Za-z])[\w +*/%(),.-]+")
@@ -15,9 +15,11 @@ NOTHING = frozenset(("", "-", "--", "\u2013", "\u2014", "n/a", "#n/a", "na", "na
 
 
 def bare(text: str) -> str:
-    """The text without the emphasis or the code quotes around it."""
-    marked = _EMPHASIS.fullmatch(text.strip())
-    return marked[2].strip() if marked else text.strip()
+    """The text without the emphasis, quotes, link or tag around it."""
+    for _ in range(3):
+        if found := _DECORATED.fullmatch(text.strip()):
+            text = found["marked"] or found["link"] or found["tagged"]
+    return text.strip()
 
 
 def items(cell: str) -> list[str]:

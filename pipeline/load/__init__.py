@@ -63,14 +63,12 @@ def load_pages(
         return page
 
     read = sharing_out(lambda own: load_in_turn(map(reported, own), stamp, staging), fetched)
-    by_name = {page.record.name: page for page in read}
-    for namesakes in groups:
-        loaded += without_twins([by_name.get(page.name) or _not_fetched(page) for page in namesakes])
-    return sorted(loaded, key=lambda page: page.record.name)
+    loaded += [*read, *(_not_fetched(page) for namesakes in groups for page in namesakes if not page.sha256)]
+    return sorted(without_twins(loaded), key=lambda page: page.record.name)
 
 
 def _by_stem(pages: Sequence[Page]) -> tuple[list[LoadedPage], list[list[Page]]]:
-    """Copies, which need no reading, and the other pages grouped with their possible twins."""
+    """Copies, which need no reading, and the other pages grouped by the stem of their names."""
     copies, groups = [], dict[str, list[Page]]()
     originals: dict[tuple[str | None, str | None], Page] = {}
     has_chapters = any(op_in_name(page.name) and page.name.endswith(".html") for page in pages)
@@ -79,7 +77,7 @@ def _by_stem(pages: Sequence[Page]) -> tuple[list[LoadedPage], list[list[Page]]]
         if has_chapters and page.sha256 and PurePosixPath(page.name).name in _BOOK_COPIES:
             copies.append(without_rows(page, "skipped", "it repeats other pages of the book"))
         elif page.sha256 and original is not page:
-            copies.append(without_rows(page, "skipped", f"it is a copy of {original.name}"))
+            copies.append(without_rows(page, "twin", None, twin_of=original.name))
         else:
             groups.setdefault(stem_of(page.name).lower(), []).append(page)
     return copies, list(groups.values())

@@ -46,8 +46,7 @@ class LoadedPage:
     rejects: list[Reject] = field(default_factory=list)
     # The staged Parquet file of each op.
     files: dict[str, Path] = field(default_factory=dict)
-    # These three decide between twins.
-    form: str = ""
+    # These two tell twins.
     calls_digest: str = ""
     pccs: list[pa.Array] = field(default_factory=list)
 
@@ -92,7 +91,7 @@ def _judged(page: Page, reading: Reading, loaded: LoadedPage) -> LoadedPage:
             head = stream.read(_HEAD_BYTES).decode(errors="replace")
         if head.startswith(LFS_POINTER.decode()):
             return without_rows(page, "missing", LFS_PROBLEM)
-        if op_in_name(page.name):
+        if op_in_name(page.name) or (not page.size and page.name.lower().endswith(".json")):
             return without_rows(page, "missing", NO_TABLE if page.size else "it is empty")
         # Prose may mention a shape or two. More than that are rows in a form that is not understood.
         if len(TRACE_TEXT.findall(head)) > _SHAPES_IN_PROSE:
@@ -106,11 +105,12 @@ def _judged(page: Page, reading: Reading, loaded: LoadedPage) -> LoadedPage:
         # A shard of a report that happens to hold one op is not that op's page.
         op=ops[0] if len(ops) == 1 and reading.dialect != "op_by_op" else op_in_name(page.name),
         dialect=reading.dialect,
+        form=reading.form,
         rejects=len(rejects),
         is_cut_off=bool(cut),
         unknown_columns=sorted(reading.unknown_columns),
     )
-    return replace(loaded, record=record, form=reading.form, rejects=rejects)
+    return replace(loaded, record=record, rejects=rejects)
 
 
 def write_traces(page: Page, batches: Iterable[pa.RecordBatch], stamp: Stamp, staging: Staging) -> LoadedPage:

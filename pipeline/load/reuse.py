@@ -29,6 +29,7 @@ class StoredRun:
             stamp.pcc_threshold != self.manifest.pcc_threshold
             or {(one.name, one.sha256) for one in records} != {(one.name, one.sha256) for one in namesakes}
             or any(record.status in ("partial", "missing") for record in records)
+            or any(record.twin_of and stem_of(record.twin_of).lower() != stem for record in records)
         ):
             return None
         try:

@@ -7,8 +7,10 @@ import pyarrow.compute as pc
 
 from pipeline.vectors import literal
 
-_KEYS = ["op", "config_id", "signature"]
+_KEYS = ["op", "config_id"]
+# A page that was reused gives its signatures as empty, so the greatest is the real one.
 _SUMS = {
+    "signature": "max",
     "pass": "any",
     "fail": "any",
     "fallback": "any",
@@ -16,10 +18,10 @@ _SUMS = {
     "best_pcc": "max",
     "traces": "sum",
 }
-_TYPES = {"any": pa.bool_(), "min": pa.float64(), "max": pa.float64(), "sum": pa.int64()}
-_CONFIGS = pa.schema([*((key, pa.string()) for key in _KEYS), *((name, _TYPES[how]) for name, how in _SUMS.items())])
+_TYPES = [*[pa.string()] * 3, *[pa.bool_()] * 3, pa.float64(), pa.float64(), pa.int64()]
+_CONFIGS = pa.schema(zip((*_KEYS, *_SUMS), _TYPES, strict=True))
 _FAILURES = pa.schema([(name, pa.string()) for name in ("op", "config_id", "error", "model")])
-_ROWS_BEFORE_SUMMING = 1 << 16
+_ROWS_BEFORE_SUMMING = 1 << 15
 _NO_PCC, _ONE_TRACE = pa.scalar(None, pa.float64()), pa.scalar(1, pa.int64())
 
 
@@ -37,7 +39,7 @@ class Tally:
         # What ran on the host says nothing about the device.
         pcc = pc.if_else(has["fallback"], _NO_PCC, traces["pcc"])
         columns = [
-            *traces.select(_KEYS).columns,
+            *traces.select([*_KEYS, "signature"]).columns,
             *has.values(),
             pcc,
             pcc,

@@ -1,53 +1,64 @@
 """A page and its JSON twin, or its rendering, hold the same rows. Only one of them is stored."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from pathlib import PurePosixPath
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.load.page import LoadedPage, without_rows
+from pipeline.sources.page import stem_of
+from pipeline.store.manifest import PageRecord
 
 # JSON has the errors and models that the markdown lacks.
-_RICHEST_FIRST = ("json", "markdown", "csv", "html", "")
+_RICHEST_FIRST = ("json", "markdown", "csv", "html", None)
 # The markdown prints two decimals.
 _ROUNDING = 0.0051
 
 
-def without_twins(namesakes: Sequence[LoadedPage]) -> list[LoadedPage]:
-    """Of pages whose file names differ only in the extension, the rows of each distinct one."""
-    kept: list[LoadedPage] = []
+def without_twins(pages: Iterable[LoadedPage]) -> list[LoadedPage]:
+    """The pages, with the rows of each distinct one. Twins share a file's stem, or their op and their rows."""
+    kept: dict[str, list[LoadedPage]] = {}
     settled = []
-    for page in sorted(namesakes, key=_preference):
-        verdicts = (_beside(page, better) for better in kept if page.record.status != "skipped")
-        outcome = next(filter(None, verdicts), page)
+    for page in sorted(pages, key=_preference):
+        record = page.record
+        keys = [f"file {stem_of(record.name).lower()}", *([f"op {record.op}"] if record.op else [])]
+        rivals = [] if record.status in ("skipped", "twin") else [one for key in keys for one in kept.get(key, ())]
+        outcome = next(filter(None, (_beside(page, better) for better in rivals)), page)
         settled.append(outcome)
-        if outcome is page and page.record.is_held:
-            kept.append(page)
+        for key in keys if outcome is page and record.is_held else ():
+            kept.setdefault(key, []).append(page)
     return settled
 
 
-def _preference(page: LoadedPage) -> tuple[bool, bool, int, int, str]:
-    record = page.record
-    return not record.is_held, record.is_cut_off, record.rejects, _RICHEST_FIRST.index(page.form), record.name
-
-
-def _beside(page: LoadedPage, better: LoadedPage) -> LoadedPage | None:
-    """What becomes of a page next to a better namesake; None if they are two pages."""
-    record, name = page.record, better.record.name
-    neighbours = PurePosixPath(record.name).parent == PurePosixPath(name).parent
-    if (neighbours or page.form != better.form) and _same_rows(page, better):
-        return without_rows(record, "twin", None, twin_of=name)
-    if not neighbours:
-        return None
-    if record.status != "stored":
-        return without_rows(record, "twin", record.reason, twin_of=name)
-    return without_rows(record, "missing", f"its rows differ from those of its twin {name}, which was stored", op=None)
-
-
-def _same_rows(one: LoadedPage, other: LoadedPage) -> bool:
+def same_rows(one: LoadedPage, other: LoadedPage) -> bool:
     if not one.record.is_held or one.calls_digest != other.calls_digest:
         return False
     ours, theirs = (pa.chunked_array(page.pccs, pa.float64()) for page in (one, other))
     apart = pc.greater(pc.abs(pc.subtract(ours, theirs)), _ROUNDING)
     return not pc.any(pc.coalesce(apart, pc.not_equal(ours.is_valid(), theirs.is_valid()))).as_py()
+
+
+def _preference(page: LoadedPage) -> tuple[bool, bool, int, int, str]:
+    record = page.record
+    return not record.is_held, record.is_cut_off, record.rejects, _RICHEST_FIRST.index(record.form), record.name
+
+
+def _beside(page: LoadedPage, better: LoadedPage) -> LoadedPage | None:
+    """What becomes of a page next to a better one; None if they are two pages."""
+    record, other = page.record, better.record
+    are_neighbours = _place(record) == _place(other)
+    # Two JSON shards can have the same calls from different models, and so can two tables with different errors.
+    may_be_copy = record.form != other.form or (record.form != "json" and record.digest == other.digest)
+    if (are_neighbours or may_be_copy) and same_rows(page, better):
+        return without_rows(record, "twin", None, twin_of=other.name)
+    if not are_neighbours:
+        return None
+    if record.status != "stored":
+        return without_rows(record, "twin", record.reason, twin_of=other.name)
+    reason = f"its rows differ from those of its twin {other.name}, which was stored"
+    return without_rows(record, "missing", reason, op=None)
+
+
+def _place(record: PageRecord) -> PurePosixPath:
+    return PurePosixPath(record.name).parent / stem_of(record.name).lower()

@@ -6,7 +6,7 @@ import duckdb
 
 from pipeline.errors import OptraceError, cause_of
 from pipeline.query.definitions import definitions, no_rows, script
-from pipeline.query.scans import as_pattern, column_list, quoted, scan
+from pipeline.query.scans import PATH_COLUMNS, as_pattern, column_list, quoted
 from pipeline.schema import TABLES, sql_type
 from pipeline.store import layout
 from pipeline.store.storage import Storage
@@ -28,7 +28,7 @@ def views_sql(storage: Storage) -> str:
     def rows_of(table: str) -> str:
         return (
             f"select {column_list(table)} from (({no_rows(table)}) union all by name "
-            f"({scan(table, root, files_of(table), ', filename = true, allow_empty = true')}) union all by name "
+            f"({_scan(table, root, files_of(table))}) union all by name "
             "(select null::varchar as filename where false))\n"
             f"where filename in (select {quoted(root + '/')} || path from ({named[table]}))"
         )
@@ -59,6 +59,14 @@ def views_sql(storage: Storage) -> str:
         return f"{rows_of(table)}\nunion all\nselect {errors} from (\n{faults}\n) where error(fault) is null"
 
     return script(definitions().values(), {table: guarded(table) for table in TABLES})
+
+
+def _scan(table: str, root: str, files: str) -> str:
+    # A folder named `op=…` above the store would override the column.
+    is_hive = table == "traces" and "=" not in root
+    hive = "true, hive_types = {op: 'varchar', date: 'date'}" if is_hive else "false"
+    read = f"from read_parquet({files}, filename = true, allow_empty = true, hive_partitioning = {hive})"
+    return read if is_hive or table != "traces" else f"select *, {PATH_COLUMNS.format(path='filename')} {read}"
 
 
 def write_database(storage: Storage, path: Path) -> None:

@@ -9,7 +9,7 @@ import duckdb
 
 from pipeline.errors import OptraceError
 from pipeline.query.definitions import needed_for, script
-from pipeline.query.scans import as_pattern, column_list, quoted, scan
+from pipeline.query.scans import PATH_COLUMNS, as_pattern, column_list, quoted
 from pipeline.schema import DEFAULT_FEED
 from pipeline.settings import Settings
 from pipeline.store import layout
@@ -78,18 +78,24 @@ class Snapshot:
     def _query_for(self, table: str) -> str | None:
         paths = self._paths(table)
         if table != "traces":
-            return f"select {column_list(table)} {self._scan(table, paths)}" if paths else None
+            return f"select {column_list(table)} {self._scan(paths)}" if paths else None
 
         def date_of(path: str) -> str:
             return path.split("/")[2].removeprefix("date=")
 
-        # DuckDB tests a filter on every path of a scan, but drops a whole scan whose range contradicts it.
-        months = [list(own) for _, own in groupby(sorted(paths, key=date_of), lambda path: date_of(path)[:7])]
-        return "\nunion all\n".join(
-            f"select {column_list(table)} from ({self._scan(table, own)}) "
-            f"where date between '{date_of(own[0])}' and '{date_of(own[-1])}'"
-            for own in months
-        )
+        def month(own: list[str]) -> str:
+            files = f"{PATH_COLUMNS.format(path='path')}, (place - 1)::ubigint as place"
+            return (
+                f"select {column_list(table)} {self._scan(own)} as scanned\n"
+                f"join (select {files} from unnest({_listed(own)}) with ordinality as paths (path, place)) as files\n"
+                "on scanned.file_index = files.place "
+                f"where date between '{date_of(own[0])}' and '{date_of(own[-1])}'"
+            )
+
+        # Hive partitioning would parse every path of a year in each query. This way DuckDB drops the months
+        # that contradict a filter, and the join picks the files within the rest.
+        months = groupby(sorted(paths, key=date_of), lambda path: date_of(path)[:7])
+        return "\nunion all\n".join(month(list(own)) for _, own in months)
 
     def _paths(self, table: str) -> list[str]:
         if table not in layout.LISTED_IN:
@@ -98,13 +104,17 @@ class Snapshot:
         if not lists:
             return []
         only = "" if self._only_runs is None else bound("where run_at in {}", list(self._only_runs))
-        query = f"select unnest(files) {self._scan(layout.LISTED_IN[table], lists)} {only}"
+        query = f"select unnest(files) {self._scan(lists)} {only}"
         return [path for (path,) in self.connection.execute(query).fetchall() if layout.table_of(path) == table]
 
-    def _scan(self, table: str, paths: list[str]) -> str:
-        # One string is parsed far faster than a list of thousands. No path of ours holds a `|`.
-        listed = f"string_split({quoted('|'.join(paths))}, '|')"
-        return scan(table, self._root, f"[{quoted(as_pattern(self._root) + '/')} || path for path in {listed}]")
+    def _scan(self, paths: list[str]) -> str:
+        files = f"[{quoted(as_pattern(self._root) + '/')} || path for path in {_listed(paths)}]"
+        return f"from read_parquet({files}, hive_partitioning = false)"
+
+
+def _listed(paths: list[str]) -> str:
+    """One string is parsed far faster than a list of thousands. No path within a store holds a `|`."""
+    return f"string_split({quoted('|'.join(paths))}, '|')"
 
 
 def bound(query: str, *parameters: Any) -> str:

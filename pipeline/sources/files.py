@@ -130,12 +130,17 @@ def _files_under(folder: Path) -> Iterator[Path]:
     def refuse(error: OSError) -> None:
         raise OptraceError(f"{error.filename}: {cause_of(error)}.")
 
-    for parent, folders, files in os.walk(folder, onerror=refuse):
+    seen = set()
+    for parent, folders, files in os.walk(folder, onerror=refuse, followlinks=True):
         is_store = CATALOG in files and RUNS in folders
-        folders[:] = [] if is_store else sorted(name for name in folders if not is_clutter(name))
+        if is_store or os.path.realpath(parent) in seen:
+            folders.clear()
+            continue
+        seen.add(os.path.realpath(parent))
+        folders[:] = sorted(name for name in folders if not is_clutter(name))
         for path in (Path(parent, name) for name in sorted(files) if not is_clutter(name)):
             # A dangling link may be a missing page; a socket or a pipe is none.
-            if not is_store and (path.is_file() or (not path.exists() and op_in_name(path.name))):
+            if path.is_file() or (not path.exists() and op_in_name(path.name)):
                 yield path
 
 

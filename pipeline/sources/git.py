@@ -3,6 +3,7 @@
 import io
 import os
 import subprocess
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -38,6 +39,8 @@ class Commit:
     run_at: datetime
     # Path to blob id, for every trace page that the commit has.
     blobs: dict[str, str]
+    # Folders with other copies of some of these pages.
+    passed_over: list[str]
 
 
 class Repository:
@@ -47,6 +50,10 @@ class Repository:
 
     def commits(self, under: str | None, is_trace_page: Callable[[IO[bytes]], bool]) -> Iterator[Commit]:
         """The first-parent commits that changed a trace page, oldest first."""
+        # A folder within a checkout stands for that part of it.
+        within = _git(["-C", str(self._folder), "rev-parse", "--show-prefix"], self.source, _OFFLINE)
+        under = PurePosixPath(os.fsdecode(within).rstrip("\n"), (under or "").lstrip("/")).as_posix()
+        under = None if under == "." else under
         pages: dict[str, tuple[int, str]] = {}
         before: list[tuple[str, str]] = []
         taken: set[datetime] = set()
@@ -64,7 +71,8 @@ class Repository:
                 while run_at in taken:
                     run_at += timedelta(microseconds=1)
                 taken.add(run_at)
-                yield Commit(sha, run_at, blobs)
+                passed_over = {str(PurePosixPath(path).parent) for path in pages if path not in blobs}
+                yield Commit(sha, run_at, blobs, sorted(passed_over))
             before = content
 
     def page(self, path: str, blob: str, staging: Staging) -> Page:
@@ -151,18 +159,19 @@ def head_of(source: str) -> str | None:
 
 
 def _latest_copies(pages: dict[str, tuple[int, str]]) -> dict[str, str]:
-    """When the pages move and the old folder lingers, an op's page is the one that changed last."""
-    homes: dict[str, tuple[int, PurePosixPath]] = {}
+    """One folder's page for each op. A few test fixtures lose to the published set; a set that lingers after a
+    move loses to the one that changed last."""
+    sizes = Counter(PurePosixPath(path).parent for path in pages)
+    homes: dict[str, tuple[bool, int, PurePosixPath]] = {}
     for path, (number, _) in pages.items():
         if op_in_name(path):
-            found = number, PurePosixPath(path).parent
+            folder = PurePosixPath(path).parent
+            found = 2 * sizes[folder] > max(sizes.values()), number, folder
             homes[stem_of(path)] = max(homes.get(stem_of(path), found), found)
     return {
         path: blob
-        for path, (number, blob) in sorted(pages.items())
-        if not op_in_name(path)
-        or number == homes[stem_of(path)][0]
-        or PurePosixPath(path).parent == homes[stem_of(path)][1]
+        for path, (_, blob) in sorted(pages.items())
+        if not op_in_name(path) or PurePosixPath(path).parent == homes[stem_of(path)][2]
     }
 
 

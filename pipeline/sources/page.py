@@ -9,7 +9,7 @@ from pipeline import limits
 LFS_POINTER, LFS_PROBLEM = b"version https://git-lfs", "it is a Git LFS pointer, not the page"
 
 _EXTENSIONS = re.compile(r"(?i)(?:\.(?:md|markdown|txt|x?html?|mht(?:ml)?|jsonl?|ndjson|csv|tsv|gz|bz2|xz))+$")
-_OP_NAME = re.compile(r"(?i)(?:ttnn|ttir|aten|prims|stablehlo|chlo|arith|tensor)(?:\.\w+)+")
+OP_NAME = re.compile(r"(?i)(?:ttnn|ttir|aten|prims|stablehlo|chlo|arith|tensor)(?:\.\w+)+")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +41,7 @@ def has_page_extension(name: str) -> bool:
 def op_in_name(name: str) -> str | None:
     """`ttnn.add` for `ops/ttnn.add.md`, but nothing for `tensor.cpp`."""
     stem = stem_of(name)
-    is_op = has_page_extension(name) and _OP_NAME.fullmatch(stem) and len(stem.encode()) <= limits.OP_NAME_BYTES
+    is_op = has_page_extension(name) and OP_NAME.fullmatch(stem) and len(stem.encode()) <= limits.OP_NAME_BYTES
     return stem if is_op else None
 
 

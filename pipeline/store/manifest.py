@@ -20,6 +20,7 @@ class PageRecord(Page):
     # None if the page holds several ops, or none.
     op: str | None = None
     dialect: str | None = None
+    form: str | None = None
     traces: int = 0
     rejects: int = 0
     is_cut_off: bool = False

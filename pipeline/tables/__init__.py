@@ -15,7 +15,7 @@ from pipeline.tables.text import decode
 Form = Literal["json", "markdown", "csv", "html"]
 
 _HEAD_CHARS = 1 << 16
-_JSON = re.compile(r'\s*(?:\[\s*[\[{\]]|\{\s*")')
+_JSON = re.compile(r'\s*(?:\[\s*(?:\{|\[\s*[\[{]|\]\s*$)|\{\s*")')
 _HTML = re.compile(r"(?i)\s*<(?:!doctype|html|\?xml)")
 _HTML_ROW = re.compile(r"(?i)<tr[\s>]")
 _WEB_ARCHIVE = re.compile(r"(?im)^content-type: multipart/related")
@@ -33,7 +33,8 @@ def read_tables(stream: IO[bytes], headers: Headers) -> tuple[Form, Iterator[Fou
         return "json", records.read(head, text, headers)
     if _WEB_ARCHIVE.search(head, 0, 2048):
         return "html", html.read("", _page_in_web_archive(head, text), headers)
-    if _HTML.match(head):
+    # A browser wraps a markdown file that it saves in <html><pre>.
+    if _HTML.match(head) and (_HTML_ROW.search(head) or "<pre" not in head[:2048]):
         return "html", html.read(head, text, headers)
     lines = [line for line in head.split("\n", 500)[:500] if len(line) < 4096]
     if not any(headers.resembles(line.split("|")) for line in lines if "|" in line):

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from pipeline.vectors import integers, strings
 
 ITEM_SEPARATOR = " <br> "
+CUT_OFF = "the page is cut off here"
 ROWS_PER_BATCH = 8192
 # Text that only a trace holds. It is never passed over as prose.
 TRACE_TEXT = re.compile(r"(?i)tensor(?:<|&lt;)\[|OpTest model for")
@@ -66,7 +67,7 @@ Found = TableStart | Cells | Reject
 
 
 def cut_off(line: int, text: str) -> Reject:
-    return Reject(line, text, "the page is cut off here", cut_off=True)
+    return Reject(line, text, CUT_OFF, cut_off=True)
 
 
 def cells_of(names: Sequence[str], rows: Sequence[tuple[int, str, Sequence[str]]], title: str | None = None) -> Cells:

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 
 from pipeline import limits
 from pipeline.errors import PageError
+from pipeline.sources.page import OP_NAME, stem_of
 from pipeline.tables.cells import TRACE_TEXT, Cells, Found, Headers, Reject, TableStart, cells_of, trim
 from pipeline.tables.text import too_long
 from pipeline.vectors import NO_INDEX, ONE, integers, positions, sequence
@@ -35,7 +36,8 @@ class Grid:
     clean: Callable[[pa.Array], pa.Array] = trim
     # Tells a row of the wrong width, which is rejected, from prose around the table.
     is_row: Callable[[str], bool] = lambda _: True
-    may_be_scraped: Callable[[], bool] = lambda: False
+    # Given whether the page has a markdown heading, which a scraped one seldom has.
+    may_be_scraped: Callable[[bool], bool] = lambda _: False
 
     def cells(self, rows: pa.Array) -> list[list[str]]:
         widths = self.widths.take(rows)
@@ -57,6 +59,8 @@ class Tables:
         self._title: str | None = None
         self._title_is_used = False
         self._has_markdown_heading = False
+        # The width of a trace table that another table has interrupted.
+        self._interrupted_width = 0
 
     @property
     def in_trace_table(self) -> bool:
@@ -66,8 +70,11 @@ class Tables:
         self._names = None
 
     def heading(self, text: str) -> None:
-        if match := TITLE.fullmatch(text.replace("\\", "").strip()):
-            self._title, self._title_is_used = match[1], False
+        text = text.replace("\\", "").strip()
+        if known := re.search(rf"(?<![\w.]){OP_NAME.pattern.removeprefix('(?i)')}", text):
+            self._title, self._title_is_used = stem_of(known[0]), False
+        elif match := TITLE.fullmatch(text):
+            self._title, self._title_is_used = stem_of(match[1]), False
         elif self._title_is_used:
             self._title = None
 
@@ -110,15 +117,19 @@ class Tables:
             return "filler"
         if len(filled) == 1:
             stands_alone = len(cells) == 1 or not self._names
-            if stands_alone and (filled[0].startswith("#") or TITLE.fullmatch(filled[0])):
+            # Without a `#`, a host's or a file's name would pass for an op.
+            is_op = (dotted := TITLE.fullmatch(filled[0])) and OP_NAME.fullmatch(dotted[1])
+            if stands_alone and (filled[0].startswith("#") or is_op):
                 return "title"
         if self._headers.resembles(cells):
             return "header"
-        return "other header" if len(cells) > 1 and _is_rule(below) else "body"
+        is_other_width = len(cells) not in (1, len(self._names or ()))
+        return "other header" if is_other_width and _is_rule(below) else "body"
 
     def _set_header(self, names: list[str] | None) -> Iterator[TableStart]:
         if names and len(names) > limits.COLUMNS:
             raise PageError(f"a table has more than the limit of {limits.COLUMNS} columns")
+        self._interrupted_width = 0 if names else len(self._names or ()) or self._interrupted_width
         self._names = names
         self._fault = self._headers.fault(names) if names else None
         if names and not self._fault:
@@ -136,10 +147,11 @@ class Tables:
                 pc.match_substring_regex(grid.texts.take(rows), TRACE_TEXT.pattern),
                 pc.greater(grid.widths.take(rows), pa.scalar(2, pa.int32())),
             )
+            stray = pc.or_(stray, pc.equal(grid.widths.take(rows), integers([self._interrupted_width or -1])[0]))
             for row in rows.filter(stray).to_pylist():
                 yield grid.reject(row, "the row has no header of a trace table above it")
             return
-        scraped = not self._has_markdown_heading and not self._fault and grid.may_be_scraped()
+        scraped = not self._fault and grid.may_be_scraped(self._has_markdown_heading)
         if scraped and (realign := self._headers.realigner(self._names)):
             yield from self._one_by_one(grid, rows, realign)
             return

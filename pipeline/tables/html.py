@@ -28,7 +28,7 @@ def read(head: str, text: TextIO, headers: Headers) -> Iterator[Found]:
     tables = Tables(headers)
     open_row, line = "", 1
     for line, chunk in chunks(head, text, "</tr>"):
-        shown = _UNSEEN.sub(_newlines_only, chunk)
+        shown = _UNSEEN.sub(newlines_only, chunk)
         tag, start = "table", 0
         for landmark in (*_LANDMARK.finditer(shown), None):
             content = shown[start : landmark.start() if landmark else None]
@@ -57,12 +57,12 @@ def _unescape_rare(cell: str) -> str:
     return as_typed(re.sub(r"&#?\w{1,8};", lambda entity: html.unescape(entity[0]), cell))
 
 
-def _newlines_only(match: re.Match[str]) -> str:
+def newlines_only(match: re.Match[str]) -> str:
     return "\n" * match[0].count("\n")
 
 
 def _plain_opening(match: re.Match[str]) -> str:
-    return ("<tr>" if match[1] in "rR" else "<td>") + _newlines_only(match)
+    return ("<tr>" if match[1] in "rR" else "<td>") + newlines_only(match)
 
 
 def _split_off_open_row(rows: str) -> tuple[str, str]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import TextIO
 
 import pyarrow as pa
@@ -9,19 +10,26 @@ import pyarrow.compute as pc
 
 from pipeline.tables.cells import Found, Headers, Reject, cut_off, trim
 from pipeline.tables.grid import Grid, Tables
-from pipeline.tables.html import unescape
+from pipeline.tables.html import newlines_only, unescape
 from pipeline.tables.text import chunks
 from pipeline.vectors import ONE, ZERO, sequence, strings
 
 # Stands for an escaped pipe while the row is split. Unicode keeps it out of real text.
 _ESCAPED_PIPE = "\ufdd0"
 _OPENS_ROW = re.compile(r"[\s>]*\|")
+_FIRST_CELL = re.compile(r"[\s>]*(?:\d+|\w+\.[\w.]+)\s*\|")
+# Items that only a space divides, a tag that is lost, or a row that is padded at its end.
+_SCRAPED = re.compile(r" (?:(?<=> )(?:tensor<|!)|(?<![,|] )[A-Za-z_]\w*: |#ttnn\.layout |\| \|\n)")
+_SAMPLE_CHARS = 1 << 15
+_COMMENT = re.compile(r"(?ms)^<!--(?:(?!^<!--).)*?-->")
 
 
 def read(head: str, text: TextIO, headers: Headers) -> Iterator[Found]:
     tables = Tables(headers)
     line_above = ""
     for first_line, chunk in chunks(head, text):
+        if "\n<!--" in chunk:
+            chunk = _COMMENT.sub(newlines_only, chunk)
         end = chunk.rfind("\n")
         if end >= 0:
             yield from tables.read(_grid(chunk[:end], first_line))
@@ -59,9 +67,15 @@ def _grid(chunk: str, first_line: int) -> Grid:
         pc.add(starts, opens),
         pc.subtract(widths, pc.add(opens, closes)),
         _unescaped if has_escapes else _without_entities if "&" in chunk else trim,
-        is_row=lambda text: bool(_OPENS_ROW.match(text)) or text.count("|") > 2,
-        may_be_scraped=lambda: not re.search("<br|<BR", chunk),
+        is_row=lambda text: bool(_OPENS_ROW.match(text) or _FIRST_CELL.match(text)),
+        may_be_scraped=partial(_may_be_scraped, chunk),
     )
+
+
+def _may_be_scraped(chunk: str, has_heading: bool) -> bool:
+    if has_heading and (chunk.find("<br", 0, _SAMPLE_CHARS) >= 0 or not _SCRAPED.search(chunk, 0, _SAMPLE_CHARS)):
+        return False
+    return "<br" not in chunk and "<BR" not in chunk
 
 
 def _without_entities(cells: pa.Array) -> pa.Array:

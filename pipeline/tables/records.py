@@ -11,6 +11,7 @@ from typing import Any, TextIO
 from pipeline import limits
 from pipeline.errors import PageError
 from pipeline.tables.cells import (
+    CUT_OFF,
     ITEM_SEPARATOR,
     ROWS_PER_BATCH,
     TRACE_TEXT,
@@ -50,7 +51,12 @@ def _rows(head: str, text: TextIO, headers: Headers) -> Iterator[tuple[int, str,
     for value in values_in(head, text):
         found = [value] if isinstance(value, Reject) else list(_rows_in(value, headers))
         for item in found:
-            if held is not None and isinstance(item, Reject) and not TRACE_TEXT.search(item.text):
+            # A file that is cut before its first trace may have had thousands.
+            if (
+                held is not None
+                and isinstance(item, Reject)
+                and not (TRACE_TEXT.search(item.text) or item.reason == CUT_OFF)
+            ):
                 held.append(item)
                 if len(held) > limits.REJECTS_PER_PAGE:
                     return

@@ -71,7 +71,7 @@ def test_nothing_compared_never_reads_as_no_regression(ingest, optrace):
 def test_an_unclear_run_or_feed_is_refused_with_the_choices(ingest, optrace):
     for when in ("2025-01-01T01:00", "2025-01-01T02:00"):
         ingest(when, [call(1)], "--feed", "one")
-    assert "fits 2 runs" in optrace("diff", "2025-01-01", status=2).err
+    assert "fits 2 runs" in optrace("diff", "2025-01-01", "2025-01-01", status=2).err
     assert "earlier run" in optrace("diff", "2025-01-01T02:00", "2025-01-01T01:00", status=2).err
     ingest("2025-01-01", [call(1)], "--feed", "two")
     assert "--feed: one, two" in optrace("diff", status=2).err

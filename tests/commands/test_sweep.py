@@ -55,7 +55,7 @@ def test_what_cannot_be_expressed_is_listed_with_the_reason(ingest, optrace):
     arguments = [
         "Tensor<[s0]> self = ?",
         "Tensor<[2]> self = ?,<br>List[int] size = [<s0>, 2]",
-        "Tensor<[2]> self = ?,<br>Optional[int] end = None",
+        "Tensor<[2]> self = ?,<br>Optional[int] end = None,<br>Optional[Tensor] bias = ?",
     ]
     ingest(
         "2025-01-01",
@@ -66,7 +66,7 @@ def test_what_cannot_be_expressed_is_listed_with_the_reason(ingest, optrace):
     )
     result = optrace("export", "sweep", "--op", "aten.view.default")
     exported = json.loads(result.out)
-    assert [spec["attributes"] for spec in expand(exported["parameters"])] == [{"end": None}]
+    assert [spec["attributes"] for spec in expand(exported["parameters"])] == [{"end": None, "bias": None}]
     assert ["symbolic" in one["reason"] for one in exported["skipped"]] == [True, True]
     assert "'f8' is unknown" in optrace("export", "sweep", "--op", "ttnn.add").err
 

@@ -94,8 +94,9 @@ def test_op_by_op(read):
             {"op_name": "stablehlo.not", "inputs": "[]", "outputs": scalar, "success": "False"},
         )
     )
-    assert [row["verdict"] for row in (passed, failed, skipped, other)] == ["pass", "fail", "unknown", "fail"]
+    assert [row["verdict"] for row in (passed, failed, skipped, other)] == ["pass", "fail", "fail", "fail"]
     assert (passed["error"], failed["error"], failed["models"]) == (None, "Made up", ["other"])
+    assert dict(skipped["extra"])["skipped"] == "True"
     assert passed["config_id"] == failed["config_id"]
     assert other["signature"] == "stablehlo.not() -> i1[]"
     assert (other["outputs"][0]["layout"], other["outputs"][0]["memory_space"]) == ("tile", "dram")
@@ -107,3 +108,27 @@ def test_a_damaged_op_of_a_report_is_rejected_with_its_line(read):
     assert len(read(report, rejects=rejects)) == 1
     assert "OpTest model for" in report.splitlines()[rejects[0].line - 1]
     assert rejects[0].line > 20
+
+
+ROWS = [(f"number end = {n},<br>Union[int, float] step = 1,<br>Tensor<[2, s0]> out = ?", "Done", 1) for n in range(4)]
+PAGE = aten("aten.arange.start", ROWS)
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        PAGE.replace(",<br>Tensor", ", Tensor"),
+        PAGE.replace("start\n", "start\nexample.org\n`collect.py`\n"),
+        PAGE.replace("### aten.arange.start", "aten.arange.start.md"),
+        PAGE.replace("aten.arange.start", "[aten.arange.start](#x) (new)"),
+        PAGE.replace("| 2 |", "|---|---|---|---|---|---|\n| 2 |"),
+    ],
+)
+def test_an_aten_page_that_was_edited_or_scraped(read, page):
+    assert [row["config_id"] for row in read(page)] == [row["config_id"] for row in read(PAGE)]
+
+
+def test_rows_after_another_table_do_not_vanish(read):
+    rejects = []
+    rows = read(PAGE.replace("| 2 |", "\n" + pipe_table(["Who", "When"], [["x", "y"]]) + "| 2 |"), rejects=rejects)
+    assert (len(rows), len(rejects)) == (2, 2)

@@ -3,6 +3,7 @@
 import codecs
 import csv
 import gzip
+import html
 import io
 import json
 import quopri
@@ -90,6 +91,13 @@ FORMS = {
     "Content-Transfer-Encoding: quoted-printable\n\n"
     f"{quopri.encodestring(mdbook(TRACES).encode()).decode()}\n--b--\n",
     "scraped": scraped(TRACES),
+    "scraped, under a heading": "# Saved in 2025\n" + scraped(TRACES),
+    "markdown saved by a browser": f"<html><body><pre>{html.escape(CLEAN)}</pre></body></html>",
+    "links around it": f"[](#top)[[Home]]\n{CLEAN}\n[Home](a) | [Back](b) | [Next](c) | [Top](d)\n",
+    "decorated names": CLEAN.replace("| ttnn.add", "| [`ttnn.add`](x)", 1).replace(
+        "| ttnn.add", "| <code>ttnn.add</code>"
+    ),
+    "a row commented out": f"{CLEAN}<!--\n| {' | '.join(ROWS[0])} |\n-->\n",
 }
 
 

@@ -70,6 +70,9 @@ def test_a_feed_name_cannot_be_a_path(ingest, store, feed):
         ("2025-02-14T224953Z.tar.gz", datetime(2025, 2, 14, 22, 49, 53)),
         ("run 2025-02-14T23:30:00-05:00", datetime(2025, 2, 15, 4, 30)),
         ("2025-02-14-2.zip", datetime(2025, 2, 14)),
+        ("2025-02-14-1234.zip", datetime(2025, 2, 14)),
+        ("2025-02-14_4567.zip", datetime(2025, 2, 14)),
+        ("2025-02-14_0300-01.json", datetime(2025, 2, 14, 3)),
         ("report-86083933790.json", None),
         ("1a20250214bc", None),
         ("2025-02-14_vs_2025-02-15", None),
@@ -151,3 +154,29 @@ def test_a_whole_page_is_preferred_to_its_cut_twin(ingest, sql):
 def test_traces_in_a_form_that_is_not_understood_are_missing_and_not_skipped(ingest):
     files = PAGES | {"export.txt": "// A comment\n" + as_json([call(size) for size in range(9)])}
     assert "export.txt is missing: it seems to hold traces" in ingest("2025-01-01", files, status=3).err
+
+
+def test_a_folder_of_several_dated_runs_is_not_merged(ingest):
+    files = {f"2025-01-0{day}/ttnn.add.md": markdown([call(1, day - 1)]) for day in (1, 2)}
+    assert "several dates" in ingest("2025-01-03", files, status=2).err
+
+
+def test_a_copy_under_another_name_is_a_twin(ingest, sql):
+    ingest("2025-01-01", {"ttnn.add.md": markdown([call(1)]), "ttnn.add - A book.html": mdbook([call(1)])})
+    assert sql("select page, twin, traces from pages") == [("ttnn.add.md", "ttnn.add - A book.html", 1)]
+
+
+@pytest.mark.parametrize("kept", [0, 30])
+def test_a_shard_that_is_cut_before_its_first_op_is_missing(ingest, kept):
+    assert (
+        "2.json is missing"
+        in ingest("2025-01-01", {"1.json": op_by_op({}), "2.json": op_by_op({})[:kept]}, status=3).err
+    )
+
+
+def test_linked_folders_are_followed_once(optrace, sql):
+    Path("2025-01-01").mkdir()
+    Path("2025-01-01/linked").symlink_to(write("elsewhere", PAGES).absolute())
+    Path("elsewhere/loop").symlink_to(".")
+    optrace("ingest", "2025-01-01")
+    assert sql("select count(*) from pages") == [(2,)]

@@ -98,9 +98,27 @@ def test_a_blob_that_a_partial_clone_lacks_is_a_missing_page(optrace, repository
     assert "partial clone" in optrace("backfill", "partial.git", status=3).err
     assert sql("select pages, missing_pages from runs order by run_at") == [(1, 1), (2, 0)]
     assert files_of("partial.git") == before
+    assert "Stored 0 new" in optrace("backfill", "partial.git").out
+    optrace("backfill", repository.folder)
+    assert sql("select sum(missing_pages) from runs") == [(0,)]
 
 
 def test_what_is_no_repository_is_refused(optrace, repository, tmp_path):
     assert "no commits" in optrace("backfill", repository.folder, status=2).err
     assert "neither a folder nor a clone URL" in optrace("backfill", "nowhere", status=2).err
     assert "Cannot read the repository" in optrace("backfill", (tmp_path / "nowhere").as_uri(), status=2).err
+
+
+def test_a_config_on_a_reused_and_on_a_changed_page_is_one_config(optrace, repository, sql):
+    repository.commit("2025-01-01T00:00:00Z", {"1.json": op_by_op({}), "2.json": op_by_op({"model_name": "other"})})
+    repository.commit("2025-01-02T00:00:00Z", {"2.json": op_by_op({"success": "False"})})
+    optrace("backfill", repository.folder)
+    assert sql("select verdict from results order by run_at") == [("pass",), ("mixed",)]
+
+
+def test_a_fixture_does_not_displace_a_published_page(optrace, repository, sql):
+    repository.commit("2025-01-01T00:00:00Z", {ADD: markdown([call(1)]), EXP: EXP_PAGE})
+    repository.commit("2025-01-02T00:00:00Z", {"tests/ttnn.add.md": markdown([call(1, 0.5)]), EXP: EXP_PAGE + "\n"})
+    assert "tests has other copies" in optrace("backfill", repository.folder).err
+    optrace("backfill", repository.folder / "tests", "--feed", "fixtures")
+    assert sql("select distinct feed, verdict from results order by all") == [("default", "pass"), ("fixtures", "fail")]

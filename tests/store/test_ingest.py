@@ -9,7 +9,7 @@ import pyarrow.dataset
 import pyarrow.parquet
 import pytest
 
-from tests.made_up import HEADER, aten, call, markdown, op_by_op, pipe_table
+from tests.made_up import HEADER, as_json, aten, call, markdown, op_by_op, pipe_table, write
 from tests.support import VIEWS, answers, files_of
 
 ADD, EXP = call(1), call(1, op="ttnn.exp")
@@ -105,3 +105,24 @@ def test_the_flag_comes_before_the_environment_and_that_before_the_file(ingest, 
         2,
         3,
     ]
+
+
+def test_appending_never_loses_a_shard_of_the_same_file_name(optrace, sql):
+    for model in ("a", "b", "b"):
+        optrace(
+            "ingest",
+            write(".", {"report.json": op_by_op({"model_name": model})}) / "report.json",
+            "--date",
+            "2025-01-01",
+            "--append",
+        )
+    assert sql("select models from traces order by all") == [(["a"],), (["b"],)]
+
+
+def test_an_appended_page_keeps_its_richer_twin_and_replaces_any_other_page_of_its_op(ingest, sql):
+    failing = call(1, "N/A", compile_error="Made up")
+    ingest("2025-01-01", {"ttnn.add.json": as_json([failing])})
+    ingest("2025-01-01", [failing], "--append")
+    assert sql("select error from traces") == [("Made up",)]
+    ingest("2025-01-01", {"export.txt": markdown([call(2)])}, "--append")
+    assert sql("select page from pages") == [("export.txt",)]

@@ -55,7 +55,7 @@ def respell_attributes(cell: str) -> str:
     for item in items(cell):
         if not (attribute := _ATTRIBUTE.fullmatch(item)):
             raise UnreadableError(item, "an attribute such as `dim: 3 : si32`")
-        found.append(": ".join(attribute.groups()))
+        found.append(f"{attribute[1]}: {attribute[2].removeprefix('`')}")
     return ITEM_SEPARATOR.join(found)
 
 

@@ -64,7 +64,12 @@ class Wiring:
         )
 
     def job(self, assets: list[dg.AssetsDefinition]) -> Any:
-        return dg.define_asset_job(f"{self.identifier}_job", assets, run_tags={FEED_TAG: self.name})
+        return dg.define_asset_job(
+            f"{self.identifier}_job",
+            assets,
+            description=f"Stores feed {self.name}, compares it with its past, and reports.",
+            run_tags={FEED_TAG: self.name},
+        )
 
 
 @contextmanager

@@ -31,16 +31,11 @@ class Finding:
 
 def check_traces(snapshot: Snapshot, feed: str, run_at: datetime) -> Iterator[Finding]:
     rejected = snapshot.rows(
-        "select page, reason, rejects from pages where feed = {} and run_at = {} and rejects > 0",
-        feed,
-        run_at,
+        "select page, reason, rejects from pages where feed = {} and run_at = {} and rejects > 0", feed, run_at
     )
     count = sum(page["rejects"] for page in rejected)
     yield Finding(
-        "rejected_rows",
-        not count,
-        count,
-        "; ".join(f"{page['page']}, {page['reason']}" for page in rejected[:5]),
+        "rejected_rows", not count, count, "; ".join(f"{page['page']}, {page['reason']}" for page in rejected[:5])
     )
     missing = snapshot.rows(
         """

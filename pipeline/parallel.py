@@ -17,11 +17,7 @@ CONNECTIONS = 8
 
 
 def in_parallel(
-    work: Callable[[T], R],
-    items: Sequence[T],
-    threads: int = CORES,
-    progress: Progress = silent,
-    stage: str = "",
+    work: Callable[[T], R], items: Sequence[T], threads: int = CORES, progress: Progress = silent, stage: str = ""
 ) -> list[R]:
     """The results in order. After an error or Ctrl-C, work that has not started never does."""
     pool = ThreadPoolExecutor(threads)

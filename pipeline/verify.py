@@ -106,10 +106,7 @@ class _Check:
         problems = [f"Feed '{feed}': {fault}. {_REBUILD}" for fault in self._faults(state.history if state else {})]
         self._found.files += len(state.history) if state else 0
         if not problems:
-            known, stored = (
-                runs_in_history(self._storage, catalog, feed),
-                {layout.run_of(path)[1] for path in paths},
-            )
+            known, stored = (runs_in_history(self._storage, catalog, feed), {layout.run_of(path)[1] for path in paths})
             problems += [f"{_name(feed, at)}: its manifest is missing. {_RESTORE}" for at in sorted(known - stored)]
             problems += [f"{_name(feed, at)}: history is behind it. {_REBUILD}" for at in sorted(stored - known)]
         if not problems:

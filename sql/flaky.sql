@@ -10,7 +10,7 @@ with counted as (
         arg_max(verdict_after, run_at) as verdict_after
     from stored.flips
     group by all
-    having count(*) >= 3
+    having stored.is_flaky(count(*))
 )
 
 select feed, op, config_id, signature, flips, first_flip_at, last_flip_at, verdict_after

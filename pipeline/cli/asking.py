@@ -138,7 +138,5 @@ def sweep(op: str, feed: str | None, failing: bool, format: str, run: str | None
         "note",
     )
     warn_of_each(
-        (f"skipped {one['config_id']}: {one['reason']}" for one in found.skipped),
-        "see `skipped` in the output",
-        5,
+        (f"skipped {one['config_id']}: {one['reason']}" for one in found.skipped), "see `skipped` in the output", 5
     )

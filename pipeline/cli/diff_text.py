@@ -71,8 +71,7 @@ def _sections(comparison: Comparison) -> Iterator[tuple[str, str, list[tuple[str
     for change, title in _SECTIONS.items():
         rows = comparison.that(change)
         by_op = sorted(
-            ((op, list(own)) for op, own in groupby(rows, lambda row: row["op"])),
-            key=lambda pair: -len(pair[1]),
+            ((op, list(own)) for op, own in groupby(rows, lambda row: row["op"])), key=lambda pair: -len(pair[1])
         )
         most = max(_CONFIGS_PER_OP[change], len(rows) if len(rows) <= 2 * _CONFIGS_PER_OP[change] else 0)
         ops = [(op, len(own), own[:most]) for op, own in by_op[: _OPS[change]]]

@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from pipeline.cli import asking, storing, upkeep
+from pipeline.cli import asking, demo, storing, upkeep
 from pipeline.cli.terminal import Exit, warn
 from pipeline.errors import OptraceError, cause_of
 
@@ -19,7 +19,7 @@ from pipeline.errors import OptraceError, cause_of
 app = click.Group(
     "optrace",
     [
-        *(storing.demo, storing.ingest, storing.backfill),
+        *(demo.demo, storing.ingest, storing.backfill),
         *(asking.diff, asking.show, asking.sql, asking.report, asking.views),
         *(upkeep.verify, upkeep.rebuild),
         click.Group(
@@ -44,11 +44,17 @@ _UNUSED_BY_COMMANDS = (
 
 def run(arguments: Sequence[str]) -> int:
     try:
-        return int(app.main(list(arguments), "optrace", standalone_mode=False) or Exit.DONE)
+        # Click's own `main` exits with 1 on a closed pipe, and 1 here means that a check found something.
+        with app.make_context("optrace", list(arguments)) as context:
+            app.invoke(context)
+        return Exit.DONE
+    except click.exceptions.Exit as stop:
+        return stop.exit_code
     except SystemExit as stop:
-        # Click would exit with 1, which here means that a check found something.
-        return Exit.PIPE_CLOSED if isinstance(stop.__context__, BrokenPipeError) else int(stop.code or Exit.DONE)
-    except click.Abort:
+        return int(stop.code or Exit.DONE)
+    except BrokenPipeError:
+        return Exit.PIPE_CLOSED
+    except KeyboardInterrupt:
         warn("Every run is stored whole or not at all; run the command again to go on.", "Interrupted")
         return Exit.INTERRUPTED
     except click.ClickException as error:

@@ -11,15 +11,7 @@ from pipeline.query.formats import table_lines
 from pipeline.query.snapshot import Row, Snapshot
 from pipeline.times import show_time
 
-_MARKS = {
-    "pass": "✓",
-    "fail": "✗",
-    "mixed": "±",
-    "fallback": "h",
-    "unknown": "?",
-    "absent": "·",
-    "page missing": "_",
-}
+_MARKS = {"pass": "✓", "fail": "✗", "mixed": "±", "fallback": "h", "unknown": "?", "absent": "·", "page missing": "_"}
 _BAR_WIDTH = 20
 _RUNS_LISTED_ONE_BY_ONE = 40
 _TIMELINE = """

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING
 import click
 
 from pipeline.cli.options import feed_to_write, store_option
-from pipeline.cli.terminal import Exit, counted, progress_shown, say, warn, warn_of_each, width
+from pipeline.cli.terminal import Exit, counted, progress_shown, say, warn, warn_of_each
 from pipeline.errors import OptraceError
-from pipeline.schema import DEFAULT_FEED
 from pipeline.settings import Settings, load_settings
 from pipeline.times import now, parse_when, show_time
 
@@ -107,58 +106,6 @@ def backfill(repo: str, path: str | None, feed: str, store: str | None) -> None:
 
         sys.exit(Exit.DONE if feed in read_catalog(settings.storage).feeds else Exit.REFUSED)
     sys.exit(Exit.DONE if all(complete) and not skipped else Exit.PARTIAL)
-
-
-@click.command(epilog="\b\nExample: optrace demo --store demo-store")
-@click.option("--source", metavar="SOURCE", help="A real source instead, stored in the feed 'default'.")
-@store_option
-def demo(source: str | None, store: str | None) -> None:
-    """Run the Dagster job over made-up nights.
-
-    They are served on loopback and stored in the feed 'demo'. It ends by printing what regressed.
-    """
-    from assets.demo import run_job
-    from pipeline import samples
-    from pipeline.cli.diff_text import text_lines
-    from pipeline.config import Feed
-    from pipeline.fetch import when_of
-    from pipeline.query import ask
-    from pipeline.query.comparison import compare_with_previous
-    from pipeline.store.layout import report_path
-
-    settings = load_settings(store)
-    last = ((source and when_of(source)) or now()).date()
-    if last > now().date():
-        raise OptraceError(f"The date in the source's name, {last}, has not come yet.")
-    days = [last] if source else [last - timedelta(back) for back in reversed(range(samples.NIGHTS))]
-    name, feed = (
-        DEFAULT_FEED if source else samples.FEED,
-        Feed(source=source or samples.SOURCE, start=days[0]),
-    )
-    subject = "the source" if source else f"{len(days)} made-up nights"
-    say(f"Running the Dagster job on {subject}, into {settings.storage.root}")
-    with progress_shown() as progress:
-        for done, (day, result) in enumerate(zip(days, run_job(settings, name, feed, days), strict=True), 1):
-            counts = result.asset_materializations_for_node(f"{name}__traces")[0].metadata
-            failed = [check.check_name for check in result.get_asset_check_evaluations() if not check.passed]
-            say(
-                f"  {day}  {counts['pages'].value} pages, {counts['dagster/row_count'].value:,} traces"
-                + (f"  (flagged: {', '.join(failed)})" if failed else "")
-            )
-            progress("Running nights", done, len(days))
-    comparison = ask(settings, lambda snapshot: compare_with_previous(snapshot, name), name)
-    say(
-        "\n"
-        + (
-            "\n".join(text_lines(comparison, width()))
-            if comparison
-            else "The feed has one run so far, and nothing to compare it with."
-        )
-    )
-    for warning in comparison.warnings if comparison else ():
-        warn(warning)
-    say(f"\nReport: {settings.storage.root}/{report_path(name)}")
-    sys.exit(Exit.PARTIAL if counts["rejects"].value or counts["missing_pages"].value else Exit.DONE)
 
 
 def _summarise(stored: "Stored") -> bool:

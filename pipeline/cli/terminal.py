@@ -71,10 +71,7 @@ def progress_shown() -> Iterator[Progress]:
         progress.TaskProgressColumn(),
     )
     with progress.Progress(
-        *columns,
-        console=Console(stderr=True, soft_wrap=True),
-        transient=True,
-        redirect_stdout=sys.stdout.isatty(),
+        *columns, console=Console(stderr=True, soft_wrap=True), transient=True, redirect_stdout=sys.stdout.isatty()
     ) as bar:
         task = bar.add_task("Working", total=None)
         yield lambda stage, done, total: bar.update(task, description=stage, completed=done, total=total)

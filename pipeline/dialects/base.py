@@ -104,11 +104,7 @@ class Rows:
             lists = keep_items(with_items(lists, new_index.take(lists.values)), wanted.take(lists.values))
             items = items.filter(wanted)
         starts = accumulate((len(column.dictionary) for column in columns), initial=0)
-        return (
-            items,
-            lists,
-            [pc.add(column.indices, start) for column, start in zip(columns, starts, strict=False)],
-        )
+        return (items, lists, [pc.add(column.indices, start) for column, start in zip(columns, starts, strict=False)])
 
     def _reject_cells(self, column: pa.DictionaryArray, faults: Mapping[str, str]) -> None:
         if faults:

@@ -42,11 +42,7 @@ def new_stamp(feed: str, run_at: datetime, pcc_threshold: float) -> Stamp:
 
 
 def load_pages(
-    pages: Sequence[Page],
-    stamp: Stamp,
-    staging: Staging,
-    earlier: StoredRun | None = None,
-    progress: Progress = silent,
+    pages: Sequence[Page], stamp: Stamp, staging: Staging, earlier: StoredRun | None = None, progress: Progress = silent
 ) -> list[LoadedPage]:
     loaded, groups = _by_stem(pages)
     if earlier:
@@ -108,7 +104,5 @@ def assemble(pages: Sequence[LoadedPage], stamp: Stamp, commit: str | None, stag
             files[path].write_bytes(parquet.encode(table_of(SCHEMAS[name], rows, **vars(stamp))))
     fingerprints = {path: Fingerprint.of(staged.read_bytes()) for path, staged in files.items()}
     return Load(
-        Manifest(**vars(stamp), commit=commit, ingested_at=now(), pages=records, files=fingerprints),
-        files,
-        results,
+        Manifest(**vars(stamp), commit=commit, ingested_at=now(), pages=records, files=fingerprints), files, results
     )

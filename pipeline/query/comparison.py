@@ -9,8 +9,6 @@ from pipeline.errors import OptraceError
 from pipeline.query.snapshot import Row, Snapshot, bound
 from pipeline.times import parse_when, show_time
 
-_FLIPS_OF_A_FLAKY_CONFIG = 3
-
 
 @dataclass(frozen=True)
 class Comparison:
@@ -103,7 +101,7 @@ def compare(snapshot: Snapshot, base: Row, head: Row) -> Comparison:
         from pair group by all""")
     differences = snapshot.rows(
         """
-        select pair.*, run.commit as commit_before, coalesce(flipped.n, 0) >= {2} as is_flaky
+        select pair.*, run.commit as commit_before, stored.is_flaky(coalesce(flipped.n, 0)) as is_flaky
         from pair
         join runs as run on run.feed = {0} and run.run_at = run_at_before
         left join (
@@ -116,7 +114,6 @@ def compare(snapshot: Snapshot, base: Row, head: Row) -> Comparison:
         order by op, pcc_after nulls first, signature""",
         feed,
         head["run_at"],
-        _FLIPS_OF_A_FLAKY_CONFIG,
     )
     missing_pages = [op for group in groups if group["change"] == "page missing" for op in group["names"]]
     return Comparison(

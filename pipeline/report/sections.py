@@ -11,9 +11,14 @@ from pipeline.query.snapshot import Row, Snapshot, bound
 _TABLES = {
     "regressions": (
         100,
-        "from regressions where feed = {0} and run_at = {1}\norder by flips >= 3, op, pcc_after nulls first, signature",
+        "select *, config_id in (select config_id from flaky where feed = {0}) as is_flaky\n"
+        "from regressions where feed = {0} and run_at = {1}\norder by is_flaky, op, pcc_after nulls first, signature",
     ),
-    "fixes": (50, "from fixes where feed = {0} and run_at = {1}\norder by flips >= 3, op, signature"),
+    "fixes": (
+        50,
+        "select *, config_id in (select config_id from flaky where feed = {0}) as is_flaky\n"
+        "from fixes where feed = {0} and run_at = {1}\norder by is_flaky, op, signature",
+    ),
     "drops": (25, "from pcc_drops where feed = {0} and run_at = {1}\norder by pcc_drop desc, signature"),
     "still_failing": (
         25,

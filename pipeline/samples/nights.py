@@ -49,11 +49,7 @@ def calls(heights: tuple[int, ...] = (1, 7, 32, 197, 384)) -> Iterator[Call]:
         yield Call("ttnn.sum", (shape,), (1, height, 1), dtype, "dim_arg: [2 : i32] <br> keep_dim: True")
         yield Call("ttnn.concat", (shape, shape), (1, height, 2 * width), dtype, "dim: 2 : si32")
         yield Call(
-            "ttnn.reshape",
-            (shape,),
-            (height, width, 1),
-            dtype,
-            f"shape: [{height} : i32, {width} : i32, 1 : i32]",
+            "ttnn.reshape", (shape,), (height, width, 1), dtype, f"shape: [{height} : i32, {width} : i32, 1 : i32]"
         )
         yield Call("ttnn.to_layout", (shape,), shape, dtype, "layout: #ttnn.layout<tile>")
 

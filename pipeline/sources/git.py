@@ -88,9 +88,7 @@ class Repository:
     def _log(self, under: str | None) -> Iterator[tuple[str, datetime, list[tuple[str, str]]]]:
         only = [f":(top,literal){under}"] if under else []
         output = _git(
-            ["-C", str(self._folder), *_LOG.split(), "--format=%x00%H %ct", "HEAD", "--", *only],
-            self.source,
-            _OFFLINE,
+            ["-C", str(self._folder), *_LOG.split(), "--format=%x00%H %ct", "HEAD", "--", *only], self.source, _OFFLINE
         )
         fields = (field for part in output.split(b"\0") if (field := os.fsdecode(part).lstrip("\n")))
         commits: list[tuple[str, datetime, list[tuple[str, str]]]] = []

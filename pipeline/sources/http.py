@@ -138,10 +138,7 @@ class Downloader:
         unframed = not length and "Transfer-Encoding" not in response.headers
         if unframed and b"<html" in head.lower() and b"</html>" not in tail.lower():
             raise TransientError("the connection was cut before the end of the page")
-        modified, sent = (
-            http_time(response.headers.get("Last-Modified")),
-            http_time(response.headers.get("Date")),
-        )
+        modified, sent = (http_time(response.headers.get("Last-Modified")), http_time(response.headers.get("Date")))
         is_settled = bool(modified and modified < (sent or datetime.now(UTC).replace(microsecond=0)))
         etag = response.headers.get("ETag")
         return Download(

@@ -46,11 +46,7 @@ class History:
             self._put("steps", next_at, self._steps(run_at, results, next_at, self._results(runs, next_at)))
         self._add_signatures(run_at, previous, results)
         ops = _op_rows(manifest, results)
-        for table, rows in (
-            ("ops", ops),
-            ("pages", _page_rows(manifest)),
-            ("runs", [_run_row(manifest, ops)]),
-        ):
+        for table, rows in (("ops", ops), ("pages", _page_rows(manifest)), ("runs", [_run_row(manifest, ops)])):
             stamped = [{"feed": self._feed, "run_at": run_at, **row} for row in rows]
             self._put(table, run_at, pa.Table.from_pylist(stamped, SCHEMAS[table]))
         self._last_added = run_at, results

@@ -10,16 +10,7 @@ from typing import Any, TextIO
 
 from pipeline import limits
 from pipeline.errors import PageError
-from pipeline.tables.cells import (
-    CUT_OFF,
-    ITEM_SEPARATOR,
-    ROWS_PER_BATCH,
-    TRACE_TEXT,
-    Found,
-    Headers,
-    Reject,
-    cells_of,
-)
+from pipeline.tables.cells import CUT_OFF, ITEM_SEPARATOR, ROWS_PER_BATCH, TRACE_TEXT, Found, Headers, Reject, cells_of
 from pipeline.tables.json_values import JsonValue, values_in
 
 _REPORTED_OP = "OpTest model for:"

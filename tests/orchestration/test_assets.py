@@ -125,6 +125,6 @@ def test_a_sensor_picks_up_each_new_commit_once(declare, run_job, repository, sq
 
 def test_the_demo_runs_the_job_on_a_real_source_too(optrace, sql):
     source = write("2025-01-05", pages_of([call(1)]))
-    assert "1 traces" in optrace("demo", "--source", source).out
+    assert "1 page, 1 trace" in optrace("demo", "--source", source).out
     assert sql("select feed, day(date) from runs") == [("default", 5)]
     assert "does not exist" in optrace("demo", "--source", "nowhere", status=2).err

@@ -71,11 +71,7 @@ def test_coverage_is_lost_only_on_a_page_that_both_runs_have_in_full(nights, sql
     )
     assert sql(
         "select op, new, kept, lost, page_missing, page_partial from coverage where day(date) = 2 order by op"
-    ) == [
-        ("ttnn.add", 1, 1, 1, False, False),
-        ("ttnn.exp", 0, 0, 0, True, False),
-        ("ttnn.neg", 0, 1, 0, False, True),
-    ]
+    ) == [("ttnn.add", 1, 1, 1, False, False), ("ttnn.exp", 0, 0, 0, True, False), ("ttnn.neg", 0, 1, 0, False, True)]
 
 
 def test_configs_know_when_they_were_seen(nights, sql):

@@ -93,11 +93,7 @@ def test_tensors_and_padding(ingest, sql):
         ingest(f"2025-01-0{day}", [trace, trace])
     assert sql(
         "select distinct role, position, is_destination, logical_bytes, allocated_bytes from tensors order by all"
-    ) == [
-        ("input", 1, False, 30, 64),
-        ("input", 2, True, 12, 2048),
-        ("output", 1, False, 12, 2048),
-    ]
+    ) == [("input", 1, False, 30, 64), ("input", 2, True, 12, 2048), ("output", 1, False, 12, 2048)]
     assert sql("select role, wasted_bytes, day(first_seen), day(last_seen) from padding_waste") == [
         ("output", 2036, 1, 2)
     ]

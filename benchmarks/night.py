@@ -11,7 +11,7 @@ import duckdb
 
 from benchmarks.inputs import FIRST_NIGHT, Night, multiplied
 from benchmarks.peers import with_duckdb, with_pandas, with_polars
-from benchmarks.timing import OPTRACE, Measure, best_seconds, command, listed, peak_mib, require_same
+from benchmarks.timing import OPTRACE, Measure, command, listed, median_seconds, peak_mib, require_same
 from pipeline.load import load_pages, new_stamp
 from pipeline.schema import DEFAULT_PCC_THRESHOLD
 from pipeline.sources.page import Page
@@ -64,8 +64,8 @@ def measure_night(night: Night, scratch: Path) -> Iterator[Measure]:
         "DuckDB": with_duckdb.from_markdown,
         "pandas": with_pandas.from_markdown,
     }
-    seconds = best_seconds(
-        {name: partial(read, night.markdown, scratch / name) for name, read in readers.items()}, 9, clear
+    seconds = median_seconds(
+        {name: partial(read, night.markdown, scratch / name) for name, read in readers.items()}, 15, clear
     )
     compare_outputs(seconds)
     fastest = min(value for name, value in seconds.items() if name != "optrace")
@@ -73,7 +73,7 @@ def measure_night(night: Night, scratch: Path) -> Iterator[Measure]:
 
     ingest = partial(command, OPTRACE, "ingest", "--date", FIRST_NIGHT.date(), "--store", scratch / "optrace")
     script = partial(command, sys.executable, "-m", with_pandas.__name__, night.markdown, scratch / "pandas")
-    seconds = best_seconds({"optrace": partial(ingest, night.markdown), "pandas": script}, 9, clear)
+    seconds = median_seconds({"optrace": partial(ingest, night.markdown), "pandas": script}, 15, clear)
     yield Measure(
         "`optrace ingest`, against the pandas script", listed(seconds), seconds["pandas"] / seconds["optrace"], 3
     )
@@ -87,8 +87,8 @@ def measure_night(night: Night, scratch: Path) -> Iterator[Measure]:
     )
 
     readers = {"optrace": pages_to_parquet, "pandas": with_pandas.from_html}
-    seconds = best_seconds(
-        {name: partial(read, night.html, scratch / name) for name, read in readers.items()}, 4, clear
+    seconds = median_seconds(
+        {name: partial(read, night.html, scratch / name) for name, read in readers.items()}, 5, clear
     )
     compare_outputs(seconds)
     yield Measure(
@@ -102,7 +102,7 @@ def measure_night(night: Night, scratch: Path) -> Iterator[Measure]:
         folder.mkdir()
         multiplied(largest, int(name[:-1]), folder / largest.name)
         peaks[name] = peak_mib(OPTRACE, "ingest", folder, "--date", FIRST_NIGHT.date(), "--store", scratch / name)
-    seconds = best_seconds(
+    seconds = median_seconds(
         {name: partial(pages_to_parquet, folder, scratch / name) for name, folder in folders.items()}, 5, clear
     )
     yield Measure("ten times the rows in one page: time", listed(seconds), seconds["10x"] / seconds["1x"], 11, False)

@@ -1,6 +1,7 @@
-"""Rivals take turns, and each one's best time counts: a busy machine only ever adds time."""
+"""Rivals take turns and their medians are compared, so that a machine whose speed drifts treats them alike."""
 
 import os
+import statistics
 import subprocess
 import sys
 import time
@@ -31,18 +32,18 @@ class Measure:
         return f"| {self.name} | {self.detail} | {self.ratio:.2f} | {bound}{'' if self.is_reached else ', MISSED'} |"
 
 
-def best_seconds(
+def median_seconds(
     rivals: Mapping[str, Callable[[], object]], rounds: int, before: Callable[[str], object] = str
 ) -> dict[str, float]:
     """`before` prepares a rival's turn, and is not timed."""
-    best = dict.fromkeys(rivals, float("inf"))
+    times: dict[str, list[float]] = {name: [] for name in rivals}
     for _ in range(rounds):
         for name, work in rivals.items():
             before(name)
             started = time.perf_counter()
             work()
-            best[name] = min(best[name], time.perf_counter() - started)
-    return best
+            times[name].append(time.perf_counter() - started)
+    return {name: statistics.median(own) for name, own in times.items()}
 
 
 def listed(seconds: Mapping[str, float]) -> str:

@@ -12,7 +12,7 @@ import duckdb
 
 import pipeline
 from benchmarks.inputs import FIRST_NIGHT, Night, evolving_nights, store_of, write_night
-from benchmarks.timing import OPTRACE, Measure, best_seconds, command, listed, require_same
+from benchmarks.timing import OPTRACE, Measure, command, listed, median_seconds, require_same
 
 _NIGHTS = 365
 _BY_HAND = """
@@ -50,7 +50,7 @@ def measure_year(night: Night, scratch: Path) -> Iterator[Measure]:
         return Measure(name, listed(seconds), large / small, most, False)
 
     def on_both(*arguments: str) -> dict[str, float]:
-        return best_seconds(
+        return median_seconds(
             {name: partial(command, OPTRACE, *arguments, "--store", store) for name, store in stores.items()}, 7
         )
 
@@ -64,7 +64,7 @@ def measure_year(night: Night, scratch: Path) -> Iterator[Measure]:
     connections = {name: pipeline.connect(store) for name, store in stores.items()}
     asks = {name: partial(_rows, connection, query) for name, connection in connections.items()}
     require_same("one op on one date", {name: ask() for name, ask in asks.items()})
-    yield growth("the same on a connection that is already open", best_seconds(asks, 7), None)
+    yield growth("the same on a connection that is already open", median_seconds(asks, 7), None)
 
 
 def _rows(connection: duckdb.DuckDBPyConnection, query: str) -> object:
@@ -80,7 +80,7 @@ def _against_a_window_query(view: str, ours: str, by_hand: str, store: Path) -> 
         query = ours if name == "view" else _BY_HAND.format(store=store) + by_hand
         answers[name] = connection.execute(f"select count(*), sum(hash(answer)) from ({query}) as answer").fetchall()
 
-    seconds = best_seconds({"view": partial(ask, "view")}, 5) | best_seconds({"window": partial(ask, "window")}, 1)
+    seconds = median_seconds({"view": partial(ask, "view")}, 5) | median_seconds({"window": partial(ask, "window")}, 1)
     require_same(view, answers)
     return Measure(
         f"`{view}` over a year, against a window query", listed(seconds), seconds["window"] / seconds["view"], 20
@@ -104,4 +104,4 @@ def _next_night(night: Night, scratch: Path) -> dict[str, float]:
         shutil.copytree(store, store.with_name("copy"), copy_function=os.link)
         os.sync()
 
-    return best_seconds(ingests, 5, fresh_copy)
+    return median_seconds(ingests, 5, fresh_copy)

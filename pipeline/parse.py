@@ -20,7 +20,8 @@ from pipeline.tables.cells import Cells, Reject, TableStart
 
 _REJECT_CHARS = 10_000
 _BYTES_PER_BATCH = 5 * limits.MIB
-_PARTS_PER_BATCH = 200
+# Writing a page takes as long as reading this much, however small it is. Counting that keeps batches even.
+_BYTES_PER_PART = 150_000
 
 NO_TABLE = "it has no trace table"
 
@@ -81,8 +82,8 @@ def parse(pages: Iterable[Reading], threshold: float) -> Iterator[tuple[Reading,
                 yield from _typed(waiting, threshold)
                 waiting, size = [], 0
             waiting.append((page, cells))
-            size += sum(column.get_total_buffer_size() for column in cells.columns)
-            if size > _BYTES_PER_BATCH or len(waiting) > _PARTS_PER_BATCH:
+            size += _BYTES_PER_PART + sum(column.get_total_buffer_size() for column in cells.columns)
+            if size > _BYTES_PER_BATCH:
                 yield from _typed(waiting, threshold)
                 waiting, size = [], 0
     if waiting:

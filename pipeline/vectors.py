@@ -22,6 +22,7 @@ _SCALARS = {
 # A Python value given to a kernel has its type guessed on every call, which costs more than the kernel.
 ZERO, ONE = pa.scalar(0, pa.int32()), pa.scalar(1, pa.int32())
 NO_INDEX, NO_TEXT = pa.scalar(None, pa.int32()), pa.scalar(None, pa.string())
+_NOT_MEASURED = pa.scalar(-9.0, pa.float64())
 
 
 @cache
@@ -116,9 +117,10 @@ def rewrite(texts: pa.Array, mask: pa.Array, change: Callable[[str], str]) -> pa
 
 
 def value_bytes(array: pa.Array) -> pa.Buffer:
-    """The values of a string or float array end to end, the same however it was cut into batches."""
+    """The values of a float array, or of a string array with no nulls, the same however it was cut into batches."""
     if pa.types.is_string(array.type):
-        whole = pa.ListArray.from_arrays(integers([0, len(array)]), array)
-        return pc.binary_join(whole, literal(""))[0].as_buffer()
-    filled = pc.coalesce(array, pa.scalar(-9.0, pa.float64()))
+        _, offsets, text = array.buffers()
+        bounds = memoryview(offsets).cast("B")[4 * array.offset : 4 * (array.offset + len(array) + 1)].cast("i")
+        return text[bounds[0] : bounds[-1]]
+    filled = pc.coalesce(array, _NOT_MEASURED)
     return filled.buffers()[1].slice(8 * filled.offset, 8 * len(filled))

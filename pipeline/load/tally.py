@@ -7,10 +7,8 @@ import pyarrow.compute as pc
 
 from pipeline.vectors import literal
 
-_KEYS = ["op", "config_id"]
-# A page that was reused gives its signatures as empty, so the greatest is the real one.
+_KEYS = ["op", "config_id", "signature"]
 _SUMS = {
-    "signature": "max",
     "pass": "any",
     "fail": "any",
     "fallback": "any",
@@ -39,7 +37,7 @@ class Tally:
         # What ran on the host says nothing about the device.
         pcc = pc.if_else(has["fallback"], _NO_PCC, traces["pcc"])
         columns = [
-            *traces.select([*_KEYS, "signature"]).columns,
+            *traces.select(_KEYS).columns,
             *has.values(),
             pcc,
             pcc,
@@ -69,8 +67,14 @@ class Tally:
 
     def _summed(self) -> pa.Table:
         rows = pa.Table.from_batches(self._configs, _CONFIGS)
-        summed = rows.group_by(_KEYS, use_threads=False).aggregate(list(_SUMS.items()))
-        return summed.rename_columns(_CONFIGS.names)
+        summed = rows.group_by("config_id", use_threads=False).aggregate(list(_SUMS.items()))
+        # A page that was reused gives no signatures, so a row that has one comes first.
+        unsigned = pc.equal(rows["signature"], literal(""))
+        keys = rows.select(_KEYS)
+        if pc.any(unsigned).as_py():
+            keys = keys.take(pc.sort_indices(unsigned))
+        keys = keys.take(pc.index_in(summed["config_id"], keys["config_id"]))
+        return pa.Table.from_arrays([*keys.columns, *summed.columns[1:]], schema=_CONFIGS)
 
     def _add_failures(self, failed: pa.RecordBatch) -> None:
         models, rest = failed["models"], failed.drop_columns("models")

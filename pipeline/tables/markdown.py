@@ -28,11 +28,9 @@ def read(head: str, text: TextIO, headers: Headers) -> Iterator[Found]:
     tables = Tables(headers)
     line_above = ""
     for first_line, chunk in chunks(head, text):
-        if "\n<!--" in chunk:
-            chunk = _COMMENT.sub(newlines_only, chunk)
         end = chunk.rfind("\n")
         if end >= 0:
-            yield from tables.read(_grid(chunk[:end], first_line))
+            yield from tables.read(_grid(chunk, first_line))
             line_above = chunk[chunk.rfind("\n", 0, end) + 1 : end]
         if last := chunk[end + 1 :].rstrip():
             yield from _unended_line(tables, last, first_line + chunk.count("\n"), line_above)
@@ -44,15 +42,18 @@ def _unended_line(tables: Tables, text: str, line: int, line_above: str) -> Iter
     if tables.in_trace_table and _OPENS_ROW.match(text) and (lacks_last_pipe or text.count("|") == 1):
         yield cut_off(line, text)
         return
-    for item in tables.read(_grid(text, line)):
+    for item in tables.read(_grid(text + "\n", line)):
         yield cut_off(line, text) if isinstance(item, Reject) else item
 
 
 def _grid(chunk: str, first_line: int) -> Grid:
     has_escapes = "\\" in chunk
-    texts = pc.split_pattern(strings([chunk]), "\n").values
+    texts = _ended_lines(chunk)
+    openings = pc.binary_slice(texts.view(pa.binary()), 0, 1).unique().to_pylist()
+    if b"<" in openings:
+        texts = _ended_lines(_COMMENT.sub(newlines_only, chunk))
     lines = pc.replace_substring(texts, "\\|", _ESCAPED_PIPE) if has_escapes else texts
-    if pc.starts_with(lines, ">").true_count or pc.starts_with(lines, " ").true_count:
+    if b">" in openings or b" " in openings:
         lines = pc.replace_substring_regex(lines, r"^(\s*>)+", "")
     split = pc.split_pattern(lines, "|")
     starts, ends = split.offsets[:-1], split.offsets[1:]
@@ -70,6 +71,10 @@ def _grid(chunk: str, first_line: int) -> Grid:
         is_row=lambda text: bool(_OPENS_ROW.match(text) or _FIRST_CELL.match(text)),
         may_be_scraped=partial(_may_be_scraped, chunk),
     )
+
+
+def _ended_lines(chunk: str) -> pa.Array:
+    return pc.split_pattern(strings([chunk]), "\n").values[:-1]
 
 
 def _may_be_scraped(chunk: str, has_heading: bool) -> bool:

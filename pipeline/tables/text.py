@@ -12,9 +12,9 @@ CHUNK_CHARS = 2 * limits.MIB
 
 # What editors and site generators make of spaces, quotes and minus signs.
 _TYPOGRAPHY = {
+    **dict.fromkeys("\u2018\u2019", "'"),
     **dict.fromkeys("\u00a0\u2007\u2009\u202f", " "),
     **dict.fromkeys("\u200b\ufeff", ""),
-    **dict.fromkeys("\u2018\u2019", "'"),
     "\u2212": "-",
 }
 
@@ -36,7 +36,8 @@ def chunks(head: str, text: TextIO, boundary: str = "\n") -> Iterator[tuple[int,
     """(first line, chunk) pairs. Each chunk but the last ends with `boundary`."""
     line, pending = 1, head + text.read(CHUNK_CHARS)
     while more := text.read(CHUNK_CHARS):
-        end = max(pending.rfind(boundary), pending.rfind(boundary.upper())) + len(boundary)
+        found = pending.rfind(boundary)
+        end = (found if found >= 0 else pending.rfind(boundary.upper())) + len(boundary)
         if end >= len(boundary):
             yield line, as_typed(pending[:end])
             line += pending.count("\n", 0, end)
@@ -48,9 +49,10 @@ def chunks(head: str, text: TextIO, boundary: str = "\n") -> Iterator[tuple[int,
 
 
 def as_typed(text: str) -> str:
-    if not text.isascii():
-        for typographic, plain in _TYPOGRAPHY.items():
-            text = text.replace(typographic, plain)
+    for typographic, plain in _TYPOGRAPHY.items():
+        if text.isascii():
+            break
+        text = text.replace(typographic, plain)
     return text
 
 

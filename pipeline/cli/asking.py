@@ -17,7 +17,11 @@ if TYPE_CHECKING:
     from pipeline.query.snapshot import Snapshot
 
 
-@click.command(epilog='\b\nExample: optrace sql "select op, count(*) from regressions group by op"')
+@click.command(
+    epilog='\b\nExample: optrace sql "select op, count(*) from regressions group by op"',
+    # A query may open with a `--` comment.
+    context_settings={"ignore_unknown_options": True},
+)
 @click.argument("query", required=False)
 @format_option("table", "csv", "json", "markdown", help="json is one array of objects.")
 @store_option

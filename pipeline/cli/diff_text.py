@@ -15,7 +15,7 @@ _CONFIGS_PER_OP = {"regressed": 8, "fixed": 5, "lost": 2}
 _OPS = {"regressed": 25, "fixed": 15, "lost": 8}
 _COLUMNS = (
     *("change", "op", "config_id", "signature", "verdict_before", "verdict_after", "pcc_before", "pcc_after"),
-    *("run_at_before", "commit_before", "is_flaky"),
+    *("run_at_before", "commit_before", "is_flaky", "error"),
 )
 
 
@@ -89,4 +89,7 @@ def _note(comparison: Comparison, row: Row) -> str:
     if row["run_at_before"] != comparison.base["run_at"]:
         then = describe_run({"run_at": row["run_at_before"], "commit": row["commit_before"]})
         notes.append(f"last {row['verdict_before']}ed in {then}")
+    if row["error"]:
+        # An error's first line is mostly a path in the compiler's source; its last says what happened.
+        notes.append(shortened(for_terminal(row["error"].strip().rpartition("\n")[2]), 120))
     return "; ".join(notes)

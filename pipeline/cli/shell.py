@@ -15,7 +15,7 @@ import duckdb
 from pipeline import limits
 from pipeline.cli.terminal import counted, say, warn, width
 from pipeline.errors import OptraceError
-from pipeline.query import ask
+from pipeline.query import ask, interruptible
 from pipeline.query.definitions import definitions
 from pipeline.query.formats import markdown_lines, table_lines, write_csv, write_json
 from pipeline.query.snapshot import Snapshot
@@ -56,7 +56,8 @@ def prompt(settings: Settings, format: str) -> None:
             if statement.strip().rstrip(";") in (".quit", ".exit", "quit", "exit"):
                 return
             if statement.rstrip().endswith(";"):
-                _write(connection, statement, format, sys.stdout)
+                with interruptible(connection):
+                    _write(connection, statement, format, sys.stdout)
             elif statement.strip():
                 continue
         except EOFError:

@@ -2,7 +2,8 @@
 
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 import duckdb
@@ -28,6 +29,18 @@ def connect(store: str | os.PathLike[str] | None = None) -> duckdb.DuckDBPyConne
     return ask(load_settings(store), Snapshot.connection_with_views)
 
 
+@contextmanager
+def interruptible(connection: duckdb.DuckDBPyConnection) -> Iterator[None]:
+    """DuckDB turns Ctrl-C into a RuntimeError, and lets the query run on."""
+    try:
+        yield
+    except RuntimeError as error:
+        if str(error) == "Query interrupted":
+            connection.interrupt()
+            raise KeyboardInterrupt from None
+        raise
+
+
 def ask(settings: Settings, question: Callable[[Snapshot], T], feed: str | None = None) -> T:
     """Put a question to the store, or to one feed. It is put again if a writer takes a file away meanwhile."""
     storage = settings.storage
@@ -37,7 +50,8 @@ def ask(settings: Settings, question: Callable[[Snapshot], T], feed: str | None 
             snapshot = Snapshot(settings, catalog, feed)
             if not catalog.feeds:
                 _log.warning("The store %s has no runs yet.", storage.root)
-            return question(snapshot)
+            with interruptible(snapshot.connection):
+                return question(snapshot)
         except DamagedStoreError:
             if read_catalog(storage) == catalog:
                 raise

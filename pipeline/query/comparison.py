@@ -16,7 +16,7 @@ class Comparison:
     # Rows of the view `runs`.
     base: Row
     head: Row
-    # Rows of `diff_runs` that regressed, were fixed or were lost, with `commit_before` and `is_flaky`.
+    # Rows of `diff_runs` that regressed, were fixed or were lost, with `commit_before`, `is_flaky` and `error`.
     differences: list[Row]
     # Configs by kind of change, and those that pass or fail on both sides.
     counts: Counter[str]
@@ -93,7 +93,16 @@ def compare_with_previous(snapshot: Snapshot, feed: str, run_at: datetime | None
 def compare(snapshot: Snapshot, base: Row, head: Row) -> Comparison:
     feed, times = head["feed"], [base["run_at"], head["run_at"]]
     snapshot.narrow_to(times)
-    snapshot.rows("create or replace temp table pair as from stored.compared({0}, {1}, {0}, {2}, true)", feed, *times)
+    snapshot.rows(
+        """
+        create or replace temp table pair as
+        from stored.compared({0}, {1}, {0}, {2}, true)
+        left join (
+            select config_id, min(error) as error from stored.failures where feed = {0} and run_at = {2} group by all
+        ) using (config_id)""",
+        feed,
+        *times,
+    )
     snapshot.narrow_to(None)
     groups = snapshot.rows("""
         select change, count(*) as n, list(distinct op order by op) as names,

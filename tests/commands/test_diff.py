@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.made_up import call
+from tests.made_up import as_json, call
 
 
 @pytest.fixture
@@ -94,3 +94,9 @@ def test_show_draws_a_config_run_by_run(history, ingest, optrace, sql):
     ]
     ((shared,),) = sql("select config_id[1] from configs group by all having count(*) > 1 limit 1")
     assert "Give more of it" in optrace("show", shared, status=2).err
+
+
+def test_a_regression_by_an_error_says_what_happened(ingest, optrace):
+    ingest("2025-01-01", [call(1)])
+    ingest("2025-01-02", {"ttnn.add.json": as_json([call(1, "N/A", compile_error="At /made/up.cpp\nOut of memory\n")])})
+    assert optrace("diff").out.splitlines()[-1].strip() == "Out of memory"

@@ -3,10 +3,14 @@ import io
 import json
 import os
 import pty
+import signal
 import subprocess
+import time
+from pathlib import Path
 
 import pytest
 
+from scripts.servers import wait_for
 from tests.made_up import Trace, as_json, call
 from tests.support import OPTRACE, VIEWS, in_subprocess
 
@@ -81,3 +85,24 @@ def test_the_prompt_survives_a_mistake():
     os.close(terminal)
     assert (done.returncode, "optrace>" in done.stdout, "42" in done.stdout) == (0, True, True)
     assert "no view or macro 'nothing'" in done.stderr
+
+
+def test_a_query_may_open_with_a_comment(optrace):
+    assert optrace("sql", "-- A comment\nselect 1 as n", "--format", "csv").out == "n\n1\n"
+
+
+def test_ctrl_c_stops_a_query_without_a_traceback():
+    query = "copy (select 1) to 'started.csv'; select sum(hash(range)) from range(1_000_000_000_000)"
+    process = subprocess.Popen(
+        [*OPTRACE, "sql", query],
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    try:
+        wait_for("the query", Path("started.csv").exists)
+        time.sleep(0.5)
+        process.send_signal(signal.SIGINT)
+        assert (process.communicate(timeout=30)[1].partition(":")[0], process.returncode) == ("Interrupted", 130)
+    finally:
+        process.kill()

@@ -33,6 +33,8 @@ from scripts import servers
 
 _CHECKOUT = Path(__file__).parents[1]
 _REDELIVER_SECONDS = 10
+# Any other file in Dagster's storage folder would be a step's output.
+_LOGS = (".out", ".err", ".complete")
 _INSTANCE = """
 telemetry: {enabled: false}
 concurrency: {runs: {max_concurrent_runs: 2}}
@@ -123,7 +125,7 @@ def demonstrate(folder: Path, days: list[date]) -> Outcome:
             set(_step_processes(instance)),
             sum(bool(run.parent_run_id) for run in instance.get_runs()),
             verify(remote).problems,
-            [path for path in (home / "storage").rglob("*") if path.is_file() and "compute_logs" not in path.parts],
+            [path for path in (home / "storage").rglob("*") if path.is_file() and path.suffix not in _LOGS],
         )
 
 

@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -24,8 +25,9 @@ def test_the_workspace_loads_its_schedule_fires_and_a_browser_shows_the_graph(si
         page = browser.new_page(viewport={"width": 2600, "height": 900})
         page.route(lambda url: not url.startswith(address), lambda route: route.abort())
         page.goto(f"{address}/locations/optrace/jobs/night_job")
-        for stage in ("pages", "traces", "history", "report"):
-            page.get_by_text(stage, exact=True).first.wait_for(timeout=60_000)
+        # The graph draws only the nodes that are in view.
+        page.get_by_text("View 4 assets").wait_for(timeout=180_000)
+        page.get_by_text(re.compile("^(pages|traces|history|report)$")).first.wait_for(timeout=180_000)
         page.close()
         servers.wait_for("the scheduled run", Path("store/reports/night.html").exists, 300)
     assert sql("select feed, traces from runs limit 1") == [("night", 1)]

@@ -18,7 +18,6 @@ def appended(base: Manifest, new: Sequence[LoadedPage], stamp: Stamp, staging: S
     """The run's pages with the new ones. A new page takes the place of another page for its op, unless the two
     are twins. A shard of a report takes the place only of a failed attempt at it."""
     arrived = {_identity(page.record): page for page in new if page.record.is_held}
-    by_name = {page.name: page for page in base.pages}
 
     def stays(old: PageRecord) -> bool:
         rival = arrived.get(_identity(old))
@@ -28,7 +27,7 @@ def appended(base: Manifest, new: Sequence[LoadedPage], stamp: Stamp, staging: S
         return is_other_form and same_rows(load_pages([as_fetched(old)], stamp, staging)[0], rival)
 
     staying = {old.name for old in base.pages if not old.twin_of and stays(old)}
-    kept = [old for old in by_name.values() if (old.twin_of or old.name) in staying]
+    kept = [old for old in base.pages if (old.twin_of or old.name) in staying]
     known = {(old.name, old.sha256) for old in kept}
     added = [page.record for page in new if (page.record.name, page.record.sha256) not in known]
     return with_unique_names([as_fetched(page) for page in (*kept, *added)])
@@ -46,7 +45,8 @@ def check_drops_no_page(held: Manifest, new: Manifest, only_failed: bool) -> Non
 
     cut_before = {_identity(page) for page in held.held if page.is_cut_off}
     newly_cut = Counter(_identity(page) for page in new.held if page.is_cut_off and _identity(page) not in cut_before)
-    renamed = Counter(_identity(page) for page in held.held if not page.op and page.sha256 in contents(new))
+    new_contents = contents(new)
+    renamed = Counter(_identity(page) for page in held.held if not page.op and page.sha256 in new_contents)
     dropped = counted(held) - (counted(new) - newly_cut) - renamed
     if only_failed:
         failed = {*map(_identity, new.missing), *newly_cut}

@@ -75,15 +75,18 @@ class Transaction:
 
     def _undo(self, intent: Catalog, content_before: bytes | None) -> None:
         # Any other catalog means that the commit went through after all, or that another writer took over.
-        if self.storage.read(layout.CATALOG) == (content := intent.encoded()):
-            if not self.storage.is_local:
-                # A commit whose answer was lost may still be on its way. This makes it fail.
-                self.storage.replace_catalog(content, intent.next(intent.doomed).encoded())
+        if self.storage.read(layout.CATALOG) != (content := intent.encoded()):
+            return
+        if not self.storage.is_local:
+            # A commit whose answer was lost may still be on its way. This makes it fail.
+            self.storage.replace_catalog(content, intent.next(intent.doomed).encoded())
             self.storage.delete(intent.doomed)
-            if self.storage.is_local and content_before is None:
-                self.storage.delete([layout.CATALOG])
-            elif self.storage.is_local and content_before is not None:
-                self.storage.replace_catalog(content, content_before)
+            return
+        self.storage.delete(intent.doomed)
+        if content_before is None:
+            self.storage.delete([layout.CATALOG])
+        else:
+            self.storage.replace_catalog(content, content_before)
 
 
 @contextmanager

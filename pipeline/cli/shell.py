@@ -15,9 +15,10 @@ import duckdb
 from pipeline import limits
 from pipeline.cli.terminal import counted, say, warn, width
 from pipeline.errors import OptraceError
-from pipeline.query import ask, interruptible
+from pipeline.query import ask
 from pipeline.query.definitions import definitions
 from pipeline.query.formats import markdown_lines, table_lines, write_csv, write_json
+from pipeline.query.interrupts import interruptible
 from pipeline.query.snapshot import Snapshot
 from pipeline.settings import Settings
 

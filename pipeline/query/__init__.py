@@ -2,13 +2,13 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import TypeVar
 
 import duckdb
 
 from pipeline.errors import DamagedStoreError, StoreError
+from pipeline.query.interrupts import interruptible
 from pipeline.query.scans import as_pattern
 from pipeline.query.snapshot import Snapshot
 from pipeline.settings import Settings, load_settings
@@ -27,18 +27,6 @@ def connect(store: str | os.PathLike[str] | None = None) -> duckdb.DuckDBPyConne
     It sees the store as it is now. Connect again to see later runs.
     """
     return ask(load_settings(store), Snapshot.connection_with_views)
-
-
-@contextmanager
-def interruptible(connection: duckdb.DuckDBPyConnection) -> Iterator[None]:
-    """DuckDB turns Ctrl-C into a RuntimeError, and lets the query run on."""
-    try:
-        yield
-    except RuntimeError as error:
-        if str(error) == "Query interrupted":
-            connection.interrupt()
-            raise KeyboardInterrupt from None
-        raise
 
 
 def ask(settings: Settings, question: Callable[[Snapshot], T], feed: str | None = None) -> T:

@@ -92,7 +92,9 @@ def test_a_query_may_open_with_a_comment(optrace):
 
 
 def test_ctrl_c_stops_a_query_without_a_traceback():
-    query = "copy (select 1) to 'started.csv'; select sum(hash(range)) from range(1_000_000_000_000)"
+    # Several endless scans, so that DuckDB's own threads are busy too, and not only the one that sees the signal.
+    scans = " union all ".join(f"from range({start}, 1_000_000_000_000)" for start in range(4))
+    query = f"set threads = 4; copy (select 1) to 'started.csv'; select sum(hash(range)) from ({scans})"
     process = subprocess.Popen(
         [*OPTRACE, "sql", query],
         stderr=subprocess.PIPE,

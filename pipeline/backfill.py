@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import datetime
 
 from pipeline.errors import DamagedStoreError, OptraceError, StoreError
 from pipeline.ingest import Run, Stored, store_run
@@ -37,41 +38,43 @@ def backfill(
         if not commits:
             raise OptraceError(f"No commit of {repository.source} has a trace page{f' in {path}' if path else ''}.")
         stored = _stored_commits(settings, layout.checked_feed(feed), progress)
-        previous: Commit | None = None
-        manifest: Manifest | None = None
+        previous_at: datetime | None = None
         for done, commit in enumerate(commits, 1):
-            if stored.get(commit.sha) == 0:
-                previous, manifest = commit, None
-                continue
-            if previous and not manifest:
-                with suppress(DamagedStoreError):
-                    manifest = manifest_of(storage, read_catalog(storage), feed, previous.run_at)
-            with staging_for(storage) as staging:
-                pages = _pages(repository, commit, manifest, staging)
-                # A run with missing pages is stored again only if more of them can now be read.
-                held = (
-                    manifest_of(storage, read_catalog(storage), feed, commit.run_at) if commit.sha in stored else None
-                )
-                if held and {page.sha256 for page in pages} <= {page.sha256 for page in held.pages}:
-                    manifest = held
-                    continue
-                earlier = StoredRun(storage, manifest) if manifest else None
-                outcome: Stored | Skipped
-                try:
-                    outcome = store_run(
-                        settings, Run(feed, commit.run_at, commit.sha), pages, staging, "careful", earlier
-                    )
-                    manifest = outcome.manifest
-                    outcome.warnings.extend(
-                        f"{folder} has other copies of some of these pages, which were left out. Choose with --path."
-                        for folder in commit.passed_over
-                    )
-                except (StoreError, DamagedStoreError):
-                    raise
-                except OptraceError as error:
-                    outcome = Skipped(commit, str(error) if pages else "It removes every trace page.")
-            progress("Storing commits", done, len(commits))
-            yield outcome
+            outcome = None
+            if stored.get(commit.sha) != 0:
+                outcome = _store_commit(settings, feed, repository, commit, previous_at, commit.sha in stored)
+            if not isinstance(outcome, Skipped):
+                previous_at = commit.run_at
+            if outcome:
+                progress("Storing commits", done, len(commits))
+                yield outcome
+
+
+def _store_commit(
+    settings: Settings, feed: str, repository: Repository, commit: Commit, previous_at: datetime | None, is_stored: bool
+) -> Stored | Skipped | None:
+    """A run with missing pages is stored again only if more of them can now be read."""
+    storage, catalog = settings.storage, read_catalog(settings.storage)
+    previous = None
+    with suppress(DamagedStoreError):
+        previous = manifest_of(storage, catalog, feed, previous_at) if previous_at else None
+    held = manifest_of(storage, catalog, feed, commit.run_at) if is_stored else None
+    with staging_for(storage) as staging:
+        pages = _pages(repository, commit, previous, staging)
+        if held and {page.sha256 for page in pages} <= {page.sha256 for page in held.pages}:
+            return None
+        earlier = StoredRun(storage, previous) if previous else None
+        try:
+            stored = store_run(settings, Run(feed, commit.run_at, commit.sha), pages, staging, "careful", earlier)
+        except (StoreError, DamagedStoreError):
+            raise
+        except OptraceError as error:
+            return Skipped(commit, str(error) if pages else "It removes every trace page.")
+    stored.warnings.extend(
+        f"{folder} has other copies of some of these pages, which were left out. Choose with --path."
+        for folder in commit.passed_over
+    )
+    return stored
 
 
 def _stored_commits(settings: Settings, feed: str, progress: Progress) -> dict[str, int]:

@@ -10,8 +10,9 @@ from urllib.parse import unquote
 
 from pipeline.errors import OptraceError
 from pipeline.progress import Progress, silent
-from pipeline.sources.files import fetch_path
-from pipeline.sources.page import Page, op_in_name, stem_of
+from pipeline.sources.archives import fetch_archive
+from pipeline.sources.files import fetch_folder, stage_file
+from pipeline.sources.page import Page, op_in_name, printable_name, stem_of
 from pipeline.sources.urls import is_url, without_secrets
 from pipeline.staging import Staging
 from pipeline.times import now, when_in_name
@@ -55,12 +56,21 @@ def fetch(
 
             found = fetch_url(source, staging, earlier, token, progress)
         else:
-            found = fetch_path(Path(source), staging)
+            found = _fetch_path(Path(source), staging)
         if not found:
             raise OptraceError(f"{without_secrets(source)} has no trace page: it holds no files.")
         _check_is_one_run(source, found)
         pages += found
     return with_unique_names(pages)
+
+
+def _fetch_path(path: Path, staging: Staging) -> list[Page]:
+    source = printable_name(str(path.absolute()))
+    if path.is_dir():
+        return fetch_folder(path, source, staging)
+    # A pipe can be read only once, so it is not tried as an archive.
+    pages = fetch_archive(path, source, staging) if path.is_file() else None
+    return [stage_file(path.name, source, path, staging)] if pages is None else pages
 
 
 def _check_is_one_run(source: str, pages: Sequence[Page]) -> None:

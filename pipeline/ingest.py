@@ -11,6 +11,7 @@ from pipeline.errors import DamagedStoreError, OptraceError
 from pipeline.fetch import fetch
 from pipeline.load import Load, assemble, load_pages, new_stamp
 from pipeline.load.reuse import StoredRun
+from pipeline.phrases import first_few
 from pipeline.progress import Progress, silent
 from pipeline.rebuild import rebuild
 from pipeline.replacing import appended, check_drops_no_page, contents
@@ -116,7 +117,7 @@ def check_has_traces(records: Sequence[PageRecord], given: Sequence[Page]) -> No
             telling = sorted(own, key=lambda record: record.status != "missing")
             causes = "".join(f"\n  {record.name}: {record.reason}" for record in telling[:5])
             more = f"\n  and {len(own) - 5} more files" if len(own) > 5 else ""
-            raise OptraceError(f"{', '.join(group[:3])} has no trace page that can be read.{causes}{more}")
+            raise OptraceError(f"{first_few(group, 3)} has no trace page that can be read.{causes}{more}")
 
 
 def _run_to_append_to(settings: Settings, run: Run) -> Manifest | None:
@@ -151,11 +152,12 @@ def _commit(writing: Transaction, load: Load, held: Manifest | None, staging: St
     replaced = list(held.files) if held else []
     unused = [path for path in (*old_history, *replaced) if path not in history_files]
     retired, expired = retire(state, [path for path in unused if layout.table_of(path) != layout.TRACES])
-    is_latest = not state or layout.run_of(state.latest_manifest)[1] <= manifest.run_at
+    # Of two at one time, the first wins: the new one.
+    latest = max([manifest.path, *([state.latest_manifest] if state else [])], key=layout.run_of)
     after = FeedState(
         manifest.pcc_threshold,
         digest_of([*old_manifests, manifest.path], state.manifests_digest if state else "0"),
-        manifest.path if is_latest or not state else state.latest_manifest,
+        latest,
         history_files,
         retired,
     )

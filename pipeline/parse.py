@@ -9,6 +9,7 @@ from typing import IO
 import pyarrow as pa
 
 from pipeline import limits
+from pipeline.dialects.base import Dialect
 from pipeline.dialects.headers import TraceHeaders, header_of
 from pipeline.dialects.traces import PARSED_SCHEMA, read_traces, unknown_columns
 from pipeline.errors import PageError, cause_of
@@ -33,7 +34,7 @@ class Reading:
     name: str
     open: Callable[[], IO[bytes]]
     form: str = ""
-    dialect: str | None = None
+    dialect: Dialect | None = None
     title: str | None = None
     rejects: list[Reject] = field(default_factory=list)
     unknown_columns: set[str] = field(default_factory=set)
@@ -68,7 +69,7 @@ class Reading:
     def _note(self, table: TableStart | Cells) -> None:
         header = header_of(table.names)
         assert header
-        self.dialect, self.title = header.dialect.name, self.title or table.title
+        self.dialect, self.title = header.dialect, self.title or table.title
         self.unknown_columns.update(unknown_columns(table.names, header))
 
 

@@ -8,6 +8,7 @@ from pipeline.fetch import with_unique_names
 from pipeline.load import load_pages
 from pipeline.load.page import LoadedPage, Stamp
 from pipeline.load.twins import same_rows
+from pipeline.phrases import first_few
 from pipeline.sources.page import Page, stem_of
 from pipeline.staging import Staging
 from pipeline.store.manifest import Manifest, PageRecord, as_fetched
@@ -52,11 +53,10 @@ def check_drops_no_page(held: Manifest, new: Manifest, only_failed: bool) -> Non
         failed = {*map(_identity, new.missing), *newly_cut}
         dropped = Counter({name: count for name, count in dropped.items() if name in failed})
     if dropped:
-        names = ", ".join(sorted(dropped)[:8]) + (", …" if len(dropped) > 8 else "")
         advice = "" if only_failed else " Use --replace to drop them, or --append to add to the run."
         raise OptraceError(
             f"Run {show_time(held.run_at)} of feed '{held.feed}' is already stored, and this would drop "
-            f"{dropped.total()} of its pages: {names}.{advice}"
+            f"{dropped.total()} of its pages: {first_few(sorted(dropped), 8)}.{advice}"
         )
 
 

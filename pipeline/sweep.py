@@ -13,8 +13,7 @@ from typing import Any
 
 from pipeline.errors import OptraceError
 from pipeline.query.comparison import find_run, runs_of_feed
-from pipeline.query.snapshot import Row, Snapshot
-from pipeline.schema import DEFAULT_FEED
+from pipeline.query.snapshot import Row, Snapshot, chosen_feed
 from pipeline.times import show_time
 
 VECTORS_PER_SUITE = 10_000
@@ -129,11 +128,9 @@ def _run_with(snapshot: Snapshot, op: str, run_at: datetime | None) -> tuple[str
         op,
         run_at,
     )
-    found = [row for row in found if row["feed"] == DEFAULT_FEED] or found
-    if len(found) == 1:
-        return found[0]["feed"], found[0]["run_at"]
-    if found:
-        raise OptraceError(f"Choose a feed with --feed: {', '.join(row['feed'] for row in found)}.")
+    if latest := {row["feed"]: row["run_at"] for row in found}:
+        feed = chosen_feed(list(latest))
+        return feed, latest[feed]
     near = snapshot.rows(
         "select distinct op from op_trend where traces > 0 and op <> {0} "
         "order by contains(op, {0}) desc, jaro_winkler_similarity(op, {0}) desc, op limit 3",

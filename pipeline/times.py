@@ -25,7 +25,7 @@ def parse_when(text: str) -> datetime:
     """A date or a time as a person typed it. Without a zone it is UTC."""
     match = _WHEN.fullmatch(text.strip())
     try:
-        return _moment(match) if match else _as_utc(datetime.fromisoformat(text.strip()))
+        return _moment(match.groupdict("")) if match else _as_utc(datetime.fromisoformat(text.strip()))
     except (ValueError, OverflowError):
         raise OptraceError(
             f"'{text}' is not a date or a time. Write the year first: 2025-02-14 or 2025-02-14T03:00Z."
@@ -34,22 +34,7 @@ def parse_when(text: str) -> datetime:
 
 def when_in_name(name: str) -> datetime | None:
     """The date or time in a file name; None unless there is exactly one."""
-    found = set()
-    for match in _WHEN.finditer(name):
-        # Eight digits inside a commit hash or a job id are no date.
-        if not match["dash"] and re.match(r"[0-9a-f]{2}", name[match.end() :]):
-            continue
-        if not match["dash"] and re.search(r"\d[a-f]+$", name[: match.start()]):
-            continue
-        is_iso = "t" in match[0].lower() or match["colon"] == ":"
-        # After a date, `-1234` is more likely a build than a time, and `-01` a shard than a zone.
-        has_time = is_iso or match["second"] or match["colon"] or not re.search(r"-\d{4}$", match[0])
-        zone = (match["zone"] or "") if is_iso or len(match["zone"] or "") != 3 else ""
-        timed = match[0][: match.start("zone") - match.start()] + zone if match["zone"] else match[0]
-        for text in (timed, match[0][: match.end("day") - match.start()])[not has_time :]:
-            with suppress(OptraceError):
-                found.add(parse_when(text))
-                break
+    found = {_named_by(match) for match in _WHEN.finditer(name) if not _is_in_a_hash(match)} - {None}
     return found.pop() if len(found) == 1 else None
 
 
@@ -58,8 +43,31 @@ def show_time(moment: datetime) -> str:
     return moment.date().isoformat() if moment.time() == time() else moment.isoformat(" ")
 
 
-def _moment(match: re.Match[str]) -> datetime:
+def show_run(run_at: datetime, commit: str | None) -> str:
+    return show_time(run_at) + (f" ({commit[:10]})" if commit else "")
+
+
+def _is_in_a_hash(match: re.Match[str]) -> bool:
+    """Eight digits inside a commit hash or a job id are no date."""
+    before, after = match.string[: match.start()], match.string[match.end() :]
+    return not match["dash"] and bool(re.search(r"\d[a-f]+$", before) or re.match(r"[0-9a-f]{2}", after))
+
+
+def _named_by(match: re.Match[str]) -> datetime | None:
+    """After a date in a name, `-1234` is more likely a build than a time, and `-01` a shard than a zone."""
     part = match.groupdict("")
+    is_iso = "t" in match[0].lower() or part["colon"] == ":"
+    is_build = not (is_iso or part["second"] or part["colon"]) and re.search(r"-\d{4}$", match[0])
+    if not is_iso and len(part["zone"]) == len("-01"):
+        part["zone"] = ""
+    date_alone = dict.fromkeys(part, "") | {name: part[name] for name in ("year", "month", "day")}
+    for reading in [date_alone] if is_build else [part, date_alone]:
+        with suppress(ValueError, OverflowError):
+            return _moment(reading)
+    return None
+
+
+def _moment(part: dict[str, str]) -> datetime:
     zone = (part["zone"] or part["date_zone"]).upper()
     return _as_utc(
         datetime.fromisoformat(

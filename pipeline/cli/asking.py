@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 import click
 
 from pipeline.cli.options import any_feed, format_option, one_feed, store_option
-from pipeline.cli.terminal import Exit, counted, say, warn, warn_of_each, width
+from pipeline.cli.terminal import Exit, say, warn, warn_of_each, width
 from pipeline.errors import OptraceError
+from pipeline.phrases import counted
 from pipeline.settings import load_settings
 from pipeline.times import show_time
 

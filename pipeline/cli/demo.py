@@ -7,8 +7,9 @@ import click
 
 from pipeline import samples
 from pipeline.cli.options import store_option
-from pipeline.cli.terminal import Exit, counted, progress_shown, say
+from pipeline.cli.terminal import Exit, progress_shown, say
 from pipeline.errors import OptraceError
+from pipeline.phrases import counted
 from pipeline.schema import DEFAULT_FEED
 from pipeline.settings import load_settings
 from pipeline.store.layout import report_path

@@ -4,8 +4,9 @@ import sys
 from collections.abc import Iterator
 from itertools import groupby
 
-from pipeline.cli.terminal import counted, say, warn, width
+from pipeline.cli.terminal import say, warn, width
 from pipeline.escaping import as_markdown_code, for_markdown, for_terminal, shortened
+from pipeline.phrases import counted
 from pipeline.query.comparison import Comparison, describe_run, pcc_change
 from pipeline.query.formats import write_csv, write_json
 from pipeline.query.snapshot import Row

@@ -13,8 +13,9 @@ from typing import IO, Any
 import duckdb
 
 from pipeline import limits
-from pipeline.cli.terminal import counted, say, warn, width
+from pipeline.cli.terminal import say, warn, width
 from pipeline.errors import OptraceError
+from pipeline.phrases import counted
 from pipeline.query import ask
 from pipeline.query.definitions import definitions
 from pipeline.query.formats import markdown_lines, table_lines, write_csv, write_json

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 import click
 
 from pipeline.cli.options import feed_to_write, store_option
-from pipeline.cli.terminal import Exit, counted, progress_shown, say, warn, warn_of_each
+from pipeline.cli.terminal import Exit, progress_shown, say, warn, warn_of_each
 from pipeline.errors import OptraceError
+from pipeline.phrases import counted, first_few
 from pipeline.settings import Settings, load_settings
-from pipeline.times import now, parse_when, show_time
+from pipeline.times import now, parse_when, show_run, show_time
 
 if TYPE_CHECKING:
     from pipeline.ingest import Run, Stored
@@ -114,11 +115,10 @@ def _summarise(stored: "Stored") -> bool:
     counts = [counted(len(run.held), "page"), counted(run.traces, "trace"), counted(stored.configs, "config")]
     counts += [counted(run.rejects, "rejected row")] if run.rejects else []
     counts += [counted(len(run.missing), "missing page")] if run.missing else []
-    name = show_time(run.run_at) + (f" ({run.commit[:10]})" if run.commit else "")
+    name = show_run(run.run_at, run.commit)
     say(f"{'Replaced' if stored.replaced else 'Stored'} run {name} of feed {run.feed}: {', '.join(counts)}.")
     if skipped := [page.name for page in run.pages if page.status == "skipped"]:
-        more = f" and {len(skipped) - 5} more" if len(skipped) > 5 else ""
-        warn(f"skipped, as no trace pages of their own: {', '.join(skipped[:5])}{more}", "note")
+        warn(f"skipped, as no trace pages of their own: {first_few(skipped)}", "note")
     warn_of_each(
         (f"{page.name} is missing: {page.reason}" for page in run.missing),
         "optrace sql \"from pages where status = 'missing'\"",
@@ -127,7 +127,7 @@ def _summarise(stored: "Stored") -> bool:
     twins = [page for page in run.pages if page.status == "twin" and page.reason]
     warn_of_each((f"{page.name}: {page.reason}. Its twin {page.twin_of} was stored." for page in twins), "likewise")
     if unknown := sorted({name for page in run.held for name in page.unknown_columns}):
-        warn(f"unknown columns, kept as text in `extra` and ignored for verdicts: {', '.join(unknown[:20])}")
+        warn(f"unknown columns, kept as text in `extra` and ignored for verdicts: {first_few(unknown, 20)}")
     warn_of_each(stored.warnings, "")
     return run.is_complete
 

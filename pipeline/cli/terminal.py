@@ -43,10 +43,6 @@ def width() -> int | None:
     return shutil.get_terminal_size().columns if sys.stdout.isatty() else None
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 @contextmanager
 def progress_shown() -> Iterator[Progress]:
     """A bar on a terminal. In a log, a line every few seconds."""

@@ -5,7 +5,8 @@ import sys
 import click
 
 from pipeline.cli.options import any_feed, store_option
-from pipeline.cli.terminal import Exit, counted, progress_shown, say, warn
+from pipeline.cli.terminal import Exit, progress_shown, say, warn
+from pipeline.phrases import counted
 from pipeline.settings import load_settings
 
 _PROBLEMS_SHOWN = 200

@@ -155,6 +155,8 @@ class Dialect:
     read: Callable[[Rows], Calls]
     # Columns that the dialect is known to have and that are kept in `extra` without a warning.
     known_extras: Sequence[str] = ()
+    # Its files are shards of one report, so one that happens to hold a single op is not that op's page.
+    is_sharded: bool = False
     realigner: Callable[[Sequence[str]], Callable[[list[str]], list[str] | None] | None] | None = None
 
 

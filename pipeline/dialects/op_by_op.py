@@ -66,4 +66,5 @@ DIALECT = Dialect(
         *("githubjobid", "fulltestname", "teststartts", "testendts", "testcasename", "filepath"),
         *("config", "frontend", "opkind", "frameworkopname", "skipped"),
     ],
+    is_sharded=True,
 )

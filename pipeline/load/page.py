@@ -17,7 +17,7 @@ from pipeline import limits
 from pipeline.errors import PageError
 from pipeline.load.tally import Tally
 from pipeline.parse import NO_TABLE, Reading, parse
-from pipeline.sources.page import LFS_POINTER, LFS_PROBLEM, Page, op_in_name
+from pipeline.sources.page import Page, op_in_name
 from pipeline.staging import Staging
 from pipeline.store.manifest import PageRecord, Status, as_fetched
 from pipeline.store.parquet import TRACE_SCHEMA, trace_writer
@@ -89,8 +89,6 @@ def _judged(page: Page, reading: Reading, loaded: LoadedPage) -> LoadedPage:
     if not reading.dialect and not first:
         with reading.open() as stream:
             head = stream.read(_HEAD_BYTES).decode(errors="replace")
-        if head.startswith(LFS_POINTER.decode()):
-            return without_rows(page, "missing", LFS_PROBLEM)
         if op_in_name(page.name) or (not page.size and page.name.lower().endswith(".json")):
             return without_rows(page, "missing", NO_TABLE if page.size else "it is empty")
         # Prose may mention a shape or two. More than that are rows in a form that is not understood.
@@ -98,13 +96,13 @@ def _judged(page: Page, reading: Reading, loaded: LoadedPage) -> LoadedPage:
             return without_rows(page, "missing", f"it seems to hold traces, but {NO_TABLE} that can be read")
         return without_rows(page, "skipped", NO_TABLE if page.size else "it is empty")
     ops: list[str | None] = [*loaded.files] or [reading.title or op_in_name(page.name)]
+    is_shard = reading.dialect and reading.dialect.is_sharded
     record = replace(
         loaded.record,
         status="stored" if not first else "partial" if loaded.files else "missing",
         reason=reason,
-        # A shard of a report that happens to hold one op is not that op's page.
-        op=ops[0] if len(ops) == 1 and reading.dialect != "op_by_op" else op_in_name(page.name),
-        dialect=reading.dialect,
+        op=ops[0] if len(ops) == 1 and not is_shard else op_in_name(page.name),
+        dialect=reading.dialect.name if reading.dialect else None,
         form=reading.form,
         rejects=len(rejects),
         is_cut_off=bool(cut),

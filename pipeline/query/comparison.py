@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from datetime import datetime, time
 
 from pipeline.errors import OptraceError
+from pipeline.phrases import first_few
 from pipeline.query.snapshot import Row, Snapshot, bound
-from pipeline.times import parse_when, show_time
+from pipeline.times import parse_when, show_run, show_time
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Comparison:
 
 
 def describe_run(run: Row) -> str:
-    return show_time(run["run_at"]) + (f" ({run['commit'][:10]})" if run["commit"] else "")
+    return show_run(run["run_at"], run["commit"])
 
 
 def show_pcc(pcc: float | None) -> str:
@@ -151,7 +152,7 @@ def _warnings(snapshot: Snapshot, base: Row, head: Row, missing_pages: list[str]
     if base["digest"] == head["digest"] and not head["unchanged"]:
         warnings.append(f"Run {show_time(head['run_at'])} is a copy of run {show_time(base['run_at'])}.")
     if missing_pages:
-        names = ", ".join(missing_pages[:5]) + (f" and {len(missing_pages) - 5} more" if len(missing_pages) > 5 else "")
+        names = first_few(missing_pages)
         warnings.append(
             f"Run {show_time(head['run_at'])} is partial: pages are missing, in whole or in part, for {names}."
         )

@@ -43,14 +43,7 @@ class Snapshot:
         storage.attach(self.connection)
 
     def only_feed(self) -> str:
-        """The feed that a command means when none is named."""
-        if len(self.feeds) == 1:
-            return self.feeds[0]
-        if DEFAULT_FEED in self.feeds:
-            return DEFAULT_FEED
-        raise OptraceError(
-            f"Choose a feed with --feed: {', '.join(self.feeds)}." if self.feeds else "The store has no runs."
-        )
+        return chosen_feed(self.feeds)
 
     def narrow_to(self, runs: Collection[datetime] | None) -> None:
         """Leave other runs' traces and results out of the views, so that their files are not even opened."""
@@ -110,6 +103,15 @@ class Snapshot:
     def _scan(self, paths: list[str]) -> str:
         files = f"[{quoted(as_pattern(self._root) + '/')} || path for path in {_listed(paths)}]"
         return f"from read_parquet({files}, hive_partitioning = false)"
+
+
+def chosen_feed(feeds: list[str]) -> str:
+    """The one that a command means when none is named."""
+    if len(feeds) == 1:
+        return feeds[0]
+    if DEFAULT_FEED in feeds:
+        return DEFAULT_FEED
+    raise OptraceError(f"Choose a feed with --feed: {', '.join(feeds)}." if feeds else "The store has no runs.")
 
 
 def _listed(paths: list[str]) -> str:

@@ -14,16 +14,7 @@ from typing import IO
 from pipeline import limits
 from pipeline.errors import OptraceError, SourceError
 from pipeline.sources.files import stage
-from pipeline.sources.page import (
-    LFS_POINTER,
-    LFS_PROBLEM,
-    Page,
-    has_page_extension,
-    is_clutter,
-    op_in_name,
-    printable_name,
-    stem_of,
-)
+from pipeline.sources.page import Page, has_page_extension, is_clutter, op_in_name, printable_name, stem_of
 from pipeline.sources.streams import too_big
 from pipeline.sources.urls import without_secrets
 from pipeline.staging import Staging
@@ -128,8 +119,6 @@ class Repository:
             self.close()
             absent = "its blob is not in the repository, which is a partial clone or damaged"
             raise OSError(str(too_big()) if size > limits.PAGE_BYTES else absent)
-        if content.startswith(LFS_POINTER):
-            raise OSError(LFS_PROBLEM)
         return io.BytesIO(content[:-1])
 
 

@@ -6,8 +6,6 @@ from pathlib import PurePosixPath
 
 from pipeline import limits
 
-LFS_POINTER, LFS_PROBLEM = b"version https://git-lfs", "it is a Git LFS pointer, not the page"
-
 _EXTENSIONS = re.compile(r"(?i)(?:\.(?:md|markdown|txt|x?html?|mht(?:ml)?|jsonl?|ndjson|csv|tsv|gz|bz2|xz))+$")
 OP_NAME = re.compile(r"(?i)(?:ttnn|ttir|aten|prims|stablehlo|chlo|arith|tensor)(?:\.\w+)+")
 

@@ -18,8 +18,9 @@ from pipeline import limits
 from pipeline.errors import OptraceError, PageError, SourceError
 from pipeline.parallel import CONNECTIONS, in_parallel
 from pipeline.progress import Progress
+from pipeline.sources.archives import fetch_archive
 from pipeline.sources.book import Book, Links, book_of
-from pipeline.sources.files import fetch_archive, stage_file
+from pipeline.sources.files import stage_file
 from pipeline.sources.http import Download, Downloader, http_time, timeout_seconds
 from pipeline.sources.page import Page, op_in_name
 from pipeline.sources.urls import without_secrets

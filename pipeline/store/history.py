@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from xxhash import xxh3_64_hexdigest
 
 from pipeline.parallel import in_parallel
+from pipeline.phrases import first_few
 from pipeline.schema import PCC_DROP, VERDICTS
 from pipeline.store import layout, parquet
 from pipeline.store.manifest import Manifest, read_manifest
@@ -155,7 +156,7 @@ def _run_row(manifest: Manifest, ops: list[dict[str, Any]]) -> dict[str, Any]:
     return {
         **vars(manifest),
         **{name: sum(op[name] for op in ops) for name in ("traces", "configs", *VERDICTS)},
-        "origin": ", ".join(sources[:3]) + (f" and {len(sources) - 3} more" if len(sources) > 3 else ""),
+        "origin": first_few(sources, 3),
         "digest": xxh3_64_hexdigest("".join(sorted(page.digest or "" for page in manifest.held)).encode()),
         "pages": len(manifest.held),
         "missing_pages": len(manifest.missing),

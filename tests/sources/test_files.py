@@ -180,3 +180,11 @@ def test_linked_folders_are_followed_once(optrace, sql):
     Path("elsewhere/loop").symlink_to(".")
     optrace("ingest", "2025-01-01")
     assert sql("select count(*) from pages") == [(2,)]
+
+
+def test_an_lfs_pointer_is_a_missing_page_only_if_it_stands_for_one(ingest, sql):
+    pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 12\n"
+    ingest("2025-01-01", PAGES | {"logo.png": pointer})
+    ingest("2025-01-02", PAGES | {"report.json": pointer}, status=3)
+    found = sql("select page, status from pages where 'LFS' in reason order by run_at")
+    assert found == [("logo.png", "skipped"), ("report.json", "missing")]

@@ -1,0 +1,98 @@
+"""Pages from a tar or zip archive. Nothing is ever extracted under its own name."""
+
+import io
+import tarfile
+import zipfile
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from pipeline import limits
+from pipeline.errors import OptraceError, PageError, cause_of
+from pipeline.sources.files import Opener, stage
+from pipeline.sources.page import Page, is_clutter, op_in_name, printable_name
+from pipeline.sources.streams import (
+    bounded,
+    decompressed,
+    too_big,
+    too_many_files,
+)
+from pipeline.staging import Staging
+
+
+def fetch_archive(path: Path, source: str, staging: Staging) -> list[Page] | None:
+    """None if the file is no archive."""
+    try:
+        with path.open("rb") as file:
+            if file.peek(4).startswith((b"PK\3\4", b"PK\5\6")):
+                return _from_zip(file, source, staging)
+            unpacked = bounded(decompressed(file), limits.ARCHIVE_BYTES, _expands_too_far(source))
+            try:
+                is_tar = unpacked.peek(512)[257:262] == b"ustar"
+            except PageError:
+                return None
+            return _from_tar(unpacked, source, staging) if is_tar else None
+    except (PageError, tarfile.TarError, zipfile.BadZipFile, NotImplementedError, ValueError) as error:
+        raise OptraceError(f"{source}: the archive cannot be read to its end ({cause_of(error)}).") from None
+    except PermissionError as error:
+        raise OptraceError(f"{source}: {cause_of(error)}.") from None
+
+
+def _from_zip(file: IO[bytes], source: str, staging: Staging) -> list[Page]:
+    with zipfile.ZipFile(file) as archive:
+        members = [member for member in archive.infolist() if not member.is_dir()]
+        if len(members) > limits.FILES_PER_SOURCE:
+            raise too_many_files(source)
+        if sum(member.file_size for member in members) > limits.ARCHIVE_BYTES:
+            raise _expands_too_far(source)
+        listed = ((member.filename, member.file_size, partial(archive.open, member)) for member in members)
+        return _from_members(listed, source, staging)
+
+
+def _from_tar(stream: io.BufferedReader, source: str, staging: Staging) -> list[Page]:
+    with tarfile.open(fileobj=stream, mode="r|") as archive:
+
+        def opener(member: tarfile.TarInfo) -> IO[bytes]:
+            content = archive.extractfile(member) if member.isfile() else None
+            if content is None:
+                raise OSError("it is a link in the archive, not a file")
+            return content
+
+        listed = (
+            (member.name, member.size, partial(opener, member))
+            for member in archive
+            if member.isfile() or (not member.isdir() and op_in_name(member.name))
+        )
+        pages = _from_members(listed, source, staging)
+        # tarfile takes an end between two members for the archive's end, and gzip checks its sum only there.
+        end_marker_read = archive.fileobj.tell() >= archive.offset + tarfile.BLOCKSIZE
+        while stream.read(limits.MIB):
+            pass
+    if not end_marker_read:
+        raise PageError("it is cut off")
+    return pages
+
+
+def _from_members(members: Iterator[tuple[str, int, Opener]], source: str, staging: Staging) -> list[Page]:
+    pages: dict[str, Page] = {}
+    declared = staged = 0
+    for count, (member, size, opener) in enumerate(members, 1):
+        name = PurePosixPath(member.replace("\\", "/")).as_posix()
+        declared += size
+        if count > limits.FILES_PER_SOURCE:
+            raise too_many_files(source)
+        if max(declared, staged) > limits.ARCHIVE_BYTES:
+            raise _expands_too_far(source)
+        if is_clutter(name):
+            continue
+        if size > limits.PAGE_BYTES:
+            pages[name] = Page(name=printable_name(name), source=source, problem=str(too_big()))
+        else:
+            pages[name] = page = stage(name, source, opener, staging)
+            staged += limits.PAGE_BYTES if page.problem == str(too_big()) else page.size or 0
+    return sorted(pages.values(), key=lambda page: page.name)
+
+
+def _expands_too_far(source: str) -> OptraceError:
+    return OptraceError(f"{source} expands to more than the limit of {limits.mib(limits.ARCHIVE_BYTES)}.")

@@ -1,16 +1,18 @@
 """Threads for work that waits on the network or runs in Arrow, both outside the GIL."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import suppress
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 from pipeline.progress import Progress, silent
 
 T = TypeVar("T")
 R = TypeVar("R")
+Defer = Callable[[Callable[[], None]], None]
 
 CORES = min(4, os.cpu_count() or 1)
 CONNECTIONS = 8
@@ -46,3 +48,25 @@ def sharing_out(work: Callable[[Iterator[T]], Iterable[R]], items: Iterable[T]) 
             return [result for share in as_completed(shares) for result in share.result()]
         finally:
             waiting.clear()
+
+
+@contextmanager
+def background() -> Iterator[Defer]:
+    """Deferred work is done, or has raised, by the end of the block. Deferring waits while much is left to do."""
+    room = threading.Semaphore(2 * CORES)
+    tasks: list[Future[None]] = []
+
+    def defer(work: Callable[[], None]) -> None:
+        room.acquire()
+        task = pool.submit(work)
+        task.add_done_callback(lambda _: room.release())
+        tasks.append(task)
+
+    with ThreadPoolExecutor(CORES) as pool:
+        yield defer
+    for task in tasks:
+        task.result()
+
+
+def at_once(work: Callable[[], None]) -> None:
+    work()

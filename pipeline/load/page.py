@@ -9,22 +9,20 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from xxhash import xxh3_64
 
-from pipeline import limits
 from pipeline.errors import PageError
 from pipeline.load.tally import Tally
+from pipeline.load.trace_files import TraceFiles
+from pipeline.parallel import Defer, at_once
 from pipeline.parse import NO_TABLE, Reading, parse
 from pipeline.sources.page import Page, op_in_name
 from pipeline.staging import Staging
 from pipeline.store.manifest import PageRecord, Status, as_fetched
-from pipeline.store.parquet import TRACE_SCHEMA, trace_writer
+from pipeline.store.parquet import TRACE_SCHEMA
 from pipeline.tables.cells import TRACE_TEXT, Reject
-from pipeline.vectors import literal, table_of, value_bytes
+from pipeline.vectors import table_of, value_bytes
 
-_ROWS_PER_GROUP = 20_000
 _HEAD_BYTES = 1 << 16
 _SHAPES_IN_PROSE = 20
 
@@ -56,7 +54,7 @@ def without_rows(page: Page, status: Status, reason: str | None, **more: Any) ->
     return LoadedPage(PageRecord(**vars(as_fetched(page)), **more, status=status, reason=reason))
 
 
-def load_in_turn(pages: Iterator[Page], stamp: Stamp, staging: Staging) -> Iterator[LoadedPage]:
+def load_in_turn(pages: Iterator[Page], stamp: Stamp, staging: Staging, defer: Defer) -> Iterator[LoadedPage]:
     """Pages are taken one at a time, and small ones share their batches."""
     page_of: dict[Reading, Page] = {}
 
@@ -70,7 +68,7 @@ def load_in_turn(pages: Iterator[Page], stamp: Stamp, staging: Staging) -> Itera
     written = {}
     for reading, batches in groupby(parse(readings(), stamp.pcc_threshold), key=lambda pair: pair[0]):
         try:
-            written[reading] = write_traces(page_of[reading], (batch for _, batch in batches), stamp, staging)
+            written[reading] = write_traces(page_of[reading], (batch for _, batch in batches), stamp, staging, defer)
         except PageError as error:
             reading.failure = str(error)
     for reading, page in page_of.items():
@@ -111,10 +109,13 @@ def _judged(page: Page, reading: Reading, loaded: LoadedPage) -> LoadedPage:
     return replace(loaded, record=record, rejects=rejects)
 
 
-def write_traces(page: Page, batches: Iterable[pa.RecordBatch], stamp: Stamp, staging: Staging) -> LoadedPage:
+def write_traces(
+    page: Page, batches: Iterable[pa.RecordBatch], stamp: Stamp, staging: Staging, defer: Defer = at_once
+) -> LoadedPage:
+    """The files are whole once what is given to `defer` has run."""
     loaded = without_rows(page, "stored", None)
     digests = {name: xxh3_64() for name in ("variant_id", "verdict", "pcc", "atol")}
-    files = _FilesByOp(staging)
+    files = TraceFiles(staging)
     count = 0
     try:
         for batch in batches:
@@ -124,44 +125,11 @@ def write_traces(page: Page, batches: Iterable[pa.RecordBatch], stamp: Stamp, st
             count += batch.num_rows
             for name, digest in digests.items():
                 digest.update(value_bytes(batch[name]))
-        files.flush(closing=True)
-    finally:
+    except BaseException:
         files.close()
+        raise
+    defer(files.finish)
     loaded.files, loaded.calls_digest = files.paths, digests["variant_id"].hexdigest()
     whole = xxh3_64(b"".join(digest.digest() for digest in digests.values()))
     loaded.record = replace(loaded.record, traces=count, digest=whole.hexdigest())
     return loaded
-
-
-class _FilesByOp:
-    def __init__(self, staging: Staging) -> None:
-        self._staging = staging
-        self.paths: dict[str, Path] = {}
-        self._writers: dict[str, pq.ParquetWriter] = {}
-        self._waiting: dict[str, list[pa.Table]] = {}
-        self._rows_waiting = 0
-
-    def add(self, op_of_row: pa.Array, rows: pa.Table) -> None:
-        ops = op_of_row.unique().to_pylist()
-        if len({*self.paths, *ops}) > limits.OPS_PER_PAGE:
-            raise PageError(f"it has more than the limit of {limits.OPS_PER_PAGE} different ops")
-        for op in ops:
-            self.paths.setdefault(op, self._staging.new_path())
-            own = rows if len(ops) == 1 else rows.filter(pc.equal(op_of_row, literal(op)))
-            self._waiting.setdefault(op, []).append(own)
-        self._rows_waiting += rows.num_rows
-        if self._rows_waiting > _ROWS_PER_GROUP:
-            self.flush()
-
-    def flush(self, closing: bool = False) -> None:
-        for op, tables in self._waiting.items():
-            if op not in self._writers:
-                self._writers[op] = trace_writer(self.paths[op])
-            self._writers[op].write_table(pa.concat_tables(tables))
-            if closing:
-                self._writers.pop(op).close()
-        self._waiting, self._rows_waiting = {}, 0
-
-    def close(self) -> None:
-        for writer in self._writers.values():
-            writer.close()

@@ -1,0 +1,55 @@
+"""The staged Parquet files of one page: one for each of its ops."""
+
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from pipeline import limits
+from pipeline.errors import PageError
+from pipeline.staging import Staging
+from pipeline.store.parquet import trace_writer
+from pipeline.vectors import literal
+
+_ROWS_PER_GROUP = 20_000
+
+
+class TraceFiles:
+    def __init__(self, staging: Staging) -> None:
+        self._staging = staging
+        self.paths: dict[str, Path] = {}
+        self._writers: dict[str, pq.ParquetWriter] = {}
+        self._waiting: dict[str, list[pa.Table]] = {}
+        self._rows_waiting = 0
+
+    def add(self, op_of_row: pa.Array, rows: pa.Table) -> None:
+        ops = op_of_row.unique().to_pylist()
+        if len({*self.paths, *ops}) > limits.OPS_PER_PAGE:
+            raise PageError(f"it has more than the limit of {limits.OPS_PER_PAGE} different ops")
+        for op in ops:
+            self.paths.setdefault(op, self._staging.new_path())
+            own = rows if len(ops) == 1 else rows.filter(pc.equal(op_of_row, literal(op)))
+            self._waiting.setdefault(op, []).append(own)
+        self._rows_waiting += rows.num_rows
+        if self._rows_waiting > _ROWS_PER_GROUP:
+            self._flush()
+
+    def finish(self) -> None:
+        try:
+            self._flush(closing=True)
+        finally:
+            self.close()
+
+    def close(self) -> None:
+        for writer in self._writers.values():
+            writer.close()
+
+    def _flush(self, closing: bool = False) -> None:
+        for op, tables in self._waiting.items():
+            if op not in self._writers:
+                self._writers[op] = trace_writer(self.paths[op])
+            self._writers[op].write_table(pa.concat_tables(tables))
+            if closing:
+                self._writers.pop(op).close()
+        self._waiting, self._rows_waiting = {}, 0

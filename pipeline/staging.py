@@ -68,8 +68,11 @@ class Staging:
 
 def read_raw(storage: Storage, sha256: str) -> bytes:
     """A page's file from `raw/`, still compressed, checked against its name."""
+    return checked_raw(sha256, storage.read(raw_path(sha256)))
+
+
+def checked_raw(sha256: str, compressed: bytes | None) -> bytes:
     path = raw_path(sha256)
-    compressed = storage.read(path)
     if compressed is None:
         raise DamagedStoreError(f"{path} is missing")
     digest = hashlib.sha256()

@@ -68,6 +68,11 @@ def table_of(schema: pa.Schema, rows: pa.Table | pa.RecordBatch, **values: Any) 
     return pa.Table.from_arrays(fill(schema, rows.num_rows, given), schema=schema)
 
 
+def rows_where(rows: pa.Table, mask: pa.ChunkedArray) -> pa.Table:
+    """`filter`, without its copy if every row stays."""
+    return rows if pc.all(mask, skip_nulls=False, min_count=0).as_py() else rows.filter(mask)
+
+
 def strings(values: Iterable[str | None]) -> pa.Array:
     return pa.array(values, pa.string())
 

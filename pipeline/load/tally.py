@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.vectors import literal
+from pipeline.vectors import NO_INDEX, literal, sequence
 
 _KEYS = ["op", "config_id", "signature"]
 _SUMS = {
@@ -67,14 +67,15 @@ class Tally:
 
     def _summed(self) -> pa.Table:
         rows = pa.Table.from_batches(self._configs, _CONFIGS)
-        summed = rows.group_by("config_id", use_threads=False).aggregate(list(_SUMS.items()))
-        # A page that was reused gives no signatures, so a row that has one comes first.
-        unsigned = pc.equal(rows["signature"], literal(""))
-        keys = rows.select(_KEYS)
-        if pc.any(unsigned).as_py():
-            keys = keys.take(pc.sort_indices(unsigned))
-        keys = keys.take(pc.index_in(summed["config_id"], keys["config_id"]))
-        return pa.Table.from_arrays([*keys.columns, *summed.columns[1:]], schema=_CONFIGS)
+        # A config's keys come from one of its rows: one with a signature, which a reused page does not give.
+        places = sequence(0, rows.num_rows)
+        signed = pc.if_else(pc.equal(rows["signature"], literal("")), NO_INDEX, places)
+        placed = rows.append_column("place", places).append_column("signed", signed)
+        wanted = [*_SUMS.items(), ("place", "min"), ("signed", "min")]
+        summed = placed.group_by("config_id", use_threads=False).aggregate(wanted)
+        keys = rows.select(_KEYS).take(pc.coalesce(summed["signed_min"], summed["place_min"]))
+        sums = (summed[f"{name}_{how}"] for name, how in _SUMS.items())
+        return pa.Table.from_arrays([*keys.columns, *sums], schema=_CONFIGS)
 
     def _add_failures(self, failed: pa.RecordBatch) -> None:
         models, rest = failed["models"], failed.drop_columns("models")

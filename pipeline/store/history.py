@@ -20,7 +20,7 @@ from pipeline.store.manifest import Manifest, read_manifest
 from pipeline.store.parquet import SCHEMAS
 from pipeline.store.sealed import Fingerprint
 from pipeline.store.storage import Storage
-from pipeline.vectors import literal, table_of
+from pipeline.vectors import literal, rows_where, table_of
 
 _WHOLE = "all"
 
@@ -69,7 +69,7 @@ class History:
     def _put(self, table: str, run_at: datetime, rows: pa.Table) -> None:
         part = _WHOLE if table == "runs" else _quarter(run_at)
         held = self._read(table, part)
-        others = held.filter(pc.not_equal(held["run_at"], pa.scalar(run_at, pa.timestamp("us"))))
+        others = rows_where(held, pc.not_equal(held["run_at"], pa.scalar(run_at, pa.timestamp("us"))))
         self._changed[table, part] = pa.concat_tables([others, rows])
 
     def _results(self, runs: pa.Table, run_at: datetime | None) -> pa.Table:
@@ -100,20 +100,26 @@ class History:
             pc.not_equal(present["verdict_before"], present["verdict_after"]).fill_null(True),
             pc.coalesce(fell, pc.not_equal(present["pcc_before"].is_valid(), present["pcc_after"].is_valid())),
         )
-        gone = before.filter(pc.invert(pc.is_in(before["config_id"], after["config_id"])))
+        gone = _not_in(before, after)
         absent = step(gone, verdict_before=gone["verdict"], pcc_before=gone["worst_pcc"])
-        return pa.concat_tables([present.filter(differs), absent])
+        return pa.concat_tables([rows_where(present, differs), absent])
 
     def _add_signatures(self, run_at: datetime, previous: pa.Table, results: pa.Table) -> None:
         """Signatures are never removed, so those of the run before, or of a reused page, are there already."""
-        new = results.filter(pc.invert(pc.is_in(results["config_id"], previous["config_id"])))
-        new = new.filter(pc.not_equal(new["signature"], literal("")))
+        new = _not_in(results, previous)
+        new = rows_where(new, pc.not_equal(new["signature"], literal("")))
         if new.num_rows:
             held = self._read("configs", _quarter(run_at))
-            new = new.filter(pc.invert(pc.is_in(new["config_id"], held["config_id"])))
-            if new.num_rows:
+            if (new := _not_in(new, held)).num_rows:
                 rows = table_of(SCHEMAS["configs"], new, feed=self._feed)
                 self._changed["configs", _quarter(run_at)] = pa.concat_tables([held, rows])
+
+
+def _not_in(rows: pa.Table, others: pa.Table) -> pa.Table:
+    """The rows of configs that the others lack."""
+    if not rows.num_rows or not others.num_rows:
+        return rows
+    return rows_where(rows, pc.invert(pc.is_in(rows["config_id"], others["config_id"])))
 
 
 def _quarter(run_at: datetime) -> str:

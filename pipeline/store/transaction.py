@@ -14,7 +14,7 @@ from pathlib import Path
 from pipeline.errors import DamagedStoreError, OptraceError, StoreError, TakenOverError
 from pipeline.parallel import CONNECTIONS, in_parallel
 from pipeline.sources.page import Page
-from pipeline.staging import Staging, read_raw
+from pipeline.staging import Staging, checked_raw
 from pipeline.store import layout
 from pipeline.store.catalog import Catalog, FeedState, decode_catalog
 from pipeline.store.storage import Storage
@@ -102,9 +102,10 @@ def raw_files_to_store(storage: Storage, staging: Staging, pages: Iterable[Page]
     """The staged pages that `raw/` lacks, or holds damaged."""
 
     def is_needed(sha256: str) -> bool:
+        stored = storage.read(layout.raw_path(sha256))
         try:
-            if storage.read(layout.raw_path(sha256)) != staged[sha256].read_bytes():
-                read_raw(storage, sha256)
+            if stored is None or stored != staged[sha256].read_bytes():
+                checked_raw(sha256, stored)
         except DamagedStoreError:
             return True
         return False

@@ -4,12 +4,11 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from pipeline import limits
 from pipeline.errors import PageError
 from pipeline.staging import Staging
-from pipeline.store.parquet import trace_writer
+from pipeline.store.parquet import TraceWriter
 from pipeline.vectors import literal
 
 _ROWS_PER_GROUP = 20_000
@@ -19,7 +18,7 @@ class TraceFiles:
     def __init__(self, staging: Staging) -> None:
         self._staging = staging
         self.paths: dict[str, Path] = {}
-        self._writers: dict[str, pq.ParquetWriter] = {}
+        self._writers: dict[str, TraceWriter] = {}
         self._waiting: dict[str, list[pa.Table]] = {}
         self._rows_waiting = 0
 
@@ -48,8 +47,8 @@ class TraceFiles:
     def _flush(self, closing: bool = False) -> None:
         for op, tables in self._waiting.items():
             if op not in self._writers:
-                self._writers[op] = trace_writer(self.paths[op])
-            self._writers[op].write_table(pa.concat_tables(tables))
+                self._writers[op] = TraceWriter(self.paths[op])
+            self._writers[op].write(pa.concat_tables(tables))
             if closing:
                 self._writers.pop(op).close()
         self._waiting, self._rows_waiting = {}, 0

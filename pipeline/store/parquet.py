@@ -39,19 +39,29 @@ _DICTIONARY = [
 ]
 
 
-def trace_writer(path: Path) -> pq.ParquetWriter:
-    return pq.ParquetWriter(
-        str(path),
-        TRACE_SCHEMA,
-        compression="zstd",
-        use_dictionary=_DICTIONARY,
-        column_encoding=_ENCODINGS,
-        # Version 2 leaves the nesting levels uncompressed, which adds a fifth to the size.
-        data_page_version="1.0",
-        write_statistics=["run_at"],
-        store_schema=False,
-        write_batch_size=1 << 14,
-    )
+class TraceWriter:
+    def __init__(self, path: Path) -> None:
+        # Unbuffered, each column costs several system calls.
+        self._file = pa.output_stream(path, compression=None, buffer_size=1 << 16)
+        self._writer = pq.ParquetWriter(
+            self._file,
+            TRACE_SCHEMA,
+            compression="zstd",
+            use_dictionary=_DICTIONARY,
+            column_encoding=_ENCODINGS,
+            # Version 2 leaves the nesting levels uncompressed, which adds a fifth to the size.
+            data_page_version="1.0",
+            write_statistics=["run_at"],
+            store_schema=False,
+            write_batch_size=1 << 14,
+        )
+
+    def write(self, rows: pa.Table) -> None:
+        self._writer.write_table(rows)
+
+    def close(self) -> None:
+        with self._file:
+            self._writer.close()
 
 
 def encode(table: pa.Table) -> bytes:

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pipeline.errors import StoreError, cause_of
+from pipeline.parallel import CONNECTIONS, in_parallel
 from pipeline.store.layout import CATALOG
 
 # DuckDB's error for a missing file is its path, so paths are led through a folder of this name.
@@ -38,20 +39,18 @@ class Folder:
 
     def put(self, files: Mapping[str, Path | bytes]) -> None:
         with self._explained("write to"):
-            targets = {self._root / path: content for path, content in files.items()}
+            targets = [self._root / path for path in files]
             changed_folders = {folder for target in targets for folder in _make_folder(target.parent)}
-            for target, content in targets.items():
+            unfinished = [_unfinished(target) for target in targets]
+            for file, content in zip(unfinished, files.values(), strict=True):
                 if isinstance(content, bytes):
-                    _unfinished(target).write_bytes(content)
+                    file.write_bytes(content)
                 else:
-                    shutil.copyfile(content, _unfinished(target))
-            # Flushing them together lets the file system commit its journal once.
-            for target in targets:
-                _flush(_unfinished(target))
-            for target in targets:
-                _unfinished(target).replace(target)
-            for folder in changed_folders:
-                _flush(folder)
+                    shutil.copyfile(content, file)
+            _flush_together(unfinished)
+            for file, target in zip(unfinished, targets, strict=True):
+                file.replace(target)
+            _flush_together(list(changed_folders))
 
     def delete(self, paths: Iterable[str]) -> None:
         with self._explained("write to"):
@@ -118,6 +117,16 @@ def _make_folder(folder: Path) -> list[Path]:
     above = _make_folder(folder.parent)
     folder.mkdir(exist_ok=True)
     return [folder, *above]
+
+
+def _flush_together(paths: list[Path]) -> None:
+    """A flush mostly waits for the disk, and those that overlap share the wait."""
+
+    def flush_share(first: int) -> None:
+        for path in paths[first::CONNECTIONS]:
+            _flush(path)
+
+    in_parallel(flush_share, range(min(len(paths), CONNECTIONS)), CONNECTIONS)
 
 
 def _flush(path: Path) -> None:

@@ -162,8 +162,8 @@ class Tables:
             yield from self._one_by_one(grid, rows.filter(pc.invert(fits)), self._without_padding)
 
     def _columns(self, grid: Grid, rows: pa.Array, names: list[str]) -> Cells:
-        columns = []
-        position = grid.first.take(rows)
+        # The cells outlive the grid, and must not keep all of it.
+        columns, position, texts = [], grid.first.take(rows), grid.texts
         for _ in names:
             columns.append(grid.values.take(position))
             position = pc.add(position, ONE)
@@ -172,7 +172,7 @@ class Tables:
             self._title,
             columns,
             grid.lines.take(rows),
-            lambda i: grid.texts[rows[i].as_py()].as_py(),
+            lambda i: texts[rows[i].as_py()].as_py(),
             grid.clean,
         )
 

@@ -16,6 +16,7 @@ Defer = Callable[[Callable[[], None]], None]
 
 CORES = min(4, os.cpu_count() or 1)
 CONNECTIONS = 8
+_MOST_DEFERRED = 16
 
 
 def in_parallel(
@@ -53,7 +54,7 @@ def sharing_out(work: Callable[[Iterator[T]], Iterable[R]], items: Iterable[T]) 
 @contextmanager
 def background() -> Iterator[Defer]:
     """Deferred work is done, or has raised, by the end of the block. Deferring waits while much is left to do."""
-    room = threading.Semaphore(2 * CORES)
+    room = threading.Semaphore(_MOST_DEFERRED)
     tasks: list[Future[None]] = []
 
     def defer(work: Callable[[], None]) -> None:

@@ -21,8 +21,8 @@ from pipeline.tables.cells import Cells, Reject, TableStart
 
 _REJECT_CHARS = 10_000
 _BYTES_PER_BATCH = 5 * limits.MIB
-# Writing a page takes as long as reading this much, however small it is. Counting that keeps batches even.
-_BYTES_PER_PART = 150_000
+# What a part holds on to besides its cells.
+_BYTES_PER_PART = 20_000
 
 NO_TABLE = "it has no trace table"
 

@@ -36,10 +36,11 @@ class Staging:
     def keep(self, stream: IO[bytes]) -> tuple[str, int]:
         """Compress a page. Returns its hash and size."""
         path, digest, size = self.new_path(), hashlib.sha256(), 0
-        with pa.CompressedOutputStream(str(path), "zstd") as out:
-            while block := stream.read(limits.MIB):
+        with path.open("wb") as out:
+            # A frame for each block is faster than a stream. An empty page is one empty frame.
+            for block in itertools.chain([stream.read(limits.MIB)], iter(lambda: stream.read(limits.MIB), b"")):
                 digest.update(block)
-                out.write(block)
+                out.write(pa.compress(block, "zstd"))
                 size += len(block)
         self._raw.setdefault(digest.hexdigest(), path)
         return digest.hexdigest(), size

@@ -78,6 +78,8 @@ def main() -> None:
         sys.meta_path.insert(0, _WithoutUnusedModules())
     # Arrow's own allocator clears huge pages that a short process never fills.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    # Once it has freed a block this large, glibc reuses memory instead of mapping it anew for each batch.
+    bytes(30 << 20)
     # Imports make many objects that live to the end, and the default threshold has them scanned over and over.
     gc.set_threshold(200_000)
     status = run(sys.argv[1:])

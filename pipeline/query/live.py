@@ -6,7 +6,7 @@ import duckdb
 
 from pipeline.errors import OptraceError, cause_of
 from pipeline.query.definitions import definitions, no_rows, script
-from pipeline.query.scans import PATH_COLUMNS, as_pattern, column_list, quoted
+from pipeline.query.scans import PATH_COLUMNS, as_pattern, column_list, is_file_of, quoted
 from pipeline.schema import TABLES, sql_type
 from pipeline.store import layout
 from pipeline.store.storage import Storage
@@ -49,10 +49,9 @@ def views_sql(storage: Storage) -> str:
 
     def guarded(table: str) -> str:
         """The rows, and an error instead of any answer if the store is not as its catalog says."""
-        of_table = "starts_with(path, 'traces/')" if table == "traces" else f"split_part(path, '/', 3) = '{table}'"
         missing = (
             f"select path || {quoted(' is missing.' + _ADVICE)} from ({named[table]})\n"
-            f"where {of_table} and {quoted(root + '/')} || path not in (from glob({files_of(table)}))"
+            f"where {is_file_of(table)} and {quoted(root + '/')} || path not in (from glob({files_of(table)}))"
         )
         errors = ", ".join(f"error(fault)::{sql_type(column.type)}" for column in TABLES[table])
         faults = "\nunion all\n".join([*shared_faults, missing])

@@ -19,3 +19,8 @@ def as_pattern(root: str) -> str:
 
 def column_list(table: str) -> str:
     return ", ".join(f'"{column.name}"' for column in TABLES[table])
+
+
+def is_file_of(table: str) -> str:
+    """A condition on `path`."""
+    return "starts_with(path, 'traces/')" if table == "traces" else f"split_part(path, '/', 3) = '{table}'"

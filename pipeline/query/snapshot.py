@@ -2,14 +2,13 @@
 
 from collections.abc import Collection
 from datetime import datetime
-from itertools import groupby
 from typing import Any
 
 import duckdb
 
 from pipeline.errors import OptraceError
 from pipeline.query.definitions import needed_for, script
-from pipeline.query.scans import PATH_COLUMNS, as_pattern, column_list, quoted
+from pipeline.query.scans import PATH_COLUMNS, as_pattern, column_list, is_file_of, quoted
 from pipeline.schema import DEFAULT_FEED
 from pipeline.settings import Settings
 from pipeline.store import layout
@@ -69,39 +68,49 @@ class Snapshot:
         return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
 
     def _query_for(self, table: str) -> str | None:
+        if table == "traces":
+            return self._traces()
         paths = self._paths(table)
-        if table != "traces":
-            return f"select {column_list(table)} {self._scan(paths)}" if paths else None
+        return f"select {column_list(table)} {self._scan(paths)}" if paths else None
 
-        def date_of(path: str) -> str:
-            return path.split("/")[2].removeprefix("date=")
+    def _traces(self) -> str | None:
+        """A scan a month. DuckDB drops the months that contradict a filter, and the join picks files in the rest.
 
-        def month(own: list[str]) -> str:
-            files = f"{PATH_COLUMNS.format(path='path')}, (place - 1)::ubigint as place"
-            return (
-                f"select {column_list(table)} {self._scan(own)} as scanned\n"
-                f"join (select {files} from unnest({_listed(own)}) with ordinality as paths (path, place)) as files\n"
-                "on scanned.file_index = files.place "
-                f"where date between '{date_of(own[0])}' and '{date_of(own[-1])}'"
-            )
+        Hive partitioning would parse every path of a year in each query.
+        """
+        if not (listed := self._listed_files("traces")):
+            return None
+        months = self.connection.execute(f"""
+            create schema if not exists stored;
+            create or replace table stored.trace_files as
+            select *, date_trunc('month', date)::date as month,
+                (row_number() over (partition by month order by date, path) - 1)::ubigint as place
+            from (select path, {PATH_COLUMNS.format(path="path")} from ({listed}));
+            select month, max(date), string_agg(path, '|' order by place) from stored.trace_files
+            group by month order by month""").fetchall()
+        return "\nunion all\n".join(
+            f"select {column_list('traces')} {self._scan(paths)} as scanned\n"
+            f"join stored.trace_files on month = '{first}' and place = scanned.file_index "
+            f"where date between '{first}' and '{last}'"
+            for first, last, paths in months
+        )
 
-        # Hive partitioning would parse every path of a year in each query. This way DuckDB drops the months
-        # that contradict a filter, and the join picks the files within the rest.
-        months = groupby(sorted(paths, key=date_of), lambda path: date_of(path)[:7])
-        return "\nunion all\n".join(month(list(own)) for _, own in months)
-
-    def _paths(self, table: str) -> list[str]:
+    def _paths(self, table: str) -> str:
+        """Joined by `|`, which no path within a store holds. One string is parsed far faster than a long list."""
         if table not in layout.LISTED_IN:
-            return [path for path in self._history if layout.table_of(path) == table]
-        lists = self._paths(layout.LISTED_IN[table])
-        if not lists:
-            return []
-        only = "" if self._only_runs is None else bound("where run_at in {}", list(self._only_runs))
-        query = f"select unnest(files) {self._scan(lists)} {only}"
-        return [path for (path,) in self.connection.execute(query).fetchall() if layout.table_of(path) == table]
+            return "|".join(path for path in self._history if layout.table_of(path) == table)
+        listed = self._listed_files(table)
+        return "|".join(path for (path,) in self.connection.execute(listed).fetchall()) if listed else ""
 
-    def _scan(self, paths: list[str]) -> str:
-        files = f"[{quoted(as_pattern(self._root) + '/')} || path for path in {_listed(paths)}]"
+    def _listed_files(self, table: str) -> str | None:
+        """A query for the paths of a table that each run has files of."""
+        if not (lists := self._paths(layout.LISTED_IN[table])):
+            return None
+        only = "" if self._only_runs is None else bound("where run_at in {}", list(self._only_runs))
+        return f"from (select unnest(files) as path {self._scan(lists)} {only}) where {is_file_of(table)}"
+
+    def _scan(self, paths: str) -> str:
+        files = f"[{quoted(as_pattern(self._root) + '/')} || path for path in string_split({quoted(paths)}, '|')]"
         return f"from read_parquet({files}, hive_partitioning = false)"
 
 
@@ -112,11 +121,6 @@ def chosen_feed(feeds: list[str]) -> str:
     if DEFAULT_FEED in feeds:
         return DEFAULT_FEED
     raise OptraceError(f"Choose a feed with --feed: {', '.join(feeds)}." if feeds else "The store has no runs.")
-
-
-def _listed(paths: list[str]) -> str:
-    """One string is parsed far faster than a list of thousands. No path within a store holds a `|`."""
-    return f"string_split({quoted('|'.join(paths))}, '|')"
 
 
 def bound(query: str, *parameters: Any) -> str:

@@ -2,6 +2,8 @@
 
 mdBook takes `<f32>` and `<tile>` in a cell for tags and passes them through, closed at the end of the
 cell or not at all. An HTML parser would swallow them, so every tag that is not formatting stays text.
+
+Plain text is searched with the regex kernels, which are several times faster than the others.
 """
 
 import html
@@ -18,7 +20,8 @@ from pipeline.tables.text import as_typed, chunks
 from pipeline.vectors import ONE, rewrite, strings
 
 _UNSEEN = re.compile(r"(?is)<(?:!--.*?(?:-->|\Z)|(script|style)[\s>].*?(?:</\1>|\Z))")
-_LANDMARK = re.compile(r"(?i)<(/?(?:table|h[1-6]))(?:\s[^<>]*)?>")
+# Nearly every tag is a row's or a cell's, and the lookahead passes over those quickly.
+_LANDMARK = re.compile(r"<(?!t[dr]>|/t[dr]>)(?i:(/?(?:table|h[1-6])))(?:\s[^<>]*)?>")
 _ODD_OPENING = re.compile(r"<(?!t[dr]>)[tT]([dhrDHR])(?:\s[^<>]*)?>")
 _TAG = re.compile(r"<[^<>]*>")
 _FORMATTING = r"(?i)</[\w:]+>|<(a|b|i|u|p|div|span|code|strong|font|tt|nobr|wbr|small|mark|o:p)(\s[^<>]*)?/?>"
@@ -50,7 +53,7 @@ def read(head: str, text: TextIO, headers: Headers) -> Iterator[Found]:
 
 def unescape(cells: pa.Array) -> pa.Array:
     cells = pc.replace_substring(pc.replace_substring(cells, "&lt;", "<"), "&gt;", ">")
-    return rewrite(cells, pc.match_substring(cells, "&"), _unescape_rare)
+    return rewrite(cells, pc.match_substring_regex(cells, "&"), _unescape_rare)
 
 
 def _unescape_rare(cell: str) -> str:
@@ -73,17 +76,17 @@ def _split_off_open_row(rows: str) -> tuple[str, str]:
 
 def _grid(rows: str, first_line: int) -> Grid:
     texts = pc.split_pattern(strings([rows]), "<tr>").values
-    lines = pc.cumulative_sum(pc.count_substring(texts, "\n"), start=first_line)
+    lines = pc.cumulative_sum(pc.count_substring_regex(texts, "\n"), start=first_line)
     split = pc.split_pattern(texts[1:], "<td>")
     first = pc.add(split.offsets[:-1], ONE)
     return Grid(texts[1:], lines[:-1], split.values, first, pc.subtract(split.offsets[1:], first), _clean)
 
 
 def _clean(cells: pa.Array) -> pa.Array:
-    if pc.match_substring(cells, "<em>").true_count:
+    if pc.match_substring_regex(cells, "<em>").true_count:
         # Markdown reads the product in `s0*s1*s2` as emphasis.
         cells = pc.replace_substring_regex(cells, "</?em>", "*")
     cells = trim(pc.replace_substring_regex(cells, _FORMATTING, ""))
-    if pc.match_substring(cells, "\n").true_count:
+    if pc.match_substring_regex(cells, "\n").true_count:
         cells = pc.replace_substring_regex(cells, r"\s+", " ")
     return trim(unescape(cells))

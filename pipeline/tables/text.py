@@ -50,9 +50,8 @@ def chunks(head: str, text: TextIO, boundary: str = "\n") -> Iterator[tuple[int,
 
 def as_typed(text: str) -> str:
     for typographic, plain in _TYPOGRAPHY.items():
-        if text.isascii():
-            break
-        text = text.replace(typographic, plain)
+        if not text.isascii() and typographic in text:
+            text = text.replace(typographic, plain)
     return text
 
 

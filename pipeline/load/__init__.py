@@ -13,7 +13,7 @@ from pipeline.load.page import LoadedPage, Stamp, load_in_turn, without_rows
 from pipeline.load.reuse import StoredRun
 from pipeline.load.tally import Tally
 from pipeline.load.twins import without_twins
-from pipeline.parallel import background, in_parallel, sharing_out
+from pipeline.parallel import in_parallel, sharing_out
 from pipeline.progress import Progress, silent
 from pipeline.sources.page import Page, op_in_name, stem_of
 from pipeline.staging import Staging
@@ -58,9 +58,7 @@ def load_pages(
         progress("Reading pages", next(started), len(fetched))
         return page
 
-    # Files are written in the background, or one core would write the last batch's many while the others idle.
-    with background() as defer:
-        read = sharing_out(lambda own: load_in_turn(map(reported, own), stamp, staging, defer), fetched)
+    read = sharing_out(lambda own, defer: load_in_turn(map(reported, own), stamp, staging, defer), fetched)
     loaded += [*read, *(_not_fetched(page) for namesakes in groups for page in namesakes if not page.sha256)]
     return sorted(without_twins(loaded), key=lambda page: page.record.name)
 

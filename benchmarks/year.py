@@ -15,6 +15,8 @@ from benchmarks.inputs import FIRST_NIGHT, Night, evolving_nights, store_of, wri
 from benchmarks.timing import OPTRACE, Measure, command, listed, median_seconds, require_same
 
 _NIGHTS = 365
+_SIZES = {"two nights": 2, "a year": _NIGHTS}
+_ONE_OP = "select count(*), max(config_id), min(pcc) from traces where op = 'ttnn.add' and date = '{date}'"
 _BY_HAND = """
     with results as (
         select feed, run_at, op, config_id, bool_or(verdict = 'pass') as passes, bool_or(verdict = 'fail') as fails
@@ -41,7 +43,7 @@ _QUESTIONS = {
 
 
 def measure_year(night: Night, scratch: Path) -> Iterator[Measure]:
-    stores = {"two nights": store_of(night, 2), "a year": store_of(night, _NIGHTS)}
+    stores = {name: store_of(night, count) for name, count in _SIZES.items()}
     for view, queries in _QUESTIONS.items():
         yield _against_a_window_query(view, *queries, stores["a year"])
 
@@ -49,26 +51,28 @@ def measure_year(night: Night, scratch: Path) -> Iterator[Measure]:
         small, large = seconds.values()
         return Measure(name, listed(seconds), large / small, most, False)
 
-    def on_both(*arguments: str) -> dict[str, float]:
-        return median_seconds(
-            {name: partial(command, OPTRACE, *arguments, "--store", store) for name, store in stores.items()}, 7
-        )
-
-    yield growth("`optrace diff`, a year against two nights", on_both("diff"), 2)
+    diffs = {name: partial(command, OPTRACE, "diff", "--store", store) for name, store in stores.items()}
+    yield growth("`optrace diff`, a year against two nights", median_seconds(diffs, 7), 2)
     yield growth("ingesting night 366 against night 2", _next_night(night, scratch), 1.5)
 
-    query = (
-        f"select count(*), max(config_id), min(pcc) from traces where op = 'ttnn.add' and date = '{FIRST_NIGHT.date()}'"
-    )
-    yield growth("one op on one date, with `optrace sql`", on_both("sql", query), 3)
-    connections = {name: pipeline.connect(store) for name, store in stores.items()}
-    asks = {name: partial(_rows, connection, query) for name, connection in connections.items()}
-    require_same("one op on one date", {name: ask() for name, ask in asks.items()})
-    yield growth("the same on a connection that is already open", median_seconds(asks, 7), None)
+    by_command, connecting, connected = {}, {}, {}
+    for name, store in stores.items():
+        query = _ONE_OP.format(date=(FIRST_NIGHT + timedelta(_SIZES[name] - 1)).date())
+        by_command[name] = partial(command, OPTRACE, "sql", query, "--store", store)
+        connecting[name] = partial(_rows_of_store, store, query)
+        connected[name] = partial(_rows, pipeline.connect(store), query)
+    require_same("one op on one date", {name: ask() for name, ask in connected.items()})
+    yield growth("one op on one date, with `optrace sql`", median_seconds(by_command, 7), 3)
+    yield growth("the same from Python, with connecting", median_seconds(connecting, 7), 3)
+    yield growth("the same on a connection that is already open", median_seconds(connected, 7), None)
 
 
 def _rows(connection: duckdb.DuckDBPyConnection, query: str) -> object:
     return connection.execute(query).fetchall()
+
+
+def _rows_of_store(store: Path, query: str) -> object:
+    return _rows(pipeline.connect(store), query)
 
 
 def _against_a_window_query(view: str, ours: str, by_hand: str, store: Path) -> Measure:

@@ -1,12 +1,14 @@
 """Runs one command in a process of its own, and does it harm at a chosen step."""
 
 import errno
+import itertools
 import multiprocessing
 import os
 import resource
 import signal
 import sys
 import tempfile
+import threading
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,16 +34,16 @@ def _main(arguments, folder, environment, harm, at_step, started):
     sys.stdout = sys.stderr = Path("output").open("w", buffering=1)  # noqa: SIM115
     steps = Path("steps").open("w", buffering=1)  # noqa: SIM115
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    taken = 0
+    numbers, logging = itertools.count(1), threading.Lock()
 
     def step(name):
-        nonlocal taken
-        taken += 1
-        if taken == at_step and harm == "full disk":
+        is_chosen = next(numbers) == at_step
+        if is_chosen and harm == "full disk":
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        if taken == at_step:
+        if is_chosen:
             signal.raise_signal(signal.SIGKILL if harm == "kill" else signal.SIGINT)
-        print(name, file=steps)
+        with logging:
+            print(name, file=steps)
 
     def audit(event, details):
         is_write = event == "open" and isinstance(details[1], str) and "w" in details[1]

@@ -28,6 +28,9 @@ def read(head: str, text: TextIO, headers: Headers) -> Iterator[Found]:
     tables = Tables(headers)
     line_above = ""
     for first_line, chunk in chunks(head, text):
+        # One character is found far faster than four, and many pages lack it.
+        if "!" in chunk and "<!--" in chunk:
+            chunk = _COMMENT.sub(newlines_only, chunk)
         end = chunk.rfind("\n")
         if end >= 0:
             yield from tables.read(_grid(chunk, first_line))
@@ -47,11 +50,10 @@ def _unended_line(tables: Tables, text: str, line: int, line_above: str) -> Iter
 
 
 def _grid(chunk: str, first_line: int) -> Grid:
+    """Of the lines that a newline ends."""
     has_escapes = "\\" in chunk
-    texts = _ended_lines(chunk)
+    texts = pc.split_pattern(strings([chunk]), "\n").values[:-1]
     openings = pc.binary_slice(texts.view(pa.binary()), 0, 1).unique().to_pylist()
-    if b"<" in openings:
-        texts = _ended_lines(_COMMENT.sub(newlines_only, chunk))
     lines = pc.replace_substring(texts, "\\|", _ESCAPED_PIPE) if has_escapes else texts
     if b">" in openings or b" " in openings:
         lines = pc.replace_substring_regex(lines, r"^(\s*>)+", "")
@@ -71,10 +73,6 @@ def _grid(chunk: str, first_line: int) -> Grid:
         is_row=lambda text: bool(_OPENS_ROW.match(text) or _FIRST_CELL.match(text)),
         may_be_scraped=partial(_may_be_scraped, chunk),
     )
-
-
-def _ended_lines(chunk: str) -> pa.Array:
-    return pc.split_pattern(strings([chunk]), "\n").values[:-1]
 
 
 def _may_be_scraped(chunk: str, has_heading: bool) -> bool:

@@ -98,6 +98,9 @@ FORMS = {
         "| ttnn.add", "| <code>ttnn.add</code>"
     ),
     "a row commented out": f"{CLEAN}<!--\n| {' | '.join(ROWS[0])} |\n-->\n",
+    "a comment that ends the page": f"{CLEAN}<!--\n| {' | '.join(ROWS[0])} | -->",
+    "a comment that opens the page": f"<!--\n{CLEAN}-->\n{CLEAN}",
+    "a comment before a quoted row": CLEAN.replace("| ttnn.add", "<!-- note -->> | ttnn.add", 1),
 }
 
 

@@ -7,9 +7,10 @@ from itertools import groupby
 from pipeline.cli.terminal import say, warn, width
 from pipeline.escaping import as_markdown_code, for_markdown, for_terminal, shortened
 from pipeline.phrases import counted
-from pipeline.query.comparison import Comparison, describe_run, pcc_change
+from pipeline.query.comparison import Comparison, pcc_change
 from pipeline.query.formats import write_csv, write_json
 from pipeline.query.snapshot import Row
+from pipeline.times import show_run
 
 _SECTIONS = {"regressed": "Regressed", "fixed": "Fixed", "lost": "Coverage lost"}
 _CONFIGS_PER_OP = {"regressed": 8, "fixed": 5, "lost": 2}
@@ -88,7 +89,7 @@ def _outcome(row: Row) -> str:
 def _note(comparison: Comparison, row: Row) -> str:
     notes = ["flaky"] if row["is_flaky"] and row["change"] != "lost" else []
     if row["run_at_before"] != comparison.base["run_at"]:
-        then = describe_run({"run_at": row["run_at_before"], "commit": row["commit_before"]})
+        then = show_run(row["run_at_before"], row["commit_before"])
         notes.append(f"last {row['verdict_before']}ed in {then}")
     if row["error"]:
         # An error's first line is mostly a path in the compiler's source; its last says what happened.

@@ -1,6 +1,6 @@
 """What a table reader is given, a batch of rows by column, and what it gives back."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Sized
 from itertools import accumulate, chain
 from typing import Any, NamedTuple, TypeVar
 
@@ -135,8 +135,7 @@ def _attributes(of_calls: Sequence[Mapping[str, Value]], call_of_row: pa.Array) 
     distinct, places = distinct_objects(of_calls)
     names = strings(list(chain.from_iterable(distinct)))
     values, numbers = distinct_objects([value for one in distinct for value in one.values()])
-    offsets = integers(list(accumulate(map(len, distinct), initial=0)))
-    lists = pa.ListArray.from_arrays(offsets, sequence(0, len(names))).take(places.take(call_of_row))
+    lists = pa.ListArray.from_arrays(_offsets(distinct), sequence(0, len(names))).take(places.take(call_of_row))
     typed = pa.array(values, ATTRIBUTES.item_type).take(numbers.take(lists.values))
     return pa.MapArray.from_arrays(lists.offsets, names.take(lists.values), typed, ATTRIBUTES)
 
@@ -147,9 +146,13 @@ def _tensors(inputs: Sequence[_Tensors], outputs: Sequence[_Tensors], call_of_ro
     tensors, numbers = distinct_objects(list(chain.from_iterable(lists)))
     complete = [one if "is_destination" in one else {"is_destination": False, **one} for one in tensors]
     values = pa.array(complete, TENSORS.value_type)
-    numbered = pa.ListArray.from_arrays(integers(list(accumulate(map(len, lists), initial=0))), numbers)
+    numbered = pa.ListArray.from_arrays(_offsets(lists), numbers)
     sides = (side.take(call_of_row) for side in (numbered[: len(inputs)], numbered[len(inputs) :]))
     return [pa.ListArray.from_arrays(side.offsets, values.take(side.values), TENSORS) for side in sides]
+
+
+def _offsets(lists: Sequence[Sized]) -> pa.Array:
+    return integers(list(accumulate(map(len, lists), initial=0)))
 
 
 def distinct_objects(objects: Sequence[T]) -> tuple[list[T], pa.Array]:

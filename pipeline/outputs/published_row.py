@@ -8,6 +8,7 @@ from contextlib import suppress
 from itertools import takewhile
 
 from pipeline.core.text import DecodedText
+from pipeline.dialects.junit.cases import full_name
 from pipeline.query.snapshot import Row
 
 # How far a row may reach beyond its first line.
@@ -54,10 +55,9 @@ def _elements(text: str, before: int) -> Iterator[str]:
 
 
 def _test_of(case: str) -> str:
-    """As the JUnit reader names it."""
     start = _START_TAG.match(case)
     given = {name: html.unescape(value) for name, _, value in _ATTRIBUTE.findall(start[0] if start else "")}
-    return f"{given.get('classname', '')}::{given.get('name', '')}".removeprefix("::")
+    return full_name(given.get("classname", ""), given.get("name", ""))
 
 
 def _objects_naming(op: str, text: str, before: int) -> Iterator[str]:

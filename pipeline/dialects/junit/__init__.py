@@ -7,7 +7,7 @@ from typing import Any
 from pipeline.dialects.base import Dialect, Document, RecordReader, SkippedPageError
 from pipeline.dialects.junit.calls import builder_call, tagged_call
 from pipeline.dialects.junit.cases import Case, read_cases
-from pipeline.dialects.junit.outcomes import extra_of, outcome_of
+from pipeline.dialects.junit.outcomes import outcome_and_extra
 from pipeline.dialects.literals import read_literal
 from pipeline.dialects.records import Trace, UnreadableError
 from pipeline.tables.cells import Reject
@@ -44,7 +44,8 @@ def _row(case: Case) -> Trace | Reject | None:
             return None
     except UnreadableError as error:
         return Reject(case.line, f"{case.name}: {case.properties}", f"in test case {case.name[:200]}, {error}")
-    return Trace(case.line, call, outcome_of(case, tags), case.name, extra_of(case, tags))
+    outcome, extra = outcome_and_extra(case, tags)
+    return Trace(case.line, call, outcome, case.name, extra)
 
 
 def _tags(text: str) -> dict[str, Any]:

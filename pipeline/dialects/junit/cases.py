@@ -34,6 +34,11 @@ class Case:
     results: list[Result] = field(default_factory=list)
 
 
+def full_name(classname: str, name: str) -> str:
+    """What a trace has as `extra['test']`."""
+    return f"{classname}::{name}".removeprefix("::")
+
+
 def read_cases(text: Text) -> Iterator[Case | Reject]:
     """If the XML breaks off or goes wrong, a reject is the last item."""
     collector = _Collector()

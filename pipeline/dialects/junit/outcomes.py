@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from pipeline.dialects.junit.cases import Case, Result
+from pipeline.dialects.junit.cases import Case, Result, full_name
 from pipeline.dialects.records import Outcome, Verdict
 
 # These are in the call or have a column, so they are not repeated in `extra`.
@@ -14,15 +14,20 @@ _TYPED = re.compile(r"op_name|input_shapes|input_dtypes|param_.*|tags|op_params|
 _EXTRA_CHARS = 1000
 _ERROR_CHARS = 4000
 _EXCEPTION_LINE = re.compile(r"(?m)^E +(\S.*)")
-# A C++ stack differs between two occurrences of one fault, and would split its cause.
+# A C++ stack differs between two occurrences of one fault, and would split its cause. `sql/_masked.sql` knows only
+# that of tt-metal, and these tests also raise with that of torch.
 _STACK = re.compile(r"\s(?:backtrace:|Exception raised from |frame #0: )")
 _MODULE_OF_EXCEPTION = re.compile(r"^(?:[a-z_]\w*\.)+(?=[A-Z]\w*: )")
 
 
-def outcome_of(case: Case, tags: Mapping[str, Any]) -> Outcome:
+def outcome_and_extra(case: Case, tags: Mapping[str, Any]) -> tuple[Outcome, dict[str, str]]:
+    facts = {**case.suite_properties, **case.properties, **tags}
     failure = next(filter(_is_failure, case.results), None)
+    return _outcome(case, facts, failure), _extra(case, facts, failure)
+
+
+def _outcome(case: Case, facts: Mapping[str, Any], failure: Result | None) -> Outcome:
     verdict: Verdict = "fail" if failure else "unknown" if case.results else "pass"
-    facts = _facts(case, tags)
     models = facts.get("model_name") or []
     pcc, atol = (facts.get(name) for name in ("pcc", "atol"))
     correlation = _number(pcc)
@@ -37,19 +42,14 @@ def outcome_of(case: Case, tags: Mapping[str, Any]) -> Outcome:
     )
 
 
-def extra_of(case: Case, tags: Mapping[str, Any]) -> dict[str, str]:
-    facts = _facts(case, tags)
+def _extra(case: Case, facts: Mapping[str, Any], failure: Result | None) -> dict[str, str]:
     extra = {name: str(value) for name, value in facts.items() if not _TYPED.fullmatch(name) and value is not None}
-    if failure := next(filter(_is_failure, case.results), None):
+    if failure:
         extra |= {"result": "xfail" if failure.tag == "skipped" else failure.tag, "skip_reason": ""}
     elif case.results:
         extra |= {"result": "skipped", "skip_reason": case.results[0].message[:_EXTRA_CHARS]}
     short = {name: text for name, text in extra.items() if 0 < len(text) <= _EXTRA_CHARS}
-    return short | {"test": f"{case.classname}::{case.name}".removeprefix("::")}
-
-
-def _facts(case: Case, tags: Mapping[str, Any]) -> dict[str, Any]:
-    return {**case.suite_properties, **case.properties, **tags}
+    return short | {"test": full_name(case.classname, case.name)}
 
 
 def _is_failure(result: Result) -> bool:

@@ -1,3 +1,5 @@
+import gzip
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -176,3 +178,12 @@ def test_what_ttrt_and_tt_perf_report_write_beside_a_profile(ingest, sql):
         ("Typecast", ["bert"], True),
     ]
     assert sql("select count(*) from pages where status = 'skipped'") == [(2,)]
+
+
+def test_a_shortened_copy_is_not_counted_again_when_the_files_are_compressed(ingest, sql):
+    files = {
+        "bert/ops_perf_results.csv.gz": profile(kernel("Typecast", ns=1), kernel(ns=1000)),
+        "bert/ops_perf_results_minus_const_eval.csv.gz": profile(kernel(ns=1000)),
+    }
+    ingest("2026-01-01", {name: gzip.compress(text.encode()) for name, text in files.items()})
+    assert sql("select op, calls, kernel_ns from model_times('default')") == [("Matmul", 1, 1000), ("Typecast", 1, 1)]

@@ -18,7 +18,7 @@ _ON_DEVICE, _SIGNPOST = "tt_dnn_device", "signpost"
 _OTHER_TYPES = re.compile(r"signpost|python_fallback|tt_dnn_cpu|unknown")
 _FILE_NAME = re.compile(r"(?i)ops_perf_results[^/]*\.csv$")
 # ttrt writes the profile again without some of its rows: `ops_perf_results_minus_const_eval.csv`.
-_PART_OF_PROFILE = re.compile(r"(.*ops_perf_results)_minus_\w+\.csv")
+_PART_OF_PROFILE = re.compile(r"(.*ops_perf_results)_minus_\w+(\.csv(?:\.(?:gz|bz2|xz))?)")
 _BOOLEANS = {"true": True, "false": False}
 # A title or a note may come before the header.
 _LINES_BEFORE_HEADER = 20
@@ -39,7 +39,7 @@ def _claims(document: Document) -> bool:
 def _read(document: Document) -> Iterator[Trace | Reject]:
     if not (delimiter := _delimiter(document)) or "\n" not in document.text.head:
         raise PageError("it is cut off in its header" if document.text.head else "it is empty")
-    if (part := _PART_OF_PROFILE.fullmatch(document.name)) and f"{part[1]}.csv" in document.run_pages:
+    if (part := _PART_OF_PROFILE.fullmatch(document.name)) and part[1] + part[2] in document.run_pages:
         raise SkippedPageError("its rows are all in ops_perf_results.csv beside it")
     model = document.model or model_in_path(document.name)
     models = [model] if model else []
@@ -91,4 +91,4 @@ def _trace(header: Header, line: int, cells: list[str], models: list[str], signp
     return Trace(line, read_call(header, cells), outcome, cells[header.op_code], extra)
 
 
-DIALECT = Dialect("profile", [RecordReader("csv", _claims, _read)], contents="profile", is_sharded=True)
+DIALECT = Dialect("profile", [RecordReader("csv", _claims, _read)], version=2, contents="profile", is_sharded=True)

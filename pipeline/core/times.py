@@ -22,6 +22,8 @@ _TWELVE_HOURS = re.compile(
     [ _\u202f-]?(?P<half>[ap])(?:m|\.m\.?)(?![a-z])""",
     re.VERBOSE | re.ASCII | re.IGNORECASE,
 )
+# `at 22.15.03`, as macOS writes it with a 24-hour clock.
+_AT = re.compile(r"(?<=\d\d)[ _-]at[ _-](\d\d?)(?=[:_.-]\d\d)")
 _NAMED_OFFSET = re.compile(
     r"(?i)(?<=\d)[ _-]?(?:UTC|GMT)(?P<sign>[+-])(?P<hours>\d\d?)(?::?(?P<minutes>00|30|45))?(?!\d)"
 )
@@ -48,6 +50,9 @@ _UNREAD_AFTER_TIME = re.compile(
     re.VERBOSE,
 )
 
+# A run is stored at midnight UTC of its date, which east of Greenwich can be hours ahead.
+MOST_AHEAD = timedelta(days=1)
+
 
 def now() -> datetime:
     return datetime.now(UTC).replace(tzinfo=None)
@@ -55,7 +60,7 @@ def now() -> datetime:
 
 def is_far_ahead(run_at: datetime) -> bool:
     """Further in the future than a time zone can explain, as with a mistyped year."""
-    return run_at > now() + timedelta(2)
+    return run_at > now() + MOST_AHEAD
 
 
 def parse_when(text: str) -> datetime:
@@ -113,6 +118,7 @@ def _in_iso_terms(text: str) -> str:
         return f"{match['date']}T{hour:02}:{match['minute'] or '00'}:{match['second'] or '00'}"
 
     text = _TWELVE_HOURS.sub(clock, text.replace("\N{MINUS SIGN}", "-"))
+    text = _AT.sub(lambda match: f"T{match[1]:0>2}", text)
     text = _OFFSET_WITHOUT_COLON.sub(r"\g<start>:\g<minutes>", text)
     return _NAMED_OFFSET.sub(lambda match: f"{match['sign']}{match['hours']:0>2}:{match['minutes'] or '00'}", text)
 

@@ -7,7 +7,7 @@ from statistics import median_low
 
 from pipeline.core.errors import DamagedStoreError
 from pipeline.core.phrases import counted
-from pipeline.core.times import now, show_time
+from pipeline.core.times import is_far_ahead, now, show_time
 from pipeline.dialects import DIALECTS
 from pipeline.query import ask
 from pipeline.store import Store
@@ -15,8 +15,6 @@ from pipeline.store.manifest import Manifest
 
 # One missed night of a nightly feed is a gap; a quiet hour of a feed with many runs a day is not.
 _GAP_FACTOR, _SHORTEST_GAP = 1.5, timedelta(hours=36)
-# A run is stored at midnight UTC of its date, which east of Greenwich can be hours ahead.
-_CLOCK_SLACK = timedelta(days=1)
 
 
 @dataclass
@@ -46,7 +44,7 @@ def status(store: Store) -> list[FeedStatus]:
 def _status_of(store: Store, feed: str) -> FeedStatus:
     inventory, moment = store.inventory(feed), now()
     runs = sorted(inventory.manifests, key=lambda run: run.run_at)
-    past = [run for run in runs if run.run_at <= moment + _CLOCK_SLACK]
+    past = [run for run in runs if not is_far_ahead(run.run_at)]
     found = FeedStatus(feed, len(runs), gaps=_gaps([run.run_at for run in past]), size_bytes=inventory.size)
     if past:
         found.latest_run_at, found.latest_commit = past[-1].run_at, past[-1].commit

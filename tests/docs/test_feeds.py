@@ -48,5 +48,5 @@ def test_the_table_of_names():
             return "refused"
 
     rows = re.findall(r"(?m)^\| `([^`]*2025[^`]*)` \| (.*) \|$", (CHECKOUT / PAGE).read_text())
-    assert len(rows) == 5
+    assert len(rows) == 6
     assert [(name, run_of(name)) for name, _ in rows] == rows

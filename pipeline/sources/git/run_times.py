@@ -10,11 +10,9 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 from itertools import groupby
 
-from pipeline.core.times import now
+from pipeline.core.times import MOST_AHEAD, now
 
 _TICK = timedelta(microseconds=1)
-# A date that is further ahead than this is wrong.
-_CLOCK_ERROR = timedelta(days=1)
 
 
 def run_times(
@@ -41,7 +39,7 @@ def run_times(
 def _between(
     dates: Sequence[datetime], earliest: datetime, latest: datetime, taken: Collection[datetime]
 ) -> list[datetime]:
-    last_credible = min(latest, now() + _CLOCK_ERROR)
+    last_credible = min(latest, now() + MOST_AHEAD)
     kept = _longest_ascending({index: date for index, date in enumerate(dates) if earliest <= date <= last_credible})
     # A wrongly dated commit with no run before it gets this for now. The second loop puts it just before the next run.
     undated = now() if latest == datetime.max else latest

@@ -20,7 +20,9 @@ def report(out: Path, feed: str | None, location: str | None) -> None:
 
     content = render_report(open_store(location), feed)
     replace_file(out, content)
-    say(f"Wrote {out} ({len(content) / 1e6:.1f} MB).")
+    # In a pipe, as with /dev/stdout, this line would become part of the report.
+    if out.is_file():
+        say(f"Wrote {out} ({len(content) / 1e6:.1f} MB).")
 
 
 COMMANDS = [report]

@@ -26,6 +26,11 @@ def test_a_file_is_replaced_only_by_a_whole_one(ingest):
     assert {path.name: path.read_text() for path in Path("out").iterdir()} == {"report.html": "the old one"}
 
 
+def test_a_report_can_be_piped(ingest):
+    ingest("2025-01-01", [call(1)])
+    assert in_subprocess("report", "--out", "/dev/stdout").stdout.rstrip().endswith("</html>")
+
+
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
 def test_output_that_cannot_be_written_is_a_failure(ingest):
     ingest("2025-01-01", [call(1)])

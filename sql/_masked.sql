@@ -1,6 +1,7 @@
 -- An error without what differs between two occurrences of one fault. Digits within a word, as in L1, stay.
 -- So does the base name of a source file: many assertions say only "Error", and differ only in where they are.
 -- The stack that tt-metal appends goes, since one fault can be reached by many paths.
+-- An `incident_id` is a hash of this text, so a change here gives stored incidents new ids and orphans their marks.
 create or replace macro stored.masked(error) as
 error
     .regexp_replace('(?s)(\S)\s+backtrace:.*', '\1')

@@ -11,7 +11,7 @@ from pipeline.core.text import DecodedText
 from pipeline.core.times import show_time
 from pipeline.outputs.formats import table_lines
 from pipeline.outputs.published_row import published_row
-from pipeline.outputs.wording import RAISED, show_duration, show_pcc
+from pipeline.outputs.wording import RAISED, one_line, show_duration, show_pcc
 from pipeline.query.config_history import ConfigHistory, history_of
 from pipeline.query.snapshot import Row, Snapshot
 from pipeline.query.targets import Target
@@ -70,7 +70,7 @@ def _verdict_of(run: Row) -> Hashable:
 
 
 def _verdict_cells(run: Row) -> list[str]:
-    error = RAISED if run["has_raised"] and not run["error"] else shortened(" ".join((run["error"] or "").split()), 240)
+    error = RAISED if run["has_raised"] and not run["error"] else one_line(run["error"] or "", 240)
     return [
         f"{_SYMBOLS[run['verdict']]} {run['verdict']}",
         "" if run["pcc"] is None else show_pcc(run["pcc"]),

@@ -1,11 +1,15 @@
 """How runs, results and errors are put into words, wherever they are shown."""
 
 import math
+import re
 
+from pipeline.core.escaping import shortened
 from pipeline.core.times import show_run
 from pipeline.query.snapshot import Row
 
 RAISED = "the call raised"
+# Where the stack that tt-metal appends begins, as in `sql/_masked.sql`.
+_STACK = re.compile(r"\sbacktrace:")
 
 
 def describe_run(run: Row) -> str:
@@ -35,6 +39,10 @@ def show_duration(nanoseconds: float) -> str:
     return f"{nanoseconds:,.0f} ns"
 
 
+def one_line(text: str, longest: int) -> str:
+    return shortened(" ".join(text.split()), longest)
+
+
 def gist_of(error: str) -> str:
     """An error's first line is mostly a path in the compiler's source. The last before its stack says what happened."""
-    return error.strip().partition("\nbacktrace:")[0].rstrip().rpartition("\n")[2]
+    return _STACK.split(error.strip())[0].rstrip().rpartition("\n")[2]

@@ -125,6 +125,13 @@ def test_a_regression_by_an_error_says_what_happened(ingest, optrace, stack):
     assert optrace("diff").out.splitlines()[-1].strip() == "Out of memory"
 
 
+def test_a_stack_on_the_line_of_its_message_is_left_out_as_in_a_cause(ingest, optrace, sql):
+    error = "Out of memory backtrace: --- made_up::add()"
+    ingest("2025-01-01", [call(1)])
+    ingest("2025-01-02", {"ttnn.add.json": as_json([call(1, "N/A", compile_error=error)])})
+    assert sql("select cause from failure_causes") == [(optrace("diff").out.splitlines()[-1].strip(),)]
+
+
 def aten_night(**results):
     """One config for each keyword, with its (Isolated, PCC)."""
     rows = [(f"Tensor<[2, 2]> {name} = ?", *result) for name, result in results.items()]

@@ -2,8 +2,8 @@
 
 import textwrap
 
-from pipeline.core.escaping import shortened
 from pipeline.dialects.syntax import split_outside_brackets
+from pipeline.outputs.wording import one_line
 
 _WIDTH = 110
 _LONGEST_COMMENT = 600
@@ -45,7 +45,7 @@ def comparison(pcc_threshold: float, has_several_outputs: bool) -> tuple[str, st
 
 def comment(text: str) -> list[str]:
     """Any text as comment lines. They are ASCII, and have no backtick that could end a fence of markdown."""
-    escaped = shortened(" ".join(text.split()), _LONGEST_COMMENT).replace("…", "...")
+    escaped = one_line(text, _LONGEST_COMMENT).replace("…", "...")
     escaped = escaped.encode("unicode_escape").decode().replace("`", "'")
     return textwrap.wrap(escaped, _WIDTH, initial_indent="# ", subsequent_indent="#   ", break_on_hyphens=False)
 

@@ -12,7 +12,7 @@ from pipeline.outputs.triage.details import Details
 from pipeline.outputs.triage.incidents import Incident
 from pipeline.outputs.triage.marks import MarkState
 from pipeline.outputs.why import Explanation
-from pipeline.outputs.wording import pcc_change
+from pipeline.outputs.wording import one_line, pcc_change
 from pipeline.query.snapshot import Row
 
 Fact = tuple[str, str]
@@ -135,10 +135,6 @@ def mark_entry(one: MarkState) -> Entry:
 
 def describe_commit(commit: Commit) -> str:
     return f"{commit.commit[:10]} {commit.subject}" + (" (names the op)" if commit.names_op else "")
-
-
-def one_line(text: str, longest: int) -> str:
-    return shortened(" ".join(text.split()), longest)
 
 
 def _mark_facts(incident: Incident) -> list[Fact]:

@@ -3,6 +3,7 @@
 import re
 import shlex
 
+from tests.made_up import as_json, call
 from tests.outputs.report import nights
 
 
@@ -58,3 +59,10 @@ def test_no_run_is_given_the_numbers_of_another_runs_error(open_report, view):
     ((config,),) = view("select min(config_id) from configs where feed = 'nights' and op = 'ttnn.matmul'")
     notes = [row[3] for row in open_report(f"config={config}").rows("#config")[:3]]
     assert [note[note.index("Timed") :] for note in notes] == [nights.TIMEOUT.format(day) for day in (9, "<n>", 7)]
+
+
+def test_an_error_is_summed_up_by_its_message_and_not_by_its_stack(open_report, ingest, optrace, tmp_path):
+    error = "TT_THROW @ /made/up.cpp:7\nOut of memory\nbacktrace:\n --- main()"
+    ingest("2025-01-01", {"ttnn.add.json": as_json([call(1, "N/A", compile_error=error)])})
+    optrace("report", "--out", tmp_path / "report.html")
+    assert open_report(path=tmp_path / "report.html").text("#list div.id") == "Out of memory"

@@ -40,8 +40,11 @@ export function commitRange(before, after) {
   return Boolean(after.commit) && el("span", { class: "id" }, commits.join(".."));
 }
 
-// An error's first line is mostly a path in the compiler's source; its last says what happened.
-export const gistOf = (error, most = 200) => shortened(error.trim().split("\n").at(-1), most);
+// The last line before an error's stack, which says what happened. The same as `gist_of` in outputs/wording.py.
+export function gistOf(error, most = 200) {
+  const [message] = error.trim().split(/\sbacktrace:/);
+  return shortened(message.trimEnd().split("\n").at(-1), most);
+}
 
 export function errorLine(config, run) {
   const error = config && failuresIn(config.failures, run).find((failure) => failure.error)?.error;

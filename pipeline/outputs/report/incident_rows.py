@@ -1,12 +1,10 @@
 """Each incident with its title, its rule, its marks and the commits that name its op."""
 
-from bisect import bisect_right
 from collections import defaultdict
-from datetime import datetime
 
 from pipeline.outputs.report.mark_rows import described
 from pipeline.outputs.report.queries import Tables
-from pipeline.outputs.triage.commits import ranked
+from pipeline.outputs.triage.commits import commits_before
 from pipeline.outputs.triage.details import MOST_SEARCHES
 from pipeline.outputs.triage.entries import describe_rule, is_worth_showing, what_broke
 from pipeline.outputs.triage.incidents import Incident
@@ -64,11 +62,4 @@ def _worth_a_search(runs: list[Row], incidents: list[Incident], ops: list[Row]) 
 
 
 def _commits_naming_op(incident: Incident, commits: list[Row]) -> list[str]:
-    """`commits` are the feed's, oldest first."""
-
-    def after(run_at: datetime) -> int:
-        return bisect_right(commits, run_at, key=lambda commit: commit["run_at"])
-
-    until_then = commits[after(incident.run_at_before or datetime.min) : after(incident.run_at)]
-    between = until_then if incident.run_at_before else [row for row in until_then if row["run_at"] == incident.run_at]
-    return [commit.commit for commit in ranked(between, incident.op) if commit.names_op] if between else []
+    return [commit.commit for commit in commits_before(incident, commits) if commit.names_op]

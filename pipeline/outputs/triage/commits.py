@@ -1,8 +1,11 @@
-"""Which of the commits before an incident name its op."""
+"""The commits that may have caused an incident, and which of them name its op."""
 
 import re
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
+from operator import itemgetter
 
+from pipeline.outputs.triage.incidents import Incident
 from pipeline.query.snapshot import Row
 
 # PyTorch, StableHLO and TTNN have different names for one op, and a subject may use any of them.
@@ -25,6 +28,17 @@ class Commit:
     commit: str
     subject: str
     names_op: bool
+
+
+def commits_before(incident: Incident, commits: list[Row]) -> list[Commit]:
+    """Those since one of its configs last worked, or else those of its own run. `commits` are oldest first."""
+    run_of = itemgetter("run_at")
+    if incident.run_at_before:
+        start = bisect_right(commits, incident.run_at_before, key=run_of)
+    else:
+        start = bisect_left(commits, incident.run_at, key=run_of)
+    between = commits[start : bisect_right(commits, incident.run_at, key=run_of)]
+    return ranked(between, incident.op) if between else []
 
 
 def ranked(commits: list[Row], op: str) -> list[Commit]:

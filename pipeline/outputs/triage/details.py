@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pipeline.outputs.triage.commits import Commit, ranked
+from pipeline.outputs.triage.commits import Commit, commits_before
 from pipeline.outputs.triage.incidents import Incident
 from pipeline.outputs.why import Explanation, Subject, explain_all
 from pipeline.query.snapshot import Row, Snapshot
@@ -49,13 +49,7 @@ def details_of(snapshot: Snapshot, incidents: Sequence[Incident]) -> dict[str, D
         incident.incident_id: Details(
             sorted(breaks[incident.incident_id], key=lambda row: row["op"] != incident.op),
             rules.get(incident.incident_id),
-            ranked([row for row in commits if _may_have_caused(row, incident)], incident.op),
+            commits_before(incident, commits),
         )
         for incident in incidents
     }
-
-
-def _may_have_caused(commit: Row, incident: Incident) -> bool:
-    if incident.run_at_before is None:
-        return bool(commit["run_at"] == incident.run_at)
-    return bool(incident.run_at_before < commit["run_at"] <= incident.run_at)

@@ -28,12 +28,12 @@ def of_pages(pages: Sequence[Page]) -> dict[str, Any]:
 
 
 def of_traces(snapshot: Snapshot, feed: str, run_at: datetime) -> dict[str, Any]:
-    snapshot.narrow_to([run_at])
     (run,) = snapshot.rows("from runs where feed = {} and run_at = {}", feed, run_at)
-    preview = snapshot.rows(
-        "select op, config_id, [t.shape for t in inputs] as shapes, pcc, verdict, page, line from traces limit {}",
-        _PREVIEW_ROWS,
-    )
+    with snapshot.narrowed_to([run_at]):
+        preview = snapshot.rows(
+            "select op, config_id, [t.shape for t in inputs] as shapes, pcc, verdict, page, line from traces limit {}",
+            _PREVIEW_ROWS,
+        )
     counts = {name: run[name] for name in ("pages", "configs", "rejects", "missing_pages")}
     return _table(run["traces"], TABLES["traces"], preview) | counts | {"run_at": run_at.isoformat()}
 

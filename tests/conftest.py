@@ -75,7 +75,7 @@ def ingest(optrace, tmp_path):
 @pytest.fixture
 def sql():
     def query(text, store=None):
-        return ask(open_store(store), lambda snapshot: snapshot.connection_with_views(text).execute(text).fetchall())
+        return ask(open_store(store), lambda snapshot: snapshot.execute(text).fetchall())
 
     return query
 

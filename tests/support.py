@@ -50,8 +50,11 @@ def in_subprocess(*arguments, **options):
 def answers(store, views=VIEWS):
     """What every view says, without what differs between two equal ingests."""
     kept = "columns(lambda name: name not in ('load_id', 'ingested_at', 'origin'))"
-    with ask(open_store(store), lambda snapshot: snapshot.connection_with_views(" ".join(views))) as connection:
-        return {view: connection.execute(f"select {kept} from {view} order by all").fetchall() for view in views}
+
+    def question(snapshot):
+        return {view: snapshot.execute(f"select {kept} from {view} order by all").fetchall() for view in views}
+
+    return ask(open_store(store), question)
 
 
 def files_of(store):

@@ -35,7 +35,9 @@ def ask(store: Store, question: Callable[[Snapshot], T], feed: str | None = None
             if not snapshot.feeds:
                 _log.warning("The store %s has no runs yet.", store.root)
             with interruptible(snapshot.connection):
-                return question(snapshot)
+                answer = question(snapshot)
+            snapshot.release()
+            return answer
         except DamagedStoreError:
             if store.version() == version:
                 raise

@@ -1,7 +1,7 @@
 """Binds the tables of the schema `stored` to a store's files. The views in `sql/` are written over those tables."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from pipeline.core.schema import TABLES, sql_type
 from pipeline.query import format_1
@@ -34,15 +34,16 @@ class Binder(ABC):
         return lists and f"from (select unnest(files) as path from ({lists}) where {condition}) where {is_of(table)}"
 
 
-def script(wanted: Iterable[Definition], tables: dict[str, str | None]) -> str:
+def script(wanted: Collection[Definition], tables: dict[str, str | None]) -> str:
     """SQL that creates the definitions over `tables`, each a query or None for an empty one.
 
     They are bound to empty tables first, so that creating them opens no file.
     """
+    empty = [table for table, query in tables.items() if wanted or not query]
     return "\n".join(
         [
             "create schema if not exists stored;",
-            *(f"create or replace view stored.{table} as {no_rows(table)};\n" for table in tables),
+            *(f"create or replace view stored.{table} as {no_rows(table)};\n" for table in empty),
             *(definition.sql for definition in wanted),
             *(
                 f"create or replace view stored.{table} with (defer_binding) as\n{query};\n"

@@ -104,9 +104,8 @@ def compare_with_previous(snapshot: Snapshot, feed: str, run_at: datetime | None
 
 def compare(snapshot: Snapshot, base: Row, head: Row) -> Comparison:
     feed, times = head["feed"], [base["run_at"], head["run_at"]]
-    snapshot.narrow_to(times)
-    snapshot.rows(_PAIR, feed, *times, list(MEASURED), list(DIFF_RUNS_CHANGES))
-    snapshot.narrow_to(None)
+    with snapshot.narrowed_to(times):
+        snapshot.rows(_PAIR, feed, *times, list(MEASURED), list(DIFF_RUNS_CHANGES))
     groups = snapshot.rows(_COUNTS)
     return Comparison(
         feed,

@@ -61,7 +61,6 @@ def history_of(snapshot: Snapshot, feed: str, config_id: str) -> ConfigHistory:
     (config,) = snapshot.rows("from configs where feed = {} and config_id = {}", feed, config_id)
     runs = snapshot.rows(_RUNS, feed, config_id, config["op"], config["first_seen"])
     timings = snapshot.rows(_TIMINGS, feed, config_id)
-    snapshot.narrow_to([config["last_seen"]])
-    source = snapshot.rows(_SOURCE, feed, config_id, config["op"], config["last_seen"])[0]
-    snapshot.narrow_to(None)
+    with snapshot.narrowed_to([config["last_seen"]]):
+        source = snapshot.rows(_SOURCE, feed, config_id, config["op"], config["last_seen"])[0]
     return ConfigHistory(config, runs, timings, source)

@@ -30,7 +30,7 @@ def scan_traces(connection: duckdb.DuckDBPyConnection, root: str, listed: str, t
     files in the rest. Hive partitioning would parse every path of a year in each query.
     """
     periods = connection.execute(f"""
-        create schema if not exists stored;
+        create schema if not exists stored_files;
         create table {table} as
         select *, (row_number() over (partition by period order by date, path) - 1)::ubigint as place
         from (

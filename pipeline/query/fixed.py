@@ -42,7 +42,7 @@ class FixedBinder(Binder):
 
     def _scan_listed(self, table: str, listed: str) -> str | None:
         if table == "traces":
-            return scan_traces(self._connection, self._root, listed, f"stored.trace_files_{len(self._scans)}")
+            return scan_traces(self._connection, self._root, listed, f"stored_files.traces_{len(self._scans)}")
         return self._read([path for (path,) in self._connection.execute(listed).fetchall()])
 
     def _read(self, paths: list[str]) -> str | None:

@@ -12,8 +12,6 @@ from pipeline.query.failing_calls import calls_failing_elsewhere
 from pipeline.query.slowdowns import Slowdown, slowdowns_between
 from pipeline.query.snapshot import Row, Snapshot
 
-__all__ = ["Slowdown", "WorkloadChanges", "compare_workloads", "slowdowns_between"]
-
 UNNAMED = "(unnamed)"
 _NOUNS = {"mlir": "graph", "profile": "profile"}
 
@@ -59,11 +57,8 @@ def compare_workloads(
     )
     if not runs:
         return WorkloadChanges(applies=False)
-    snapshot.narrow_to([base_at or head_at, head_at])
-    try:
+    with snapshot.narrowed_to([base_at or head_at, head_at]):
         changes = _compare(snapshot, feed, base_at, head_at) if base_at else _first_run(snapshot, feed, head_at)
-    finally:
-        snapshot.narrow_to(None)
     if not (with_other_feeds and any(run["run_at"] == head_at and "graph" in run["contents"] for run in runs)):
         return changes
     try:

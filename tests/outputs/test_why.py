@@ -13,7 +13,7 @@ from pipeline.outputs.why.calls import read_calls
 from pipeline.outputs.why.chance import log_chance
 from pipeline.query import ask
 from pipeline.store import open_store
-from tests.made_up import DEVICE, Trace, as_json, aten, call, layout, tensor
+from tests.made_up import DEVICE, Trace, as_json, aten, call, layout, op_by_op, tensor
 
 COUNTS = ("failing_covered", "failing", "passing_covered", "passing")
 SIZES = [3, 7, 20, 32, 50, 64, 96, 100]
@@ -196,3 +196,9 @@ def test_the_chance_of_a_fit_is_exact(counts):
     assert exp(log_chance(*counts)) == pytest.approx(
         float(Fraction(ways, comb(failing + passing, drawn))), abs=0, rel=1e-6
     )
+
+
+def test_a_config_that_failed_alone_is_a_failing_one_though_it_also_passed(ingest, why, sql):
+    ingest("2025-01-01", {"report.json": op_by_op({}, {"success": "False"})})
+    assert sql("select verdict from results") == [("fail",)]
+    assert why("stablehlo.add") == (None, 0, 1, 0, 0)

@@ -7,7 +7,6 @@ from datetime import datetime, timedelta
 
 import pytest
 
-import pipeline
 from tests.made_up import aten
 
 OPS, SIZES = ["aten.abs.default", "aten.neg.default"], range(3)
@@ -90,7 +89,7 @@ QUERIES = {
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_the_views_agree_with_the_model(ingest, optrace, seed):
+def test_the_views_agree_with_the_model(ingest, optrace, sql, seed):
     draw, runs = random.Random(seed), {}
     for at in draw.choices(TIMES, k=14):
         runs[at] = random_run(draw)
@@ -102,14 +101,14 @@ def test_the_views_agree_with_the_model(ingest, optrace, seed):
     dropped = draw.choice(sorted(runs))
     optrace("drop", "--feed", "default", "--run", dropped.isoformat(), "--yes")
     del runs[dropped]
-    expected, connection = model(runs), pipeline.connect()
+    expected = model(runs)
     assert expected["regressions"] or expected["fixes"]
     for view, columns in QUERIES.items():
-        assert Counter(connection.execute(f"select {columns} from {view}").fetchall()) == Counter(expected[view]), view
+        assert Counter(sql(f"select {columns} from {view}")) == Counter(expected[view]), view
     for base, head in itertools.pairwise(sorted(runs)):
         query = f"select change, {CONFIG}, run_at_before, pcc_before from diff_runs('default', '{base}', '{head}') "
         query += "where change in ('regressed', 'fixed')"
-        assert Counter(connection.execute(query).fetchall()) == Counter(
+        assert Counter(sql(query)) == Counter(
             (change, *row[:4])
             for change, view in (("regressed", "regressions"), ("fixed", "fixes"))
             for row in expected[view]

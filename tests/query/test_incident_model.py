@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import pytest
 
-import pipeline
 from tests.made_up import as_json, aten, call
 
 ATEN, TTNN = ["aten.abs.default", "aten.neg.default"], ["ttnn.conv2d", "ttnn.reshape"]
@@ -138,10 +137,8 @@ def test_the_views_agree_with_the_model(ingest, optrace, sql, seed):
     for target, until in marks.items():
         optrace("mark", ids.get(target, target), "--reason", "Made up", "--until", until)
 
-    connection = pipeline.connect()
-
     def answer(query):
-        return Counter(connection.execute(query).fetchall())
+        return Counter(sql(query))
 
     expected = [(one.run_at, *one.config, *one[2:]) for one in breaks_of(runs)]
     assert answer(f"select run_at, {CONFIG}, kind, is_doubtful, cause from breaks") == Counter(expected)

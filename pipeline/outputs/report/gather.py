@@ -9,8 +9,8 @@ from pipeline.outputs.report.queries import Tables, newest, read_table, reading_
 from pipeline.outputs.report.run_rows import run_rows
 from pipeline.outputs.report.workload_rows import compare_runs, workload_tables
 from pipeline.outputs.triage.incidents import read_incidents
+from pipeline.query.slowdowns import slowdowns_between
 from pipeline.query.snapshot import Snapshot
-from pipeline.query.workloads import slowdowns_between
 
 _OF_ALL_RUNS = ("ops", "configs", "less_accurate", "failures", "lost", "commits", "timings")
 # These take long to plan, and have no rows unless a config has failed.

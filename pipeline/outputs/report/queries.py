@@ -45,8 +45,5 @@ def reading_only(snapshot: Snapshot, runs: list[Row]) -> Iterator[None]:
         [run["feed"] for run in runs],
         times,
     )
-    snapshot.narrow_to(set(times))
-    try:
+    with snapshot.narrowed_to(set(times)):
         yield
-    finally:
-        snapshot.narrow_to(None)

@@ -8,8 +8,9 @@ from pipeline.outputs.report.queries import RunKey
 from pipeline.outputs.triage.gather import LostCoverage, Triage
 from pipeline.outputs.triage.incidents import Incident
 from pipeline.outputs.triage.wording import headline
+from pipeline.query.slowdowns import Slowdown
 from pipeline.query.snapshot import Row
-from pipeline.query.workloads import Slowdown, WorkloadChanges
+from pipeline.query.workloads import WorkloadChanges
 
 _COLUMNS = (
     *("feed", "run_at", "commit", "link", "has_verdicts", "has_workloads", "unchanged", "pcc_threshold"),

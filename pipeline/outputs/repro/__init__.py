@@ -36,9 +36,6 @@ class Reproducer:
     """It has either a script, or the reason why there is none."""
 
     config_id: str
-    feed: str
-    run_at: datetime
-    verdict: str
     script: str | None
     reason: str | None
 
@@ -56,9 +53,8 @@ def reproducer_of(
 ) -> Reproducer:
     """For a failing variant of the latest run that has one, up to `run_at`. Failing that, for any of the latest."""
     (run,) = snapshot.rows(_RUN, feed, config_id, run_at)
-    snapshot.narrow_to([run["run_at"]])
-    variants = snapshot.rows(_VARIANTS, feed, run["op"], config_id, run["verdict"] in ("fail", "mixed"))
-    snapshot.narrow_to(None)
+    with snapshot.narrowed_to([run["run_at"]]):
+        variants = snapshot.rows(_VARIANTS, feed, run["op"], config_id, run["verdict"] in ("fail", "mixed"))
     reasons = []
     for variant in variants:
         try:
@@ -67,8 +63,8 @@ def reproducer_of(
             reasons.append(str(reason))
         else:
             script = script_of(plan, _facts(run, variant), run["pcc_threshold"], cpu_only)
-            return Reproducer(config_id, feed, run["run_at"], variant["verdict"], script, None)
-    return Reproducer(config_id, feed, run["run_at"], variants[0]["verdict"], None, reasons[0])
+            return Reproducer(config_id, script, None)
+    return Reproducer(config_id, None, reasons[0])
 
 
 def _facts(run: Row, trace: Row) -> list[str]:

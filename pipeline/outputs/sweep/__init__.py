@@ -72,11 +72,12 @@ def sweep_of(snapshot: Snapshot, op: str, failing: bool, run: str | None = None,
     """Of the named run, of all runs, or else of the latest run that has the op."""
     runs, warnings = choose_runs(snapshot, op, run, all_runs)
     feed, times = runs[-1]["feed"], [one["run_at"] for one in runs]
-    snapshot.narrow_to(times)
+    with snapshot.narrowed_to(times):
+        calls = snapshot.rows(_CALLS, feed, op, failing)
     cases = Cases()
     vectors: dict[str, Row] = {}
     skipped: dict[str, Row] = {}
-    for call in snapshot.rows(_CALLS, feed, op, failing):
+    for call in calls:
         try:
             vector = vector_of(call) | {"run": cases.add(call)}
         except InexpressibleError as reason:

@@ -9,8 +9,9 @@ from pipeline.outputs.triage.details import Details, details_of
 from pipeline.outputs.triage.incidents import Incident, read_incidents
 from pipeline.outputs.triage.marks import MarkState, mark_states
 from pipeline.query.runs import find_run, run_before, runs_of_feed
+from pipeline.query.slowdowns import Slowdown
 from pipeline.query.snapshot import Row, Snapshot
-from pipeline.query.workloads import Slowdown, WorkloadChanges, compare_workloads
+from pipeline.query.workloads import WorkloadChanges, compare_workloads
 
 _LEAST_SHARE_MEASURED = 0.8
 _FAILING_OPS = "select op, fail from stored.ops where feed = {} and run_at = {} and fail > 0 order by op"

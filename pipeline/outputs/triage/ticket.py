@@ -96,9 +96,8 @@ def _smallest_reproducer(snapshot: Snapshot, incident: Incident, details: Detail
     """Of the incident's own op, and of no coin toss if that can be helped: one would always be the smallest."""
     own = [row for row in details.breaks if row["op"] == incident.op] or details.breaks
     ids = [row["config_id"] for row in own if not row["is_doubtful"]] or [row["config_id"] for row in own]
-    snapshot.narrow_to([incident.run_at])
-    smallest = snapshot.rows(_SMALLEST_FIRST, incident.feed, incident.run_at, incident.op, ids)
-    snapshot.narrow_to(None)
+    with snapshot.narrowed_to([incident.run_at]):
+        smallest = snapshot.rows(_SMALLEST_FIRST, incident.feed, incident.run_at, incident.op, ids)
     tried = []
     for row in smallest[:_REPRODUCERS_TRIED]:
         tried.append(reproducer_of(snapshot, incident.feed, row["config_id"], incident.run_at))

@@ -39,12 +39,12 @@ class Term(NamedTuple):
         return [test, feature.guard] if feature.guard else [test]
 
 
-def terms_of(feature: Feature, values: Sequence[Any], bits: Sequence[int]) -> Iterator[Term]:
-    """Every term about a feature, given its value in each trace and the bit of each trace's config."""
+def terms_of(feature: Feature, values: Sequence[Any], bits: Sequence[int], total: int) -> Iterator[Term]:
+    """Every term about a feature, given its value in each trace and the bit of each trace's config, of `total`."""
     having: dict[Any, int] = defaultdict(int)
     for value, bit in zip(values, bits, strict=True):
         having[tuple(value) if isinstance(value, list) else value] |= bit
-    varies = sum(configs.bit_count() for configs in having.values()) > len(set(bits))
+    varies = sum(configs.bit_count() for configs in having.values()) > total
     absent = having.pop(None, 0)
     ordered = sorted(having)
     sets = [having[value] for value in ordered]

@@ -38,8 +38,8 @@ def of_store(store):
     def candidates(snapshot):
         # The runs with the most configs, and the last, have every op between them.
         runs = snapshot.rows("from runs order by run_at = max(run_at) over () desc, configs desc limit 4")
-        snapshot.narrow_to(times := [run["run_at"] for run in runs])
-        return snapshot.rows(_CANDIDATES, times)
+        with snapshot.narrowed_to(times := [run["run_at"] for run in runs]):
+            return snapshot.rows(_CANDIDATES, times)
 
     return few_of_each_op(ask(open_store(store), candidates))
 

@@ -64,5 +64,5 @@ def _layouts(cell: str) -> list[dict[str, Any]]:
 
 if __name__ == "__main__":
     from_markdown(Path(sys.argv[1]), Path(sys.argv[2]))
-    # As optrace does, it skips the teardown, in which pyarrow's threads now and then abort the process.
+    # It skips the teardown, in which pyarrow's threads now and then abort the process.
     os._exit(0)

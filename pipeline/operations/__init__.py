@@ -1,1 +1,1 @@
-"""What changes or checks a store: ingest, backfill, rebuild, drop, verify."""
+"""What a command or a job does with a store, put together from the sources, the loader and the store."""

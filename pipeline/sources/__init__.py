@@ -1,1 +1,1 @@
-"""Where pages come from: files, archives, web sites and git history."""
+"""Where pages come from: files, archives, web sites, git history and GitHub's artifacts."""

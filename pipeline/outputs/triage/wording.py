@@ -121,7 +121,7 @@ def next_steps(triage: Triage) -> list[tuple[str, str]]:
 
 
 def triage_command(triage: Triage) -> str:
-    return f"optrace triage {show_time(triage.run['run_at']).replace(' ', 'T')} --feed {triage.feed}"
+    return f"optrace triage {show_time(triage.run['run_at'], 'T')} --feed {triage.feed}"
 
 
 def _section(

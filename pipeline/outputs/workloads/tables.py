@@ -1,4 +1,4 @@
-"""The changes as short tables of text that is not yet escaped, for a terminal, markdown or the report."""
+"""The changes as short tables of text that is not yet escaped, for a terminal or markdown."""
 
 from collections import defaultdict
 from collections.abc import Iterator

@@ -101,5 +101,4 @@ def runs_around(slowdown: Slowdown) -> str:
 
 def slowdown_line(slowdown: Slowdown) -> str:
     times = time_change(slowdown.baseline_ns, slowdown.kernel_ns)
-    mark = "" if slowdown.is_news else f", marked: {slowdown.mark_reason}"
-    return f"{slowdown.op} {slowdown.config_id}: {times}, in {runs_around(slowdown)}{mark}"
+    return f"{slowdown.op} {slowdown.config_id}: {times}, in {runs_around(slowdown)}"

@@ -52,10 +52,12 @@ def pages_to_parquet(pages: Path, out: Path) -> None:
     out.mkdir()
     files = [Page(name=path.name, source="", sha256=str(path), size=path.stat().st_size) for path in pages.iterdir()]
     info = new_load("default", FIRST_NIGHT, DEFAULT_PCC_THRESHOLD)
-    for page in load_pages(files, info, _PagesInPlace(out, str.encode)):
+    staging = _PagesInPlace(out, str.encode)
+    for page in load_pages(files, info, staging):
         for op, staged in page.files.items():
             (out / f"op={op}").mkdir(exist_ok=True)
-            staged.rename(out / f"op={op}" / f"{staged.name}.parquet")
+            path = staging.on_disk(staged)
+            path.rename(out / f"op={op}" / f"{path.name}.parquet")
 
 
 def measure_night(scratch: Path) -> Iterator[Measure]:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from enum import IntEnum
 
 from pipeline.core.escaping import for_terminal
-from pipeline.core.progress import Progress
+from pipeline.core.progress import UPGRADING, Progress
 
 _SECONDS_BETWEEN_LINES = 5
 
@@ -52,8 +52,7 @@ def progress_shown() -> Iterator[Progress]:
 
         def log(stage: str, done: int, total: int | None) -> None:
             nonlocal last, last_stage
-            # An upgrade was not asked for, so it is announced at once.
-            is_news = stage.startswith("Upgrading") and stage != last_stage
+            is_news = stage.startswith(UPGRADING) and stage != last_stage
             if is_news or time.monotonic() - last > _SECONDS_BETWEEN_LINES:
                 last, last_stage = time.monotonic(), stage
                 print(f"{stage}: {done:,} of {total or '?'}", file=sys.stderr)

@@ -1,8 +1,11 @@
-"""Writes a file that the user named."""
+"""Whole files, read and written."""
 
 import os
 import secrets
 from pathlib import Path
+
+# On disk, or in memory.
+File = Path | bytes
 
 
 def replace_file(path: Path, content: bytes) -> None:
@@ -25,3 +28,7 @@ def replace_file(path: Path, content: bytes) -> None:
         raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         unfinished.unlink(missing_ok=True)
+
+
+def content_of(file: File) -> bytes:
+    return file if isinstance(file, bytes) else file.read_bytes()

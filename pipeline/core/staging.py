@@ -18,6 +18,7 @@ import pyarrow as pa
 
 from pipeline.core import limits
 from pipeline.core.errors import DamagedStoreError, StoreError, cause_of
+from pipeline.core.files import File
 
 _PREFIX = "optrace-staging-"
 
@@ -32,6 +33,13 @@ class Staging:
     def new_path(self) -> Path:
         return self._folder / str(next(self._numbers))
 
+    def on_disk(self, file: File) -> Path:
+        if isinstance(file, Path):
+            return file
+        path = self.new_path()
+        path.write_bytes(file)
+        return path
+
     def keep(self, stream: IO[bytes]) -> tuple[str, int]:
         """Compress a page. Returns its hash and size."""
         path, digest, size = self.new_path(), hashlib.sha256(), 0
@@ -43,6 +51,14 @@ class Staging:
                 size += len(block)
         self._raw.setdefault(digest.hexdigest(), path)
         return digest.hexdigest(), size
+
+    @contextmanager
+    def for_one_run(self) -> Iterator["Staging"]:
+        """Shares the pages kept so far. Its own files go at the end, so a long history does not fill the disk."""
+        with tempfile.TemporaryDirectory(dir=self._folder, ignore_cleanup_errors=True) as folder:
+            inner = Staging(Path(folder), self._read_stored)
+            inner._raw = self._raw.copy()
+            yield inner
 
     def raw_file(self, sha256: str) -> Path | None:
         return self._raw.get(sha256)
@@ -60,9 +76,7 @@ class Staging:
 
     def bring(self, sha256: str) -> Path:
         if sha256 not in self._raw:
-            path = self.new_path()
-            path.write_bytes(self._read_stored(sha256))
-            self._raw[sha256] = path
+            self._raw[sha256] = self.on_disk(self._read_stored(sha256))
         return self._raw[sha256]
 
 

@@ -34,7 +34,7 @@ def load_pages(
     """What became of each page, in the order of their names."""
     fetched, loaded = _sorted_out(pages)
     read = _reader(pages, staging, progress)
-    loaded += cache.load(fetched, info, staging, read) if cache else read(fetched, info)
+    loaded += cache.load(fetched, info, read) if cache else read(fetched, info)
     return sorted(one_page_per_op(without_twins(loaded, info.pcc_threshold)), key=lambda page: page.record.name)
 
 

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from pathlib import Path
 
 import pyarrow as pa
 
-from pipeline.core.staging import Staging
+from pipeline.core.files import File, content_of
 from pipeline.core.times import now
 from pipeline.core.vectors import table_of
 from pipeline.load.page import LoadedPage, LoadInfo
@@ -37,10 +36,10 @@ class Run:
         return cls(stored.feed, stored.run_at, stored.commit, stored.link, stored.since_commit, stored.commits)
 
 
-def assemble(run: Run, pages: Sequence[LoadedPage], info: LoadInfo, staging: Staging) -> StagedRun:
+def assemble(run: Run, pages: Sequence[LoadedPage], info: LoadInfo) -> StagedRun:
     # What the reading threads have freed is of no use to this one, and would add to the peak.
     pa.default_memory_pool().release_unused()
-    files: dict[str, Path] = {}
+    files: dict[str, File] = {}
     records = []
     for number, page in enumerate(pages):
         paths = {op: layout.trace_path(op, run.run_at, info.load_id, number) for op in page.files}
@@ -53,14 +52,13 @@ def assemble(run: Run, pages: Sequence[LoadedPage], info: LoadInfo, staging: Sta
     for name, rows in tables.items():
         if rows.num_rows or name == "results":
             path = layout.history_path(run.feed, name, layout.time_key(run.run_at), info.load_id)
-            files[path] = staging.new_path()
-            files[path].write_bytes(parquet.encode(table_of(SCHEMAS[name], rows, feed=run.feed, run_at=run.run_at)))
+            files[path] = parquet.encode(table_of(SCHEMAS[name], rows, feed=run.feed, run_at=run.run_at))
     manifest = Manifest(
         **vars(run),
         load_id=info.load_id,
         pcc_threshold=info.pcc_threshold,
         ingested_at=now(),
         pages=records,
-        files={path: Fingerprint.of(staged.read_bytes()) for path, staged in files.items()},
+        files={path: Fingerprint.of(content_of(staged)) for path, staged in files.items()},
     )
     return StagedRun(manifest, files, results, failures, tally.timings())

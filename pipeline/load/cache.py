@@ -9,11 +9,10 @@ from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import replace
 from datetime import datetime, timedelta
-from typing import NamedTuple
 
 from pipeline.core import limits
+from pipeline.core.files import File, content_of
 from pipeline.core.page import Page
-from pipeline.core.staging import Staging
 from pipeline.load.identity import is_shard
 from pipeline.load.page import LoadedPage, LoadInfo
 from pipeline.store.manifest import FetchRecord
@@ -23,15 +22,8 @@ from pipeline.store.parquet import with_load
 _RUN_BYTES = 128 * limits.MIB
 
 Read = Callable[[Sequence[Page], LoadInfo], list[LoadedPage]]
-
-
-class _Entry(NamedTuple):
-    loaded: LoadedPage
-    # The content of each op's file.
-    files: dict[str, bytes]
-
-
-_Entries = dict[tuple[object, ...], _Entry]
+# Their files are in memory.
+_Entries = dict[tuple[object, ...], LoadedPage]
 
 
 class PageCache:
@@ -42,13 +34,13 @@ class PageCache:
         self._run_at = datetime.min + timedelta(microseconds=secrets.randbits(58))
         self._load_id = secrets.token_hex(8)
 
-    def load(self, pages: Sequence[Page], info: LoadInfo, staging: Staging, read: Read) -> list[LoadedPage]:
+    def load(self, pages: Sequence[Page], info: LoadInfo, read: Read) -> list[LoadedPage]:
         """Gives what `read(pages, info)` would, and calls it only for the pages that are new."""
         if _is_too_large(pages):
             return read(pages, info)
         entries = self._with_new(pages, info, read)
         self._entries = _those_to_keep(entries)
-        return [self._copy(entries[_key(page, info)], page, info, staging) for page in pages]
+        return [self._copy(entries[_key(page, info)], page, info) for page in pages]
 
     def for_next_run(self, pages: Sequence[Page], info: LoadInfo, read: Read) -> "PageCache":
         """A cache that has these pages already. This one is not changed, and another thread may be using it."""
@@ -63,16 +55,14 @@ class PageCache:
         entries = {key: self._entries[key] for page in pages if (key := _key(page, info)) in self._entries}
         new = [page for page in pages if _key(page, info) not in entries]
         for loaded in read(new, replace(info, run_at=self._run_at, load_id=self._load_id)):
-            files = {op: path.read_bytes() for op, path in loaded.files.items()}
-            entries[_key(loaded.page, info)] = _Entry(loaded, files)
+            files: dict[str, File] = {op: content_of(file) for op, file in loaded.files.items()}
+            entries[_key(loaded.page, info)] = replace(loaded, files=files)
         return entries
 
-    def _copy(self, entry: _Entry, page: Page, info: LoadInfo, staging: Staging) -> LoadedPage:
-        files = {op: staging.new_path() for op in entry.files}
-        for op, content in entry.files.items():
-            files[op].write_bytes(with_load(content, (self._run_at, self._load_id), (info.run_at, info.load_id)))
-        record = replace(entry.loaded.record, **vars(FetchRecord.of(page)))
-        return replace(entry.loaded, page=page, record=record, files=files)
+    def _copy(self, entry: LoadedPage, page: Page, info: LoadInfo) -> LoadedPage:
+        old, new = (self._run_at, self._load_id), (info.run_at, info.load_id)
+        files: dict[str, File] = {op: with_load(content_of(file), old, new) for op, file in entry.files.items()}
+        return replace(entry, page=page, record=replace(entry.record, **vars(FetchRecord.of(page))), files=files)
 
 
 def _key(page: Page, info: LoadInfo) -> tuple[object, ...]:
@@ -84,7 +74,7 @@ def _is_too_large(pages: Sequence[Page]) -> bool:
 
 
 def _those_to_keep(entries: _Entries) -> _Entries:
-    return {key: entry for key, entry in entries.items() if _can_be_kept(entry.loaded)}
+    return {key: entry for key, entry in entries.items() if _can_be_kept(entry)}
 
 
 def _can_be_kept(page: LoadedPage) -> bool:

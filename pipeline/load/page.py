@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -11,7 +10,9 @@ import pyarrow.parquet as pq
 from xxhash import xxh3_64
 
 from pipeline.core import limits
+from pipeline.core.files import File
 from pipeline.core.page import Page
+from pipeline.core.parallel import HandOver
 from pipeline.core.staging import Staging
 from pipeline.core.vectors import table_of, value_bytes
 from pipeline.dialects.base import Dialect
@@ -39,14 +40,15 @@ class LoadedPage:
     record: PageRecord
     tally: Tally = field(default_factory=Tally)
     rejects: list[Reject] = field(default_factory=list)
-    # The staged Parquet file of each op.
-    files: dict[str, Path] = field(default_factory=dict)
+    # The Parquet file of each op.
+    files: dict[str, File] = field(default_factory=dict)
     # A hash of its calls in their order. Only pages that share it can be twins.
     calls_digest: str = ""
 
     def column(self, name: str) -> pa.ChunkedArray:
         """Reads a column of its traces back, op by op."""
-        parts = [pq.ParquetFile(path).read([name], use_threads=False)[name] for path in self.files.values()]
+        sources = (pa.BufferReader(file) if isinstance(file, bytes) else file for file in self.files.values())
+        parts = [pq.ParquetFile(source).read([name], use_threads=False)[name] for source in sources]
         return pa.chunked_array([chunk for part in parts for chunk in part.chunks], TRACE_SCHEMA.field(name).type)
 
 
@@ -56,14 +58,21 @@ def without_rows(page: Page, status: Status, reason: str | None, **more: Any) ->
 
 
 def write_traces(
-    page: Page, dialect: Dialect, batches: Iterable[pa.RecordBatch], info: LoadInfo, staging: Staging
+    page: Page,
+    dialect: Dialect,
+    batches: Iterable[pa.RecordBatch],
+    info: LoadInfo,
+    staging: Staging,
+    hand_over: HandOver,
 ) -> LoadedPage:
+    """Its files are complete once the task that `hand_over` is given has been done."""
     loaded = without_rows(page, "stored", None)
     # Two profiles of one model differ in their times alone.
     hashed = ["variant_id", "verdict", "pcc", "atol", *(["kernel_ns"] if dialect.contents == "profile" else [])]
     digests = {name: xxh3_64() for name in hashed}
     count = errors = 0
-    with TraceFiles(staging, limits.OPS_PER_SHARD if dialect.is_sharded else limits.OPS_PER_PAGE) as files:
+    most_ops = limits.OPS_PER_SHARD if dialect.is_sharded else limits.OPS_PER_PAGE
+    with TraceFiles(staging, most_ops, hand_over) as files:
         for batch in batches:
             files.add(batch["op"], table_of(TRACE_SCHEMA, batch, **vars(info), page=page.name))
             loaded.tally.add(batch, info.pcc_threshold, dialect.rows_ran_alone)
@@ -75,6 +84,6 @@ def write_traces(
     return replace(
         loaded,
         record=replace(loaded.record, traces=count, errors=errors, digest=whole.hexdigest()),
-        files=files.paths,
+        files=dict(files.paths),
         calls_digest=digests["variant_id"].hexdigest(),
     )

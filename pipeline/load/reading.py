@@ -1,14 +1,17 @@
 """Reads pages on several threads, and records what became of each."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import count, groupby
 from pathlib import PurePosixPath
 from typing import IO, Any
 
+import pyarrow as pa
+
 from pipeline.core.errors import PageError
 from pipeline.core.page import Page
-from pipeline.core.parallel import in_shares
+from pipeline.core.parallel import HandOver, in_background, in_shares
 from pipeline.core.progress import Progress
 from pipeline.core.staging import Staging
 from pipeline.dialects.names import op_in_name
@@ -17,6 +20,8 @@ from pipeline.dialects.reading import Reading
 from pipeline.load.page import LoadedPage, LoadInfo, without_rows, write_traces
 
 Openers = Mapping[str, Callable[[], IO[bytes]]]
+
+_PAGES_WAITING_FOR_WRITER = 8
 
 
 def read_pages(
@@ -31,7 +36,10 @@ def read_pages(
 
     # Pages of one form mostly have one header, and so share batches. Small ones come last, to even out the threads.
     in_order = sorted(pages, key=lambda page: (PurePosixPath(page.name).suffix, -(page.size or 0)))
-    return in_shares(lambda own: _read_in_turn(map(reported, own), info, openers, staging), in_order, _cost)
+    # Writing Parquet does not need the GIL, so one more thread uses the time in which the readers wait for it.
+    with in_background(_PAGES_WAITING_FOR_WRITER) as hand_over:
+        read = partial(_read_in_turn, info=info, openers=openers, staging=staging, hand_over=hand_over)
+        return in_shares(lambda own: read(map(reported, own)), in_order, _cost)
 
 
 def _cost(page: Page) -> int:
@@ -39,7 +47,9 @@ def _cost(page: Page) -> int:
     return (page.size or 0) + 80_000
 
 
-def _read_in_turn(pages: Iterator[Page], info: LoadInfo, openers: Openers, staging: Staging) -> Iterator[LoadedPage]:
+def _read_in_turn(
+    pages: Iterator[Page], info: LoadInfo, openers: Openers, staging: Staging, hand_over: HandOver
+) -> Iterator[LoadedPage]:
     """One thread's work. Pages are taken one at a time, and small ones share their batches."""
     taken: list[Reading] = []
 
@@ -48,21 +58,19 @@ def _read_in_turn(pages: Iterator[Page], info: LoadInfo, openers: Openers, stagi
             taken.append(Reading(page, openers[page.name], openers))
             yield taken[-1]
 
+    def write(reading: Reading, batches: Iterable[pa.RecordBatch]) -> LoadedPage:
+        if not reading.dialect:
+            return without_rows(reading.page, "missing", None)
+        return write_traces(reading.page, reading.dialect, batches, info, staging, hand_over)
+
     written = {}
     for reading, pairs in groupby(parse(readings(), info.pcc_threshold), key=lambda pair: pair[0]):
-        assert reading.dialect
         try:
-            written[reading] = write_traces(reading.page, reading.dialect, (batch for _, batch in pairs), info, staging)
+            written[reading] = write(reading, (batch for _, batch in pairs))
         except PageError as error:
             reading.failure = str(error)
     for reading in taken:
-        yield _with_status(reading, written.get(reading) or _no_traces(reading, info, staging))
-
-
-def _no_traces(reading: Reading, info: LoadInfo, staging: Staging) -> LoadedPage:
-    if reading.dialect:
-        return write_traces(reading.page, reading.dialect, [], info, staging)
-    return without_rows(reading.page, "missing", None)
+        yield _with_status(reading, written.get(reading) or write(reading, []))
 
 
 def _with_status(reading: Reading, loaded: LoadedPage) -> LoadedPage:

@@ -24,7 +24,7 @@ _KEY_SCHEMA = pa.schema([(name, pa.string()) for name in _KEYS])
 _SUM_SCHEMA = pa.schema(zip(_SUMS, [*[pa.bool_()] * 4, pa.float64(), pa.float64(), pa.int64()], strict=True))
 _TIMED = ["op", "config_id", "variant_id", "kernel_ns"]
 _ROWS_BEFORE_SUMMING = 1 << 15
-_NO_PCC, _ONE_TRACE = pa.scalar(None, pa.float64()), pa.scalar(1, pa.int64())
+_NO_PCC, _ONE_TRACE, _FALSE = pa.scalar(None, pa.float64()), pa.scalar(1, pa.int64()), pa.scalar(False, pa.bool_())
 
 
 class Tally:
@@ -48,7 +48,7 @@ class Tally:
         pcc = pc.if_else(has["fallback"], _NO_PCC, traces["pcc"])
         columns = [
             *has.values(),
-            has["fail"] if ran_alone else pa.repeat(False, traces.num_rows),
+            has["fail"] if ran_alone else pa.repeat(_FALSE, traces.num_rows),
             pcc,
             pcc,
             pa.repeat(_ONE_TRACE, traces.num_rows),

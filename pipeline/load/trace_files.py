@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.core.errors import PageError
+from pipeline.core.parallel import HandOver
 from pipeline.core.staging import Staging
 from pipeline.core.vectors import literal
 from pipeline.store.parquet import TraceWriter
@@ -15,8 +16,9 @@ _ROWS_PER_GROUP = 20_000
 
 
 class TraceFiles:
-    def __init__(self, staging: Staging, most_ops: int) -> None:
-        self._staging, self._most_ops = staging, most_ops
+    def __init__(self, staging: Staging, most_ops: int, hand_over: HandOver) -> None:
+        """The last rows, which for most pages are all, are written by whoever `hand_over` gives them to."""
+        self._staging, self._most_ops, self._hand_over = staging, most_ops, hand_over
         self.paths: dict[str, Path] = {}
         self._writers: dict[str, TraceWriter] = {}
         self._waiting: dict[str, list[pa.Table]] = {}
@@ -26,12 +28,9 @@ class TraceFiles:
         return self
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
-        try:
-            if not error_type:
-                self._flush(closing=True)
-        finally:
-            for writer in self._writers.values():
-                writer.close()
+        if error_type:
+            self._waiting = {}
+        self._hand_over(self._finish)
 
     def add(self, op_of_row: pa.Array, rows: pa.Table) -> None:
         ops = op_of_row.unique().to_pylist()
@@ -45,6 +44,13 @@ class TraceFiles:
         self._rows_waiting += rows.num_rows
         if self._rows_waiting > _ROWS_PER_GROUP:
             self._flush()
+
+    def _finish(self) -> None:
+        try:
+            self._flush(closing=True)
+        finally:
+            for writer in self._writers.values():
+                writer.close()
 
     def _flush(self, closing: bool = False) -> None:
         for op, tables in self._waiting.items():

@@ -1,25 +1,27 @@
 """Stores a repository's past: one run for each commit that changed a trace page."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import replace
+from itertools import chain, pairwise
+from typing import NamedTuple
 
 from pipeline.core.errors import DamagedStoreError
 from pipeline.core.page import Page
 from pipeline.core.progress import Progress, silent
+from pipeline.core.staging import Staging
 from pipeline.core.times import now, show_time
 from pipeline.dialects.formats import FORMATS
 from pipeline.load import new_load, read_ahead
 from pipeline.load.cache import PageCache
-from pipeline.operations.backfill_common import Notice, Outcome, Skipped, begin, store_or_skip, with_model
+from pipeline.load.page import LoadInfo
+from pipeline.operations.backfill_common import Outcome, Skipped, begin, store_or_skip, with_model
 from pipeline.operations.backfill_plan import Plan
 from pipeline.operations.ingest import Run, Stored
 from pipeline.sources.git import Repository, Version, open_repository
 from pipeline.store import Store
 from pipeline.store.manifest import Manifest
-
-__all__ = ["Notice", "Skipped", "backfill"]
 
 
 def backfill(
@@ -29,35 +31,40 @@ def backfill(
     with store.staging() as staging, open_repository(source, staging, FORMATS) as repository:
         yield from begin(store, feed, progress)
         plan = Plan(store, feed, repository, path)
-        with closing(_caches_read_ahead(store, feed, repository, plan)) as caches:
-            yield from _store_commits(store, feed, repository, plan, caches, progress)
+        pages_of_runs = (with_model(store, feed, repository.pages(version)) for version in plan.versions_to_store())
+        info = new_load(feed, now(), store.threshold_of(feed))
+        with closing(_read_ahead(pages_of_runs, info, staging)) as ready:
+            yield from _store_commits(store, feed, repository, plan, ready, progress)
         # Last, where they are not lost above a long list of runs.
         yield from plan.notices()
 
 
-def _caches_read_ahead(store: Store, feed: str, repository: Repository, plan: Plan) -> Generator[PageCache, None, None]:
-    """For each commit to store, a cache that has its pages. Those of the next are read while it is being stored."""
+class _Ready(NamedTuple):
+    """A run whose pages have been read into the cache."""
+
+    pages: list[Page]
+    cache: PageCache
+    staging: Staging
+
+
+def _read_ahead(runs: Iterable[list[Page]], info: LoadInfo, staging: Staging) -> Generator[_Ready, None, None]:
+    """The pages of the next run are read while one is being stored."""
 
     def read(pages: list[Page], earlier: PageCache) -> PageCache:
-        with repository.staging() as staging:
-            return read_ahead(with_model(store, feed, pages), info, staging, earlier)
+        with staging.for_one_run() as own:
+            return read_ahead(pages, info, own, earlier)
 
-    info = new_load(feed, now(), store.threshold_of(feed))
-    shas = [commit.sha for commit in plan.commits if commit.sha in plan.times and commit.sha in plan.to_store]
     with ThreadPoolExecutor(1) as background:
         reading: Future[PageCache] | None = None
-        for sha in shas:
-            pages = repository.pages(plan.to_store[sha])
-            ready = reading.result() if reading else None
-            reading = background.submit(read, pages, ready or PageCache())
-            if ready:
-                yield ready
-        if reading:
-            yield reading.result()
+        for pages, following in pairwise(chain(runs, [[]])):
+            cache = reading.result() if reading else read(pages, PageCache())
+            reading = background.submit(read, following, cache)
+            with staging.for_one_run() as own:
+                yield _Ready(pages, cache, own)
 
 
 def _store_commits(
-    store: Store, feed: str, repository: Repository, plan: Plan, caches: Iterator[PageCache], progress: Progress
+    store: Store, feed: str, repository: Repository, plan: Plan, ready: Iterator[_Ready], progress: Progress
 ) -> Iterator[Outcome]:
     # The last commit that is or was a run.
     previous = None
@@ -74,7 +81,7 @@ def _store_commits(
         outcome = None
         if version := plan.to_store.get(commit.sha):
             progress("Storing commits", done, len(plan.commits))
-            if outcome := _store_commit(store, repository, run, what, version, next(caches)):
+            if outcome := _store_commit(store, run, what, version, next(ready)):
                 yield outcome
         if previous and adds_subjects and plan.lacks_subjects(commit.sha) and not isinstance(outcome, Stored):
             _add_subjects(store, run, what)
@@ -82,17 +89,14 @@ def _store_commits(
             previous = commit.sha
 
 
-def _store_commit(
-    store: Store, repository: Repository, run: Run, what: str, version: Version, cache: PageCache
-) -> Stored | Skipped | None:
+def _store_commit(store: Store, run: Run, what: str, version: Version, ready: _Ready) -> Stored | Skipped | None:
     """A run is stored again only if more of its pages can now be read."""
     if not version.blobs:
         return Skipped(what, "It removes every trace page.")
     stored = _manifest(store, run)
-    with repository.staged(version) as (pages, staging):
-        if stored and {page.sha256 for page in pages} <= {page.sha256 for page in stored.pages}:
-            return None
-        outcome = store_or_skip(store, run, what, pages, staging, "keep_pages", cache)
+    if stored and {page.sha256 for page in ready.pages} <= {page.sha256 for page in stored.pages}:
+        return None
+    outcome = store_or_skip(store, run, what, ready.pages, ready.staging, "keep_pages", ready.cache)
     if isinstance(outcome, Stored):
         outcome.warnings.extend(
             f"{folder} has other copies of some of these pages, which were left out. Choose with --path."

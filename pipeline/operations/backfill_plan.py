@@ -55,6 +55,10 @@ class Plan:
         self.times = run_times(self._dates(), known, taken)
         self.to_store = new | {sha: version for sha in self._stored_in_order if (version := self._more_complete(sha))}
 
+    def versions_to_store(self) -> list[Version]:
+        """In order. A commit for which there is no time is left out."""
+        return [self.to_store[one.sha] for one in self.commits if one.sha in self.to_store and one.sha in self.times]
+
     def is_stored(self, sha: str) -> bool:
         return sha in self._stored
 

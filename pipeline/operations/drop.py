@@ -28,8 +28,10 @@ class DropPlan:
 
 
 def plan_drop(store: Store, feed: str, run: str | None = None, before: datetime | None = None) -> DropPlan:
-    """Of the run that is named, of those before a time, or else of all. It changes nothing."""
+    """Of the run that is named, of those before a time, or else of all. It drops nothing yet."""
     store.require_exists()
+    # A drop that was killed after its commit has no runs left to drop, but still has their files to delete.
+    store.clear_leftovers()
     if not (stored := store.runs(feed)):
         raise no_such_feed(feed, store.root, store.feeds())
     if run is not None:

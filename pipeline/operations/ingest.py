@@ -128,7 +128,7 @@ def _prepare(
     if stored and mode == "append":
         pages, warnings = appended(stored, loaded, info, staging)
         loaded = load_pages(pages, info, staging, progress)
-    staged = assemble(run, loaded, info, staging)
+    staged = assemble(run, loaded, info)
     if stored:
         check_replacement(stored, staged.manifest, mode, staging)
         warnings += shrunken_pages(stored, staged.manifest)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pipeline.core.errors import ConflictError, DamagedStoreError
 from pipeline.core.feeds import no_such_feed
 from pipeline.core.page import Page
-from pipeline.core.progress import Progress, silent
+from pipeline.core.progress import UPGRADING, Progress, silent
 from pipeline.core.staging import Staging
 from pipeline.load import load_pages, new_load
 from pipeline.load.assemble import Run, assemble
@@ -96,7 +96,7 @@ class _Job:
         if feed is None or self._threshold(feed.record) != threshold:
             feed = RebuiltFeed(record)
         feed.follow(record)
-        stage = f"{'Upgrading' if self.done.is_upgrade else 'Rebuilding'} feed {record.feed}"
+        stage = f"{UPGRADING if self.done.is_upgrade else 'Rebuilding'} feed {record.feed}"
         cache = PageCache()
         for old in feed.unread():
             assert threshold is not None
@@ -104,9 +104,9 @@ class _Job:
             self._losses[old.path] = []
             info = new_load(old.feed, old.run_at, threshold)
             pages = load_pages([self._page(old, page, staging) for page in old.pages], info, staging, cache=cache)
-            run = assemble(Run.of(old), pages, info, staging)
+            run = assemble(Run.of(old), pages, info)
             self._losses[old.path] += _pages_read_worse(old, run.manifest)
-            feed.add(run, old)
+            feed.add(run, old, staging)
         return feed
 
     def _threshold(self, record: Record) -> float | None:

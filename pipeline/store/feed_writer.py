@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from pathlib import Path
 
 from pipeline.core.errors import ConflictError, DamagedStoreError, StoreError
+from pipeline.core.files import File
 from pipeline.core.staging import Staging
 from pipeline.core.times import now
 from pipeline.store import layout, records
@@ -115,8 +115,8 @@ class FeedWriter:
         threshold: float,
         latest_manifest: str | None,
         new_records: Mapping[str, object],
-        raw: Mapping[str, Path] = {},
-        derived: Mapping[str, Path] = {},
+        raw: Mapping[str, File] = {},
+        derived: Mapping[str, File] = {},
         superseded: Sequence[str] = (),
     ) -> None:
         """Without a history the feed awaits a rebuild. Without a latest manifest it has no runs, and goes."""

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pipeline.core.errors import LockedError, StoreError, cause_of
+from pipeline.core.files import File
 from pipeline.core.parallel import CONNECTIONS, in_parallel
 from pipeline.store.layout import ADAPTER_ROOT, CATALOG
 from pipeline.store.locks import PATIENCE_SECONDS, lock_path, say_waiting
@@ -50,7 +51,11 @@ class Folder:
     def finished_name(self, path: str) -> str:
         return re.sub(r"(?<=/)\.([^/]+)\.tmp$", r"\1", path)
 
-    def put(self, files: Mapping[str, Path | bytes]) -> None:
+    def was_begun(self, path: str) -> bool:
+        with self._explained("read"):
+            return _unfinished(self._root / path).exists() or (self._root / path).exists()
+
+    def put(self, files: Mapping[str, File]) -> None:
         with self._explained("write to"):
             targets = [self._root / path for path in files]
             changed_folders = {folder for target in targets for folder in _make_folder(target.parent)}
@@ -94,6 +99,9 @@ class Folder:
                 self._acquire(file, wait)
             try:
                 _leave_note(file, purpose)
+                # Only the holder of the store's lock writes the catalog, so an unfinished one is a killed writer's.
+                if not name and _unfinished(self._root / CATALOG).exists():
+                    self._discard_unfinished_catalog()
                 yield
             finally:
                 _leave_note(file, "")
@@ -104,8 +112,7 @@ class Folder:
         try:
             self.put({CATALOG: content})
         except BaseException:
-            with suppress(OSError):
-                _unfinished(self._root / CATALOG).unlink()
+            self._discard_unfinished_catalog()
             raise
 
     def read_root(self) -> str:
@@ -117,6 +124,10 @@ class Folder:
     def _is_readable_by_duckdb(self) -> bool:
         """DuckDB's globs take a backslash for a separator, and its SQL must be valid UTF-8."""
         return "\\" not in self.root and self.root.isprintable()
+
+    def _discard_unfinished_catalog(self) -> None:
+        with suppress(OSError):
+            _unfinished(self._root / CATALOG).unlink()
 
     def _acquire(self, file: int, wait: bool) -> None:
         with suppress(BlockingIOError):

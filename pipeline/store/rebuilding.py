@@ -82,13 +82,13 @@ def rebuilding(storage: Storage, purpose: str) -> Iterator[Rebuilding]:
 
 
 def clear_after_killed_rebuild(storage: Storage) -> None:
-    if storage.read(layout.REBUILD_MARKER) is not None:
+    if storage.was_begun(layout.REBUILD_MARKER):
         with suppress(LockedError), storage.lock("the clean-up after a rebuild", _LOCK, wait=False):
             _sweep(storage)
 
 
 def _sweep(storage: Storage) -> None:
-    if storage.read(layout.REBUILD_MARKER) is None:
+    if not storage.was_begun(layout.REBUILD_MARKER):
         return
     # A rebuild that was taken for dead, and is only slow, now fails to commit.
     storage.put({layout.REBUILD_MARKER: b""})

@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
+from pipeline.core.staging import Staging
 from pipeline.store.history import History
 from pipeline.store.manifest import DroppedRun, Manifest, written_after
 from pipeline.store.staged_run import StagedRun
@@ -36,10 +37,11 @@ class RebuiltFeed:
     def unread(self) -> list[Manifest]:
         return [manifest for run_at, manifest in self.record.manifests.items() if run_at not in self.manifests]
 
-    def add(self, run: StagedRun, old: Manifest) -> None:
+    def add(self, run: StagedRun, old: Manifest, staging: Staging) -> None:
         manifest = replace(run.manifest, ingested_at=old.ingested_at, written_at=written_after([old]))
         self.manifests[old.run_at], self._read_from[old.run_at] = manifest, old.path
-        self.files |= run.files
+        # The files of all runs wait for one commit, and may not fit in memory.
+        self.files |= {path: staging.on_disk(file) for path, file in run.files.items()}
         self.history.add(replace(run, manifest=manifest))
 
     # The rest implements `history.FeedFiles`, through which the history reads these runs.

@@ -5,7 +5,6 @@ import hashlib
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import boto3
@@ -21,6 +20,7 @@ from botocore.exceptions import (
 )
 
 from pipeline.core.errors import OptraceError, StoreError, TakenOverError
+from pipeline.core.files import File, content_of
 from pipeline.core.parallel import CONNECTIONS, in_parallel
 from pipeline.core.urls import without_secrets
 from pipeline.store.layout import ADAPTER_ROOT, CATALOG
@@ -86,13 +86,12 @@ class Bucket:
     def finished_name(self, path: str) -> str:
         return path
 
-    def put(self, files: Mapping[str, Path | bytes]) -> None:
-        def put_one(path: str) -> None:
-            content = files[path]
-            self._put_object(path, content if isinstance(content, bytes) else content.read_bytes())
+    def was_begun(self, path: str) -> bool:
+        return self.read(path) is not None
 
+    def put(self, files: Mapping[str, File]) -> None:
         with self._explained("write to"):
-            in_parallel(put_one, [*files], CONNECTIONS)
+            in_parallel(lambda path: self._put_object(path, content_of(files[path])), [*files], CONNECTIONS)
 
     def delete(self, paths: Iterable[str]) -> None:
         keys = [{"Key": self._prefix + path} for path in paths]

@@ -1,18 +1,18 @@
 """A run that has been read, and is ready to be committed."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import pyarrow as pa
 
+from pipeline.core.files import File
 from pipeline.store.manifest import Manifest
 
 
 @dataclass(frozen=True)
 class StagedRun:
     manifest: Manifest
-    # Temporary files, by the path that each will have in the store.
-    files: dict[str, Path]
+    # By the path that each will have in the store.
+    files: dict[str, File]
     # What the feed's history is made from. `results` has each config's signature too.
     results: pa.Table
     failures: pa.Table

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Protocol
 
 from pipeline.core.errors import OptraceError
+from pipeline.core.files import File
 from pipeline.store.folder import Folder
 
-Files = Mapping[str, Path | bytes]
+Files = Mapping[str, File]
 
 
 class Storage(Protocol):
@@ -29,6 +30,9 @@ class Storage(Protocol):
 
     def finished_name(self, path: str) -> str:
         """The name that a file which a killed `put` left was to get. Any other path stays as it is."""
+
+    def was_begun(self, path: str) -> bool:
+        """Whether the file is there, or what an unfinished `put` of it left."""
 
     def put(self, files: Files) -> None:
         """Each file appears whole or not at all. All are durable on return."""

@@ -24,7 +24,9 @@ class Comments:
     def removed_from(self, chunks: Iterable[Chunk]) -> Iterator[str]:
         """Only the newlines of a comment stay. No chunk may end within the mark that opens or closes one."""
         for chunk in chunks:
-            yield "".join(self._parts(chunk)) if self._closing or self._mark in chunk.text else chunk.text
+            # A search for one character is ten times as fast as one for several.
+            may_open = self._mark[0] in chunk.text and self._mark in chunk.text
+            yield "".join(self._parts(chunk)) if self._closing or may_open else chunk.text
 
     def _parts(self, chunk: Chunk) -> Iterator[str]:
         line, text = chunk

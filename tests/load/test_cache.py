@@ -4,6 +4,7 @@ from datetime import datetime
 
 import pytest
 
+from pipeline.core.files import content_of
 from pipeline.load import reading
 from pipeline.load.cache import PageCache
 from tests.load.conftest import INFO
@@ -19,8 +20,7 @@ FILES = {
 
 def everything(pages):
     return [
-        (page.record, page.tally.results(), {op: path.read_bytes() for op, path in page.files.items()})
-        for page in pages
+        (page.record, page.tally.results(), {op: content_of(file) for op, file in page.files.items()}) for page in pages
     ]
 
 

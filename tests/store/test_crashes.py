@@ -99,6 +99,44 @@ def test_a_kill_at_a_step_or_at_a_random_moment(scenario, store, optrace, ingest
             longest *= 0.95
 
 
+@pytest.mark.parametrize(("choice", "status"), [(["--before", "2025-01-02"], 0), (["--all"], 2)])
+def test_a_drop_that_is_run_again_deletes_what_the_killed_one_left(ingest, optrace, store, choice, status):
+    for day, night in enumerate(NIGHTS[:2], 1):
+        ingest(f"2025-01-0{day}", night, status=None)
+    shutil.copytree(store, "before")
+    arguments = ["drop", "--feed", "default", *choice, "--yes"]
+    steps = victim.command(*arguments).steps
+    left = data_files(store)
+    first_delete = next(n for n, step in enumerate(steps, 1) if step.startswith(f"os.remove {store}/traces/"))
+    restore(store)
+    assert victim.command(*arguments, harm="kill", at_step=first_delete).status == -signal.SIGKILL
+    assert data_files(store) > left
+    optrace(*arguments, status=status)
+    assert data_files(store) == left
+
+
+@pytest.mark.parametrize(
+    ("arguments", "unfinished"),
+    [
+        (["rebuild"], "..rebuilding.tmp"),
+        (["drop", "--feed", "default", "--all", "--yes"], ".catalog.json.tmp"),
+    ],
+)
+def test_an_unfinished_file_goes_even_if_the_next_writer_changes_nothing(ingest, optrace, store, arguments, unfinished):
+    ingest("2025-01-01", NIGHTS[0])
+    shutil.copytree(store, "before")
+    step = victim.command(*arguments).steps.index(f"fsync {store}/{unfinished}") + 1
+    restore(store)
+    assert victim.command(*arguments, harm="kill", at_step=step).status == -signal.SIGKILL
+    assert (store / unfinished).exists()
+    optrace("drop", "--feed", "default", "--before", "2020-01-01", "--yes")
+    assert not list(store.rglob("*.tmp"))
+
+
+def data_files(store):
+    return {path for top in ("raw", "traces") for path in (store / top).rglob("*") if path.is_file()}
+
+
 def test_the_temporary_files_of_a_killed_writer_are_swept(tmp_path, monkeypatch):
     (tmp_path / "temporary").mkdir()
     monkeypatch.setenv("TMPDIR", str(tmp_path / "temporary"))

@@ -8,8 +8,6 @@ from pathlib import PurePosixPath
 from pipeline.core import limits
 from pipeline.core.errors import PageError
 from pipeline.dialects.base import Dialect, Document, RecordReader, SkippedPageError
-from pipeline.dialects.mlir.graph import Graph
-from pipeline.dialects.mlir.locations import Locations
 from pipeline.dialects.models import model_in_path
 from pipeline.dialects.records import TraceColumns
 from pipeline.tables.cells import Reject
@@ -39,6 +37,10 @@ def _claims(document: Document) -> bool:
 
 
 def _read(document: Document) -> Iterator[TraceColumns | Reject]:
+    # Their many regexes are slow to compile, and most runs have no graph.
+    from pipeline.dialects.mlir.graph import Graph
+    from pipeline.dialects.mlir.locations import Locations
+
     if original := _original_of(document):
         raise SkippedPageError(f"it is the runtime's copy of {original}")
     file_name = PurePosixPath(document.name).name

@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -103,7 +104,12 @@ def _sorted_by_name(rows: Rows, names: pa.Array, cells: pa.ListArray, cell_of_ro
 
 def _with_pairs_merged(cell: str) -> str:
     """Older pages write `kernel_height` and `kernel_width` where newer ones write `kernel_size`. Both are kept."""
-    return cell + _merged(tuple(_HALF.findall(f" {cell}")))
+    return cell + _merged(tuple(chain.from_iterable(map(_halves_in, cell.split(ITEM_SEPARATOR)))))
+
+
+@lru_cache(maxsize=1024)
+def _halves_in(item: str) -> list[tuple[str, str, str]]:
+    return _HALF.findall(f" {item}")
 
 
 @lru_cache(maxsize=1024)

@@ -3,13 +3,13 @@
 import io
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from pipeline.core.errors import OptraceError
 from pipeline.core.page import Formats, Page, is_clutter, printable_name
-from pipeline.core.staging import Staging, open_staging
+from pipeline.core.staging import Staging
 from pipeline.core.urls import without_secrets
 from pipeline.sources.git.branch import Branch
 from pipeline.sources.git.command import Git, clone
@@ -44,21 +44,8 @@ class Repository:
         return list(versions_of(kept, self._formats)), sorted(first_blobs.keys() - wanted)
 
     def pages(self, version: Version) -> list[Page]:
+        """They are kept in the staging folder."""
         return [self._page(path, blob) for path, blob in version.blobs.items()]
-
-    def staging(self) -> AbstractContextManager[Staging]:
-        """A folder for the work on one version, so that a long history does not fill the disk with Parquet."""
-        return open_staging(lambda sha256: self._stager.staging.bring(sha256).read_bytes())
-
-    @contextmanager
-    def staged(self, version: Version) -> Iterator[tuple[list[Page], Staging]]:
-        """The pages, with a staging folder that has them all."""
-        pages = self.pages(version)
-        with self.staging() as staging:
-            for page in pages:
-                if page.sha256:
-                    staging.bring(page.sha256)
-            yield pages, staging
 
     def _page(self, path: str, blob: str) -> Page:
         if (path, blob) not in self._pages:

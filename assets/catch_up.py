@@ -71,7 +71,7 @@ def _attempts_at(instance: dg.DagsterInstance, wiring: Wiring, day: date) -> lis
 
 
 def _is_due(wiring: Wiring, attempts: list[dg.RunRecord]) -> bool:
-    return not attempts or (attempts[0].dagster_run.tags.get(tags.ABSENT) != wiring.name and is_retry_due(attempts))
+    return not attempts or (tags.absent(wiring.name) not in attempts[0].dagster_run.tags and is_retry_due(attempts))
 
 
 def _request(day: date, attempts: list[dg.RunRecord], run_tags: dict[str, str]) -> dg.RunRequest:

@@ -47,7 +47,7 @@ def _assets(wiring: Wiring) -> list[dg.AssetsDefinition]:
             try:
                 kept = nightly.keep_pages(store, name, feed, _day(context), is_last_attempt(context, wiring.retries))
             except SourceNotFoundError:
-                context.instance.add_run_tags(context.run.run_id, {tags.ABSENT: name})
+                context.instance.add_run_tags(context.run.run_id, {tags.absent(name): "true"})
                 raise
         return dg.MaterializeResult(metadata=metadata.of_pages(kept))
 

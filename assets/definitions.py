@@ -28,6 +28,7 @@ def build_definitions(
         raise OptraceError("Two feeds differ only in '-', '.' and '_', which Dagster cannot tell apart.")
     return dg.Definitions.merge(
         *(_definitions_of(store, wiring) for wiring in wirings),
+        *(watch_definitions(store, wiring, wirings) for wiring in wirings),
         dg.Definitions(
             resources={"store": dg.ResourceDefinition.hardcoded_resource(store, f"The optrace store {store.root}.")},
             sensors=[failure_sensor(store, wirings)],
@@ -43,10 +44,9 @@ def definitions() -> dg.Definitions:
 
 def _definitions_of(store: Store, wiring: Wiring) -> dg.Definitions:
     try:
-        own = daily_definitions(store, wiring) if wiring.feed.source else repository_definitions(store, wiring)
+        return daily_definitions(store, wiring) if wiring.feed.source else repository_definitions(store, wiring)
     except dg.DagsterInvalidDefinitionError as error:
         raise OptraceError(f"Feed '{wiring.name}': {error}") from None
-    return dg.Definitions.merge(own, watch_definitions(store, wiring))
 
 
 def _executor(chosen: Executor) -> dg.ExecutorDefinition:

@@ -23,24 +23,28 @@ def failure_sensor(store: Store, wirings: Sequence[Wiring]) -> dg.SensorDefiniti
         default_status=dg.DefaultSensorStatus.RUNNING, minimum_interval_seconds=_SECONDS_BETWEEN_LOOKS
     )
     def failed_jobs(context: dg.RunFailureSensorContext) -> None:
-        """Tells a feed's webhook that its job has failed, and why. A backfill is silent."""
+        """Tells a feed's webhook that its job has failed, and why. A backfill has one alert, at its end."""
         run = context.dagster_run
         if tags.BACKFILL in run.tags or run.tags.get(tags.WILL_RETRY) == "true":
             return
-        for feed, cause in _causes(context, [wiring for wiring in wirings if wiring.owns(run)]).items():
+        for feed, cause in causes_of(context.instance, run, wirings).items():
             log_alert(context.log, alert_on_failure, store, feed, subject_of(run), cause)
 
     return failed_jobs
 
 
-def _causes(context: dg.RunFailureSensorContext, wirings: Sequence[Wiring]) -> dict[str, str]:
+def causes_of(instance: dg.DagsterInstance, run: dg.DagsterRun, wirings: Sequence[Wiring]) -> dict[str, str]:
     """By feed. A run may be of several feeds, and only those whose step failed are told."""
-    run_id = context.dagster_run.run_id
+
+    def events(kind: dg.DagsterEventType) -> list[dg.DagsterEvent]:
+        return [entry.get_dagster_event() for entry in instance.all_logs(run.run_id, kind)]
+
+    wirings = [wiring for wiring in wirings if wiring.owns(run)]
     # Dagster cancels a run that takes too long, and only that event says so.
-    cancelled = context.instance.all_logs(run_id, dg.DagsterEventType.RUN_CANCELING)
-    failed_steps = context.get_step_failure_events()
+    cancelled = events(dg.DagsterEventType.RUN_CANCELING)
+    failed_steps = events(dg.DagsterEventType.STEP_FAILURE)
     if cancelled or not failed_steps:
-        cause = cancelled[0].message if cancelled else context.failure_event.message
+        cause = next((event.message for event in cancelled or events(dg.DagsterEventType.RUN_FAILURE)), None)
         return {wiring.name: cause or "It gave no cause." for wiring in wirings}
     causes: dict[str, str] = {}
     for event in failed_steps:

@@ -23,7 +23,8 @@ P = ParamSpec("P")
 def log_alert(log: logging.Logger, send: Callable[P, str], *arguments: P.args, **options: P.kwargs) -> None:
     """A webhook that is down costs a warning, and never fails a step."""
     try:
-        log.info(send(*arguments, **options))
+        if outcome := send(*arguments, **options):
+            log.info(outcome)
     except OptraceError as error:
         log.warning(str(error))
 

@@ -8,8 +8,6 @@ CATCH_UP = "optrace/catch_up"
 IN_TURN = "optrace/in_turn"
 # What an alert says that the job failed for. Runs with the same subject share one alert.
 SUBJECT = "optrace/subject"
-# On a run that found a past day absent from its source. Its value is the feed.
-ABSENT = "optrace/absent"
 
 BACKFILL = "dagster/backfill"
 MAX_RETRIES = "dagster/max_retries"
@@ -19,3 +17,8 @@ WILL_RETRY = "dagster/will_retry"
 
 # Tonight's run goes to the front of the queue.
 URGENT = {PRIORITY: "1"}
+
+
+def absent(feed: str) -> str:
+    """On a run that found a past day absent from the feed's source. One run of a backfill may be of several feeds."""
+    return f"optrace/absent.{feed}"

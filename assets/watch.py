@@ -1,5 +1,6 @@
 """The checks on a feed as a whole, and the sensor that runs them even when no job does."""
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from functools import partial
 
@@ -7,12 +8,14 @@ import dagster as dg
 import msgspec
 
 from assets import metadata, tags, timetable
+from assets.backfills import alert_on_backfills
 from assets.retries import retried
 from assets.stages import log_alert
 from assets.wiring import Wiring
 from pipeline.core.times import is_far_ahead, now
 from pipeline.outputs import feed_health
 from pipeline.outputs.health import Finding
+from pipeline.outputs.webhook import send_queued
 from pipeline.query.snapshot import Row
 from pipeline.store import Store
 
@@ -29,8 +32,8 @@ class _Cursor(msgspec.Struct):
     reported: list[Finding]
 
 
-def watch_definitions(store: Store, wiring: Wiring) -> dg.Definitions:
-    return dg.Definitions(asset_checks=_checks(wiring), sensors=[_sensor(store, wiring)])
+def watch_definitions(store: Store, wiring: Wiring, wirings: Sequence[Wiring]) -> dg.Definitions:
+    return dg.Definitions(asset_checks=_checks(wiring), sensors=[_sensor(store, wiring, wirings)])
 
 
 def _checks(wiring: Wiring) -> list[dg.AssetChecksDefinition]:
@@ -55,16 +58,24 @@ def _checks(wiring: Wiring) -> list[dg.AssetChecksDefinition]:
     return [freshness, measured]
 
 
-def _sensor(store: Store, wiring: Wiring) -> dg.SensorDefinition:
+def _sensor(store: Store, wiring: Wiring, wirings: Sequence[Wiring]) -> dg.SensorDefinition:
     overdue_at = partial(timetable.overdue_at, wiring.feed)
 
     @wiring.sensor("health", _SECONDS_BETWEEN_LOOKS)
     def watch(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        """Fails a check, and alerts once, when the feed stops arriving or nothing in it is measured."""
+        """Fails a check, and alerts once, when the feed stops arriving or nothing in it is measured.
+
+        It also sends the alerts that are waiting for a webhook which was down, and that of a backfill which failed.
+        """
+        log_alert(context.log, send_queued, store, wiring.name)
         runs = _runs_of(store, wiring)
         latest_run_at = runs[-1]["run_at"] if runs else None
         first_look = _Cursor(now(), now(), latest_run_at, [])
         last_look = msgspec.json.decode(context.cursor, type=_Cursor) if context.cursor else first_look
+        if wiring.feed.webhook_env:
+            # It reaches back further than the last look, during which a backfill may have ended unseen.
+            since = max(last_look.watched_since, last_look.looked_at - timedelta(seconds=_SECONDS_BETWEEN_LOOKS))
+            alert_on_backfills(context, store, wiring, wirings, since)
         findings = []
         if runs or now() > overdue_at(last_look.watched_since):
             findings = [feed_health.check_freshness(runs, wiring.feed, overdue_at), feed_health.check_measured(runs)]

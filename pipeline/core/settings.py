@@ -63,6 +63,11 @@ class Feed(_Table, frozen=True):
             raise ValueError(f"'{self.timezone}' is not a time zone such as America/Toronto") from None
         _check_variables(token_env=self.token_env, webhook_env=self.webhook_env)
 
+    @property
+    def is_dated(self) -> bool:
+        """Its source keeps each day at an address of its own."""
+        return "{date}" in (self.source or "")
+
 
 class Executor(_Table, frozen=True):
     kind: Literal["in_process", "multiprocess", "celery"] = "in_process"

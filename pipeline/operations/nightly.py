@@ -27,7 +27,7 @@ def today(feed: Feed) -> date:
 
 def run_time(feed: Feed, day: date) -> datetime:
     """The same for every attempt at a day, so that a repeat replaces its run."""
-    named = None if "{date}" in (feed.source or "") else when_of(feed.source or "")
+    named = None if feed.is_dated else when_of(feed.source or "")
     return named if named and named.date() == day else datetime.combine(day, time())
 
 
@@ -108,7 +108,7 @@ def _stored_days(store: Store, name: str) -> set[date]:
 
 def _only_day(feed: Feed) -> date | None:
     """The one day whose pages the source has. None if it has every day's."""
-    if "{date}" in (feed.source or ""):
+    if feed.is_dated:
         return None
     return named.date() if (named := when_of(feed.source or "")) else today(feed)
 

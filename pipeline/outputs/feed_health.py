@@ -5,9 +5,9 @@ from datetime import datetime, timedelta
 
 from pipeline.core.settings import Feed
 from pipeline.core.times import now, parse_duration, show_time
-from pipeline.outputs.alerts import send_once
 from pipeline.outputs.health import Finding
 from pipeline.outputs.triage.gather import measured_configs
+from pipeline.outputs.webhook import send_once
 from pipeline.query import ask
 from pipeline.query.runs import runs_of_feed
 from pipeline.query.snapshot import Row
@@ -33,7 +33,7 @@ def check_freshness(runs: list[Row], feed: Feed, overdue_at: Callable[[datetime]
     if now() > overdue_at(latest):
         return Finding(FRESHNESS, False, len(runs), f"No run has arrived since that of {show_time(latest)}.")
     # A site that is no longer updated still gives a run every day: a copy of its last.
-    if feed.source and "{date}" not in feed.source:
+    if feed.source and not feed.is_dated:
         changed = next(run["run_at"] for run in reversed(runs) if not run["unchanged"])
         if latest - changed > (parse_duration(feed.max_age) if feed.max_age else QUIET_FOR):
             return Finding(FRESHNESS, False, len(runs), f"Every run since {show_time(changed)} is a copy of that one.")
@@ -51,6 +51,9 @@ def check_measured(runs: list[Row]) -> Finding:
 
 
 def alert_on_finding(store: Store, feed: str, finding: Finding) -> str:
-    """A finding's text names the last good run, so it is announced once, and again only after a recovery."""
+    """A finding's text names the last good run, so it is announced once, and again only after a recovery.
+
+    It is not queued for a webhook that is down, since the next look finds it again if it is still true.
+    """
     text = f"*optrace*: feed `{feed}` fails its check `{finding.check}`. {finding.detail}"
     return send_once(store, feed, finding.check, [finding.detail], lambda _: text)

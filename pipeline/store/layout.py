@@ -53,6 +53,10 @@ def alert_path(feed: str, key: str) -> str:
     return f"alerts/{feed}/{key}.txt"
 
 
+def alert_queue_path(feed: str) -> str:
+    return f"alerts/{feed}/queue.json"
+
+
 def trace_path(op: str, run_at: datetime, load_id: str, number: int) -> str:
     value = quote(op, safe="")
     # Hive readers take these for no value at all.

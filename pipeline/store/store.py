@@ -82,18 +82,6 @@ class Store(StoreReader):
             self.storage.put({path: content})
         return f"{self.root}/{path}", len(content)
 
-    def announce(self, feed: str, key: str, subjects: Sequence[str], send: Callable[[list[str]], None]) -> bool:
-        """Calls `send` with the subjects that have not been announced under this key. False if there are none."""
-        with self.storage.lock(f"an alert of feed '{feed}'", f"alerts.{feed}"):
-            announced = self.announced(feed, key)
-            if fresh := [subject for subject in subjects if subject not in announced]:
-                send(fresh)
-                self.storage.put({layout.alert_path(feed, key): "\n".join(sorted(announced.union(fresh))).encode()})
-        return bool(fresh)
-
-    def announced(self, feed: str, key: str) -> set[str]:
-        return set((self.storage.read(layout.alert_path(feed, key)) or b"").decode(errors="replace").splitlines())
-
     def clear_leftovers(self) -> None:
         """Deletes what a killed writer left. Any write does that too."""
         from pipeline.store.rebuilding import clear_after_killed_rebuild

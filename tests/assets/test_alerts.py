@@ -1,14 +1,18 @@
-from datetime import datetime, time
+from datetime import datetime, time, timedelta
 
 import pytest
 
+from pipeline.core.times import now
 from pipeline.outputs.alerts import alert_on_failure, alert_on_news
 from pipeline.store import open_store
 from tests.assets.support import DATED, HOOK, HOOKED, day
 from tests.loopback import reply
 from tests.made_up import Trace, call, pages_of, write
+from tests.made_up_ci import kernel, profile
 
 FEED = DATED + HOOKED
+# So long a wait is not sat out, so each of these answers ends one attempt to send.
+DOWN = [lambda request: reply(request, 503, Retry_After=3600)]
 
 
 @pytest.fixture
@@ -77,6 +81,27 @@ def test_two_days_that_overlap_announce_a_break_once(declare, ingest, posts, ste
     assert ("ttnn.add" in message, "ttnn.exp" in message) == (True, steps.startswith("1 1!"))
 
 
+@pytest.mark.parametrize("steps", ["1 0 1! 0! 1!", "0 0! 1 1! 0!"])
+def test_two_days_that_overlap_announce_a_slowdown_once(declare, ingest, posts, steps):
+    """The steps are as above. Matmul stays slow, Softmax is slow only on the earlier day, and Concat slows twice."""
+
+    def store(back):
+        times = {1: (2000, 2000, 2000), 0: (2000, 1000, 4000)}.get(back, (1000, 1000, 1000))
+        page = profile(*map(kernel, ("Matmul", "Softmax", "Concat"), times))
+        ingest(day(back), {"ops.csv": page}, "--feed", "night", "--model", "toy")
+
+    for back in range(6, 1, -1):
+        store(back)
+    for step in steps.split():
+        back = int(step[0])
+        declare(FEED if "!" in step else DATED)
+        if "!" in step:
+            alert_on_news(open_store(), "night", datetime.combine(day(back), time()))
+        else:
+            store(back)
+    assert [sum(op in message for message in posts) for op in ("Matmul", "Softmax", "Concat")] == [1, 0, 2]
+
+
 def test_a_run_that_is_dated_in_the_future_does_not_silence_the_feed(declare, ingest, posts):
     declare(FEED)
     for back, pcc in ((1, 1), (-9999, 1), (0, 0.5)):
@@ -93,6 +118,35 @@ def test_a_webhook_that_is_down_loses_no_data_and_gets_the_message_later(night, 
     assert (site.posts, sql("select count(*) from regressions")) == ([], [(1,)])
     night(0, [call(1, 0.5)])
     assert len(site.posts) == 1
+
+
+def test_the_daemon_sends_what_a_webhook_missed_once_and_no_history(declare, ingest, tick, site, posts, monkeypatch):
+    def store(back, add, exp):
+        ingest(day(back), [call(1, add), call(1, exp, "ttnn.exp")], "--feed", "night")
+
+    store(3, 1, 1)
+    definitions = declare(FEED)
+    site.faults[HOOK] = DOWN * 2
+    store(1, 0.5, 1)
+    # The break moves to a day that is silent, and the latest day has a break from before the feed had a webhook.
+    declare(DATED)
+    store(2, 0.5, 1)
+    store(0, 0.5, 0.5)
+    tick(definitions, "night_health")
+    assert posts == []
+    monkeypatch.setattr("pipeline.outputs.webhook.now", lambda: now() + timedelta(hours=1))
+    for _ in range(2):
+        tick(definitions, "night_health")
+    (message,) = posts
+    assert ("ttnn.add" in message, "ttnn.exp" in message, "is late" in message) == (True, False, True)
+
+
+def test_with_no_daemon_the_next_ingest_sends_what_a_webhook_missed(declare, ingest, site, posts):
+    declare(FEED)
+    site.faults[HOOK] = DOWN * 1
+    for back, pcc, sent in ((2, 1, 0), (1, 0.5, 0), (0, 0.5, 1)):
+        ingest(day(back), [call(1, pcc)], "--feed", "night")
+        assert len(posts) == sent
 
 
 def test_ingest_alerts_and_backfill_does_not(night, ingest, optrace, repository, site):

@@ -6,6 +6,7 @@ import pytest
 
 from pipeline.operations.rebuild import rebuild
 from pipeline.store import folder, lease, open_store
+from pipeline.store.alert_log import AlertLog
 from pipeline.store.folder import Folder
 from pipeline.store.locks import say_waiting
 from pipeline.store.s3 import Bucket
@@ -65,12 +66,12 @@ def test_a_run_is_stored_while_a_report_is_drawn_and_a_webhook_answers(ingest, s
     store = open_store()
 
     def draw():
-        assert store.announce("default", "key", ["one"], lambda _: another_ingest("2025-01-02", 2))
+        assert AlertLog(store.storage, "default").announce("key", ["one"], lambda _: another_ingest("2025-01-02", 2))
         return b"A report"
 
     store.put_report("default", draw)
     assert sql("select count(*) from runs") == [(2,)]
-    assert not store.announce("default", "key", ["one"], pytest.fail)
+    assert not AlertLog(store.storage, "default").announce("key", ["one"], pytest.fail)
 
 
 def test_a_writer_that_waits_says_for_what(ingest, monkeypatch, caplog):

@@ -1,5 +1,6 @@
 """The `optrace` command, and the one place where errors become messages and exit statuses."""
 
+import gc
 import io
 import logging
 import os
@@ -30,6 +31,8 @@ _UNUSED_BY_COMMANDS = (
     *("pandas", "numpy", "pyarrow.dataset"),
     *("pyarrow._s3fs", "pyarrow._gcsfs", "pyarrow._azurefs", "pyarrow._hdfs"),
 )
+# Python's 700 has it search the imported modules and the readers' caches again and again, for next to no garbage.
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -77,8 +80,11 @@ def main() -> None:
     # Dagster, which the demo runs, may need any of them.
     if sys.argv[1:2] != ["demo"]:
         sys.meta_path.insert(0, _WithoutUnusedModules())
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     status = run(sys.argv[1:])
     _discard_unwritable_output()
+    # Python would search all objects for cycles several times as it exits.
+    gc.freeze()
     sys.exit(status)
 
 

@@ -106,7 +106,7 @@ def demonstrate(folder: Path, days: list[date]) -> Outcome:
             "DAGSTER_PG_URL": stack.enter_context(servers.postgres(folder / "postgres")),
             "OPTRACE_CONFIG": str(folder / "optrace.toml"),
             "DAGSTER_HOME": str(home),
-            "PYTHONPATH": str(_CHECKOUT),
+            "PYTHONPATH": os.pathsep.join(filter(None, [str(_CHECKOUT), os.environ.get("PYTHONPATH")])),
         }
         stack.enter_context(patch.dict(os.environ, shared))
         instance = stack.enter_context(dg.DagsterInstance.get())

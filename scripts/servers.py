@@ -23,6 +23,8 @@ LOOPBACK = "127.0.0.1"
 BUCKET = "traces"
 # Below those that the system gives to outgoing connections.
 _PORTS = range(20_000, 32_000)
+# SeaweedFS has little to do here. Go's defaults would spend more on idle threads and on collecting garbage.
+_GO = {"GOMAXPROCS": "1", "GOGC": "400"}
 
 
 def free_ports(count: int) -> list[int]:
@@ -134,7 +136,7 @@ class S3Server:
         ]
 
     def start(self) -> None:
-        self._running.enter_context(running(self._command, self._folder, os.environ | self.environment))
+        self._running.enter_context(running(self._command, self._folder, os.environ | _GO | self.environment))
         client = boto3.session.Session("made-up", "made-up", region_name="us-east-1").client(
             "s3", endpoint_url=self.environment["AWS_ENDPOINT_URL"], config=Config(retries={"total_max_attempts": 1})
         )
@@ -173,7 +175,7 @@ def seaweedfs(folder: Path) -> Iterator[S3Server]:
         *(f"-{name}={number}" for name, number in ports.items()),
     ]
     server = S3Server(folder, f"{LOOPBACK}:{ports['filer.port']}.{ports['filer.port.grpc']}", port, grpc_port)
-    with running(command, folder):
+    with running(command, folder, os.environ | _GO):
         try:
             yield server
         finally:

@@ -1,8 +1,10 @@
 import functools
+import gc
 import itertools
 import os
 import secrets
 import shutil
+import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,6 +25,22 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+_MEMORY = "/dev/shm"
+
+
+def pytest_configure():
+    """A store is many small files, each of them flushed, so they go to memory where there is room to spare."""
+    if "TMPDIR" not in os.environ and os.access(_MEMORY, os.W_OK):
+        found = os.statvfs(_MEMORY)
+        if found.f_bavail * found.f_frsize > 6 << 30 and not found.f_flag & os.ST_NOEXEC:
+            os.environ["TMPDIR"] = tempfile.tempdir = _MEMORY
+
+
+def pytest_collection_finish():
+    """The collector would otherwise go through all of Dagster, again and again."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 class Result(NamedTuple):

@@ -39,6 +39,8 @@ def chromium():
 
     program = need_program("chromium")
     flags = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+    # Without a graphics card, it would emulate one.
+    flags += ["--disable-gpu", "--disable-software-rasterizer"]
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=flags)
 

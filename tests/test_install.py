@@ -18,24 +18,38 @@ def run(*command):
     return done.stdout
 
 
+@pytest.fixture(scope="module")
+def working():
+    """The contents of the wheels that were found to work."""
+    return []
+
+
 @pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_an_installed_optrace_works(origin, tmp_path, monkeypatch):
+def test_an_installed_optrace_works(origin, tmp_path, working, monkeypatch):
     monkeypatch.delenv("PYTHONPATH", raising=False)
     pip = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
     if origin == "git":
         need((CHECKOUT / ".git").exists(), "a git checkout")
     run(*pip, "wheel", "--no-deps", CHECKOUT if origin == "wheel" else f"git+{CHECKOUT.as_uri()}")
     (wheel,) = tmp_path.glob("*.whl")
-    assert {name.split("/")[0] for name in zipfile.ZipFile(wheel).namelist() if ".dist-info" not in name} == {
-        "assets",
-        "pipeline",
-    }
-    assert "pipeline/py.typed" in zipfile.ZipFile(wheel).namelist()
+    with zipfile.ZipFile(wheel) as archive:
+        content = {name: archive.read(name) for name in archive.namelist()}
+    assert {name.split("/")[0] for name in content if ".dist-info" not in name} == {"assets", "pipeline"}
+    assert "pipeline/py.typed" in content
+    # The two are the same, unless git lacks a file or a change.
+    if content not in working:
+        check_that_it_works(wheel, tmp_path)
+        working.append(content)
+
+
+def check_that_it_works(wheel, tmp_path):
     run(sys.executable, "-m", "venv", "--without-pip", "environment")
     (packages,) = tmp_path.glob("environment/lib/*/site-packages")
     run(sys.executable, "-m", "pip", "--python", "environment/bin/python", "install", "--quiet", "--no-deps", wheel)
     (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
     assert str(packages) in run("environment/bin/python", "-c", "import assets, pipeline; print(pipeline.__file__)")
+    # The demo runs only the last two nights of its story, which use every file that all ten do.
+    (packages / "shorter.pth").write_text("import pipeline.sources.samples.nights; pipeline.sources.samples.NIGHTS = 2")
 
     optrace = "environment/bin/optrace"
     assert "Needs a person: 2 new incidents" in run(optrace, "demo")

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import dagster as dg
@@ -6,6 +7,11 @@ import pytest
 from assets.definitions import build_definitions
 from pipeline.core.settings import load_settings
 from tests.assets.support import HOOK
+
+
+@pytest.fixture
+def quick_starts(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).with_name("startup")), prepend=os.pathsep)
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from tests.docs.examples import blocks
 from tests.support import need_program
 
 
-def test_a_backfill_on_killed_celery_workers_answers_as_a_local_one(tmp_path):
+def test_a_backfill_on_killed_celery_workers_answers_as_a_local_one(tmp_path, quick_starts):
     for program in PROGRAMS:
         need_program(program)
     outcome = demonstrate(tmp_path, [now().date() - timedelta(back) for back in (1, 0)])

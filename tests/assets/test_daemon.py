@@ -37,7 +37,7 @@ MATERIALIZE = """mutation { launchRun(executionParams: {
 wait_for = partial(servers.wait_for, seconds=PATIENCE)
 
 
-def test_a_restart_after_an_outage(site, posts, browser, ingest, sql, tmp_path, monkeypatch):
+def test_a_restart_after_an_outage(site, posts, browser, ingest, sql, tmp_path, monkeypatch, quick_starts):
     """The feed `night` has missed three days, of which its source lacks one. The source of `slow` never answers."""
     released = threading.Event()
     site.publish({f"{day(back)}/ttnn.add.md": markdown([call(1, 0.5)]) for back in (2, 0)})

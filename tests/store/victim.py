@@ -4,6 +4,7 @@ The process is forked from one that has imported everything, which is several ti
 """
 
 import errno
+import gc
 import itertools
 import multiprocessing
 import os
@@ -20,9 +21,8 @@ from pipeline.cli.main import run
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _IMPORTED_LATE = "cli.upkeep_text operations.backfill store.integrity store.s3"
-_CONTEXT.set_forkserver_preload(
-    [__name__, "pytest", "pandas", "pyarrow.acero", *(f"pipeline.{name}" for name in _IMPORTED_LATE.split())]
-)
+_PRELOADED = [__name__, "pytest", "pandas", "pyarrow.acero", "tests.store.warm_up"]
+_CONTEXT.set_forkserver_preload([*_PRELOADED, *(f"pipeline.{name}" for name in _IMPORTED_LATE.split())])
 ALL_CRASHES = bool(os.environ.get("OPTRACE_TEST_ALL_CRASHES"))
 _CHANGES = ("os.rename", "os.remove", "os.mkdir", "os.rmdir")
 
@@ -34,6 +34,8 @@ class Ended(NamedTuple):
 
 
 def _main(arguments, folder, logs, environment, harm, at_step, started):
+    # A collection would touch, and so copy, all the memory that it shares with its parent.
+    gc.freeze()
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
@@ -62,7 +64,9 @@ def _main(arguments, folder, logs, environment, harm, at_step, started):
 
     def on_s3(method):
         def stepped(self, operation, parameters):
-            if operation.startswith(("Put", "Delete")):
+            # How often a lease is renewed depends on the clock, so that would renumber the steps after it.
+            is_renewal = "/.lock" in parameters.get("Key", "") and threading.current_thread() != threading.main_thread()
+            if operation.startswith(("Put", "Delete")) and not is_renewal:
                 step(f"{operation} {parameters.get('Key')}")
             return method(self, operation, parameters)
 

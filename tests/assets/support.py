@@ -5,6 +5,7 @@ from datetime import timedelta
 import dagster as dg
 
 from pipeline.core.times import now
+from tests.loopback import reply
 
 DATED = '[feeds.night]\nsource = "pages/{date}"'
 HOOKED = '\nwebhook_env = "NIGHT_HOOK"'
@@ -14,6 +15,11 @@ RETRIES = dg.RetryPolicy(max_retries=2)
 
 def day(back):
     return now().date() - timedelta(back)
+
+
+def unavailable(request):
+    """With a wait that is too long for the request to be repeated at once."""
+    reply(request, 503, Retry_After=3600)
 
 
 def only(*stages):

@@ -5,14 +5,12 @@ import pytest
 from pipeline.core.times import now
 from pipeline.outputs.alerts import alert_on_failure, alert_on_news
 from pipeline.store import open_store
-from tests.assets.support import DATED, HOOK, HOOKED, day
+from tests.assets.support import DATED, HOOK, HOOKED, day, unavailable
 from tests.loopback import reply
 from tests.made_up import Trace, call, pages_of, write
 from tests.made_up_ci import kernel, profile
 
 FEED = DATED + HOOKED
-# So long a wait is not sat out, so each of these answers ends one attempt to send.
-DOWN = [lambda request: reply(request, 503, Retry_After=3600)]
 
 
 @pytest.fixture
@@ -66,24 +64,33 @@ def test_a_backfill_and_a_late_night_are_silent(night, site):
     assert site.posts == []
 
 
-@pytest.mark.parametrize("steps", ["1 0 1! 0! 1!", "0 0! 1 1! 0!", "1 1! 0 1! 0!"])
-def test_two_days_that_overlap_announce_a_break_once(declare, ingest, posts, steps):
-    """A step stores the day so many days back, or with `!` alerts for it. ttnn.exp fails only on the earlier day."""
-    ingest(day(2), [call(1), call(1, op="ttnn.exp")], "--feed", "night")
+def play(steps, declare, store):
+    """A step stores the day so many days back, or with `!` alerts for it."""
     for step in steps.split():
         back = int(step[0])
         declare(FEED if "!" in step else DATED)
         if "!" in step:
             alert_on_news(open_store(), "night", datetime.combine(day(back), time()))
         else:
-            ingest(day(back), [call(1, 0.5), call(1, 0.5 if back else 1, "ttnn.exp")], "--feed", "night")
+            store(back)
+
+
+@pytest.mark.parametrize("steps", ["1 0 1! 0! 1!", "0 0! 1 1! 0!", "1 1! 0 1! 0!"])
+def test_two_days_that_overlap_announce_a_break_once(declare, ingest, posts, steps):
+    """ttnn.exp fails only on the earlier day."""
+
+    def store(back):
+        ingest(day(back), [call(1, 0.5), call(1, 0.5 if back else 1, "ttnn.exp")], "--feed", "night")
+
+    ingest(day(2), [call(1), call(1, op="ttnn.exp")], "--feed", "night")
+    play(steps, declare, store)
     (message,) = posts
     assert ("ttnn.add" in message, "ttnn.exp" in message) == (True, steps.startswith("1 1!"))
 
 
 @pytest.mark.parametrize("steps", ["1 0 1! 0! 1!", "0 0! 1 1! 0!"])
 def test_two_days_that_overlap_announce_a_slowdown_once(declare, ingest, posts, steps):
-    """The steps are as above. Matmul stays slow, Softmax is slow only on the earlier day, and Concat slows twice."""
+    """Matmul stays slow, Softmax is slow only on the earlier day, and Concat slows twice."""
 
     def store(back):
         times = {1: (2000, 2000, 2000), 0: (2000, 1000, 4000)}.get(back, (1000, 1000, 1000))
@@ -92,13 +99,7 @@ def test_two_days_that_overlap_announce_a_slowdown_once(declare, ingest, posts, 
 
     for back in range(6, 1, -1):
         store(back)
-    for step in steps.split():
-        back = int(step[0])
-        declare(FEED if "!" in step else DATED)
-        if "!" in step:
-            alert_on_news(open_store(), "night", datetime.combine(day(back), time()))
-        else:
-            store(back)
+    play(steps, declare, store)
     assert [sum(op in message for message in posts) for op in ("Matmul", "Softmax", "Concat")] == [1, 0, 2]
 
 
@@ -126,7 +127,7 @@ def test_the_daemon_sends_what_a_webhook_missed_once_and_no_history(declare, ing
 
     store(3, 1, 1)
     definitions = declare(FEED)
-    site.faults[HOOK] = DOWN * 2
+    site.faults[HOOK] = [unavailable] * 2
     store(1, 0.5, 1)
     # The break moves to a day that is silent, and the latest day has a break from before the feed had a webhook.
     declare(DATED)
@@ -143,7 +144,7 @@ def test_the_daemon_sends_what_a_webhook_missed_once_and_no_history(declare, ing
 
 def test_with_no_daemon_the_next_ingest_sends_what_a_webhook_missed(declare, ingest, site, posts):
     declare(FEED)
-    site.faults[HOOK] = DOWN * 1
+    site.faults[HOOK] = [unavailable]
     for back, pcc, sent in ((2, 1, 0), (1, 0.5, 0), (0, 0.5, 1)):
         ingest(day(back), [call(1, pcc)], "--feed", "night")
         assert len(posts) == sent

@@ -8,8 +8,8 @@ import dagster as dg
 import pytest
 
 from pipeline.core.times import now
-from tests.assets.support import DATED, HOOKED, day, only, tell_failure_sensor
-from tests.loopback import book, reply
+from tests.assets.support import DATED, HOOKED, day, only, tell_failure_sensor, unavailable
+from tests.loopback import book
 from tests.made_up import call, markdown, pages_of, write
 
 MIDNIGHT = '\nschedule = "0 0 * * *"'
@@ -104,7 +104,7 @@ def test_a_404_is_final_and_a_503_is_tried_again_later(
     definitions = declare(f'[feeds.night]\nsource = "{site.url}{{date}}/ttnn.add.md"{MIDNIGHT}{HOOKED}')
     stored(3, 0)
     site.publish({f"{day(1)}/ttnn.add.md": markdown([call(1)])})
-    site.faults[f"/book/{day(1)}/ttnn.add.md"] = [lambda request: reply(request, 503, Retry_After=3600)] * 2
+    site.faults[f"/book/{day(1)}/ttnn.add.md"] = [unavailable] * 2
     for expected in ([1, 2], [1], []):
         requests = missed(definitions)
         assert list(requests) == expected

@@ -12,14 +12,14 @@ from pipeline.core.times import now
 from pipeline.outputs.alerts import alert_on_failure
 from pipeline.store import open_store
 from pipeline.store.alert_log import AlertLog
-from tests.assets.support import DATED, HOOK, HOOKED, RETRIES, day, tell_failure_sensor
+from tests.assets.support import DATED, HOOK, HOOKED, RETRIES, day, tell_failure_sensor, unavailable
 from tests.loopback import reply
 from tests.made_up import call, markdown, pages_of, write
 
 
 def test_a_failed_day_sends_one_message_that_names_the_cause(declare, run_job, site, instance, posts):
     definitions = declare(f'[feeds.night]\nsource = "{site.url}"{HOOKED}', RETRIES)
-    site.faults["/book/"] = [lambda request: reply(request, 503, Retry_After=3600)] * 99
+    site.faults["/book/"] = [unavailable] * 99
     for _ in range(2):
         tell_failure_sensor(definitions, instance, run_job(definitions, day(0), succeeds=False))
     (message,) = posts
@@ -53,7 +53,7 @@ def test_a_failure_waits_three_days_for_the_webhook(
     declare, run_job, tick, site, instance, posts, monkeypatch, days_down, sent
 ):
     definitions = declare(DATED + HOOKED)
-    site.faults[HOOK] = [lambda request: reply(request, 503, Retry_After=3600)]
+    site.faults[HOOK] = [unavailable]
     tell_failure_sensor(definitions, instance, run_job(definitions, day(1), succeeds=False))
     assert posts == []
     monkeypatch.setattr("pipeline.outputs.webhook.now", lambda: now() + timedelta(days_down))

@@ -7,7 +7,7 @@ import dagster as dg
 import pytest
 
 from pipeline.core.times import now
-from tests.assets.support import DATED, RETRIES, day, failure, only
+from tests.assets.support import DATED, RETRIES, day, failure, only, unavailable
 from tests.loopback import book, reply, serving_folder
 from tests.made_up import call, write
 from tests.made_up_ci import kernel, profile
@@ -15,11 +15,6 @@ from tests.made_up_ci import kernel, profile
 NOTICE = "<html><body><h1>We will be back soon</h1></body></html>"
 ADD, EXP = "/book/ops/ttnn.add.html", "/book/ops/ttnn.exp.html"
 NIGHT = [call(1), call(1, op="ttnn.exp")]
-
-
-def unavailable(request):
-    """With a wait that is too long for the request to be repeated at once."""
-    reply(request, 503, Retry_After=3600)
 
 
 def notice(request):

@@ -56,4 +56,4 @@ def alert_on_finding(store: Store, feed: str, finding: Finding) -> str:
     It is not queued for a webhook that is down, since the next look finds it again if it is still true.
     """
     text = f"*optrace*: feed `{feed}` fails its check `{finding.check}`. {finding.detail}"
-    return send_once(store, feed, finding.check, [finding.detail], lambda _: text)
+    return send_once(store, feed, finding.check, finding.detail, text)

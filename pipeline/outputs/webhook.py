@@ -34,17 +34,17 @@ class _RefusedError(OptraceError):
     """The webhook answers, so it may take another message."""
 
 
-def send_once(store: Store, feed: str, key: str, subjects: list[str], text: Compose) -> str:
-    """Posts one message about those of the subjects that were not yet announced under `key`."""
+def send_once(store: Store, feed: str, key: str, subject: str, text: str) -> str:
+    """Posts the message, escaped for Slack, unless its subject has been announced under `key`."""
     if not store.settings.feed(feed).webhook_env:
         return NO_WEBHOOK
     url = _webhook_url(store, feed)
-    is_sent = AlertLog(store.storage, feed).announce(key, subjects, lambda unannounced: _post(url, text(unannounced)))
+    is_sent = AlertLog(store.storage, feed).announce(key, [subject], lambda _: _post(url, text))
     return _SENT if is_sent else _SENT_BEFORE
 
 
 def queue_and_send(store: Store, feed: str, key: str, subjects: list[str], text: Compose, expires_at: datetime) -> str:
-    """Like `send_once`, for what happens only once: the message waits in the store until it is delivered.
+    """Posts one message about the subjects that are new under `key`. It waits in the store until it is delivered.
 
     Its text is kept, since a day that is stored meanwhile can move a break to a run that is silent.
     """

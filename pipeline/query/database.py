@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import duckdb
 
 from pipeline.core.schema import TABLES
+from pipeline.store.layout import ADAPTER_PROTOCOL
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,6 @@ def give_back(database: Database) -> None:
         # Turning the cache of files off empties it.
         + "set enable_external_file_cache = false; reset enable_external_file_cache"
     )
-    if connection.filesystem_is_registered("optrace"):
-        connection.unregister_filesystem("optrace")
+    if connection.filesystem_is_registered(ADAPTER_PROTOCOL):
+        connection.unregister_filesystem(ADAPTER_PROTOCOL)
     _spare[os.getpid()] = Database(connection, database.defined)

@@ -12,11 +12,12 @@ from typing import Any
 from fsspec import AbstractFileSystem
 
 from pipeline.core.errors import StoreError
+from pipeline.store.layout import ADAPTER_PROTOCOL
 from pipeline.store.storage import Storage
 
 
 class StoreFiles(AbstractFileSystem):  # type: ignore[misc]
-    protocol = "optrace"
+    protocol = ADAPTER_PROTOCOL
     cachable = False
 
     def __init__(self, storage: Storage) -> None:

@@ -15,7 +15,8 @@ FETCHES = "fetches"
 # It exists while a rebuild may have files in the store that belong to no run.
 REBUILD_MARKER = ".rebuilding"
 # Stands for the root of a store that DuckDB cannot read by itself.
-ADAPTER_ROOT = "optrace://store"
+ADAPTER_PROTOCOL = "optrace"
+ADAPTER_ROOT = f"{ADAPTER_PROTOCOL}://store"
 
 # Which table lists the files of each run's own tables. The catalog lists the others.
 LISTED_IN = {"traces": "ops", "results": "runs", "failures": "runs", "rejects": "runs"}

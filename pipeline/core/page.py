@@ -6,6 +6,8 @@ from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import IO, Protocol
 
+# A regex for what compression may add to a name.
+COMPRESSED = r"(?:\.(?:gz|bz2|xz))?"
 _EXTENSIONS = re.compile(r"(?i)(?:\.(?:md|markdown|txt|x?html?|mht(?:ml)?|jsonl?|ndjson|csv|tsv|gz|bz2|xz))+$")
 
 

@@ -4,13 +4,13 @@ import re
 from functools import lru_cache
 
 from pipeline.core import limits
-from pipeline.core.page import has_table_extension, stem_of
+from pipeline.core.page import COMPRESSED, has_table_extension, stem_of
 from pipeline.dialects import DIALECTS
 from pipeline.dialects.base import Dialect, TableReader
 
 _PREFIXES = "|".join(prefix for dialect in DIALECTS for prefix in dialect.op_prefixes)
 _EXTENSIONS = "|".join(extension for dialect in DIALECTS for extension in dialect.extensions)
-_OWN_EXTENSION = re.compile(rf"(?i)\.(?:{_EXTENSIONS})(?:\.(?:gz|bz2|xz))?$")
+_OWN_EXTENSION = re.compile(rf"(?i)\.(?:{_EXTENSIONS}){COMPRESSED}$")
 _TABULAR = [dialect for dialect in DIALECTS if any(isinstance(reader, TableReader) for reader in dialect.readers)]
 
 OP_NAME = re.compile(rf"(?:{_PREFIXES})(?:\.\w+)+")

@@ -7,15 +7,15 @@ from pathlib import PurePosixPath
 
 from pipeline.core import limits
 from pipeline.core.errors import PageError
+from pipeline.core.page import COMPRESSED
 from pipeline.dialects.base import Dialect, Document, RecordReader, SkippedPageError
 from pipeline.dialects.models import model_in_path
 from pipeline.dialects.records import TraceColumns
 from pipeline.tables.cells import Reject
 from pipeline.tables.text import Chunk, Text, after_last_line
 
-_COMPRESSED = r"(?:\.(?:gz|bz2|xz))?$"
-_MLIR_FILE = re.compile(rf"(?i)\.mlir(?:\.txt)?{_COMPRESSED}")
-_LOG_FILE = re.compile(rf"(?i)(?:\.txt|\.log|\.out|(?:^|/)[^./]*){_COMPRESSED}")
+_MLIR_FILE = re.compile(rf"(?i)\.mlir(?:\.txt)?{COMPRESSED}$")
+_LOG_FILE = re.compile(rf"(?i)(?:\.txt|\.log|\.out|(?:^|/)[^./]*){COMPRESSED}$")
 # GitHub Actions puts the time before each line of a job's log.
 _JOB_TIME = "[0-9-]{10}T[0-9:.]+Z "
 _TIME = re.compile(f"(?m)^{_JOB_TIME}")

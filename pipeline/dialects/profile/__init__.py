@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from pipeline.core.errors import PageError
+from pipeline.core.page import COMPRESSED
 from pipeline.dialects.base import Dialect, Document, RecordReader, SkippedPageError
 from pipeline.dialects.models import model_in_path
 from pipeline.dialects.profile.calls import read_call
@@ -18,7 +19,7 @@ _ON_DEVICE, _SIGNPOST = "tt_dnn_device", "signpost"
 _OTHER_TYPES = re.compile(r"signpost|python_fallback|tt_dnn_cpu|unknown")
 _FILE_NAME = re.compile(r"(?i)ops_perf_results[^/]*\.csv$")
 # ttrt writes the profile again without some of its rows: `ops_perf_results_minus_const_eval.csv`.
-_PART_OF_PROFILE = re.compile(r"(.*ops_perf_results)_minus_\w+(\.csv(?:\.(?:gz|bz2|xz))?)")
+_PART_OF_PROFILE = re.compile(rf"(.*ops_perf_results)_minus_\w+(\.csv{COMPRESSED})")
 _BOOLEANS = {"true": True, "false": False}
 # A title or a note may come before the header.
 _LINES_BEFORE_HEADER = 20

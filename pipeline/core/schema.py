@@ -67,6 +67,7 @@ _STORED = (
     Column("run_at", TIME, "When the run was published.", "UTC"),
     Column("date", "date", "The date of `run_at`.", "UTC"),
     Column("load_id", TEXT, "The write that stored the run. A replacement has a new one."),
+    Column("target", TEXT, "What it ran on or was compiled for, such as `n150` or `blackhole`; NULL if nothing says."),
     Column("op", TEXT, "The operation, such as `ttnn.add`."),
     Column("dialect", TEXT, "The kind of page, such as `ttnn`, `aten` or `op_by_op`."),
     Column("config_id", TEXT, "Hash of what is computed: op, real inputs, attributes, outputs."),
@@ -82,11 +83,31 @@ _STORED = (
     Column("verdict", TEXT, "`pass`, `fail`, `fallback` or `unknown`; a config can also be `mixed`."),
     Column("error", TEXT, "The error of the trace, or of the graph it was part of."),
     Column("models", ListOf(TEXT), "The models that it came from."),
-    Column("model", TEXT, "A model that the trace came from."),
+    Column("model", TEXT, "The model; NULL if nothing names one."),
     Column("stage", INT, "Last compile stage reached, from 0 (not started) to 7 (executed)."),
     Column("kernel_ns", BIGINT, "Time on the device; of a variant in a run, the median of its traces.", "nanoseconds"),
     Column("is_const_eval", BOOL, "In a graph: the call prepares weights once, and is no part of inference."),
     Column("host_fallbacks", INT, "On ATen pages: how often TTNN went back to the host; -1 if no copy was seen."),
+    Column("graph", TEXT, "The graph of its model that it is in, such as `g0`; NULL if it is in no graph."),
+    Column("fed_by", ListOf(INT), "In a graph: for each of `inputs`, the `line` of the op that made it, or NULL."),
+    Column("device", TEXT, "In a profile: the device, told apart from those of other hosts."),
+    Column("host_ns", BIGINT, "In a profile: the time of a call that ran on the host.", "nanoseconds"),
+    Column("is_repeat", BOOL, "In a profile: the call is outside the one measured iteration, as in a warm-up."),
+    Column("is_expected", BOOL, "It fails, and its project has marked it as an expected failure."),
+    Column("test", TEXT, "A JUnit case's `classname::name`."),
+    Column("is_inaccurate", BOOL, "The test ran to its end, and fails by its result alone."),
+    Column("seconds", DOUBLE, "How long the test took.", "seconds"),
+    Column("metric", TEXT, "What is measured, such as `kernel_ns`, `model_ns`, `samples_per_sec` or `pcc`."),
+    Column("value", DOUBLE, "The number, in `unit`."),
+    Column("unit", TEXT, "Such as `ns`, `ms` or `1/s`; NULL if it has none, or none is known."),
+    Column("better", TEXT, "`higher` or `lower`; NULL for a metric that has no direction, and is never news."),
+    Column("calls", BIGINT, "How often the model makes the call."),
+    Column("untimed_calls", BIGINT, "Calls on a device that have no kernel time."),
+    Column("devices", INT, "The devices that ran the op."),
+    Column("shapes", TEXT, "The shapes of the real inputs."),
+    Column("kind", TEXT, "What the page is: `graph` or `profile`."),
+    Column("note", TEXT, "What its reader has to say of a page that it has read, such as a time that it set aside."),
+    Column("arrival", TEXT, "The same for runs that one command or job stored together."),
     Column("extra", MapOf(TEXT), "The row's other cells, by their column's name as published."),
     Column("page", TEXT, "The page's path within its source."),
     Column("line", INT, "The line of the page on which the row starts."),
@@ -120,10 +141,10 @@ _STORED = (
     Column("contents", ListOf(TEXT), "What the run's pages are: any of `verdicts`, `graph` and `profile`."),
     Column("link", TEXT, "The web page of the job that made the run, if it has one."),
     Column("sequence", INT, "The commit's place among those since the run before, oldest first, from 1."),
-    Column("subject", TEXT, "The first line of the commit's message."),
+    Column("subject", TEXT, "What is followed from run to run: a config, a variant, a test, a model or a benchmark."),
     Column("mark_id", TEXT, "Tells two marks on one target apart."),
-    Column("target", TEXT, "What is marked: an op, an `incident_id` or a `config_id`."),
-    Column("target_kind", TEXT, "`op`, `incident` or `config`."),
+    Column("target_kind", TEXT, "`op`, `incident`, `config` or `test`."),
+    Column("as_of", TIME, "The feed's latest run when the mark was made.", "UTC"),
     Column("ticket", TEXT, "Where the failure is tracked."),
     Column("until", "date", "The last day whose runs the mark covers; NULL for no end.", "UTC"),
     Column("marked_at", TIME, "When the mark was made.", "UTC"),
@@ -194,8 +215,8 @@ def columns(names: str) -> tuple[Column, ...]:
 _CALL = "config_id variant_id inputs outputs attributes"
 _OUTCOME = "pcc pcc_text atol atol_text verdict error models stage extra dialect"
 _BY_VERDICT = " ".join(VERDICTS)
-_MEASURES = "kernel_ns is_const_eval host_fallbacks"
-_FAILURE = "feed run_at op config_id error model is_one_element has_raised"
+_MEASURES = "kernel_ns is_const_eval host_fallbacks target graph fed_by device host_ns is_repeat is_expected"
+_FAILURE = "feed run_at op config_id target error model is_one_element has_raised"
 
 PARSED = columns(f"op signature {_CALL} {_OUTCOME} line {_MEASURES}")
 # `op` and `date` are in a file's path, not in the file.
@@ -203,19 +224,35 @@ TRACE_FILE = columns(f"feed run_at {_CALL} {_OUTCOME} page line load_id {_MEASUR
 
 TABLES = {
     "traces": (*columns("op date"), *TRACE_FILE),
-    "results": columns("feed run_at op config_id verdict worst_pcc best_pcc traces"),
+    # `page` is the shard that alone gave it a pass or a fail, and otherwise NULL.
+    "results": columns("feed run_at op config_id target verdict worst_pcc best_pcc traces is_expected page"),
+    # `op` and `config_id` are those of a case that is a trace too.
+    "tests": columns(
+        "feed run_at test target model verdict is_expected is_inaccurate error pcc pcc_threshold seconds "
+        "op config_id page line extra"
+    ),
+    # The variants that each model calls on each target, in its graphs or in one iteration of its profile.
+    "calls": columns(
+        "feed run_at kind dialect model target op config_id variant_id shapes is_const_eval "
+        "calls untimed_calls kernel_ns host_ns devices"
+    ),
+    # A model's graphs and profiles. A graph's `digest` stays the same for as long as its ops and its dataflow do.
+    "graphs": columns("feed run_at kind dialect model target graph page traces digest"),
     "failures": columns(_FAILURE),
     # The `failures` of configs whose verdict is `fail`, and was anything else, or absent, in the run before.
     "onsets": columns(_FAILURE),
-    "timings": columns("feed run_at op config_id variant_id kernel_ns traces"),
+    # `op`, `config_id` and `calls` are those of a variant's time.
+    "measures": columns("feed run_at subject model target metric value unit better op config_id calls"),
     "commits": columns("feed run_at sequence commit subject"),
-    "marks": columns("feed mark_id target target_kind reason ticket until marked_at"),
+    "marks": columns("feed mark_id target target_kind reason ticket until marked_at as_of"),
     "rejects": columns("feed run_at page line text reason"),
     "runs": columns(
         "feed run_at load_id commit origin ingested_at pcc_threshold digest "
-        f"pages missing_pages traces rejects configs {_BY_VERDICT} files contents link"
+        f"pages missing_pages traces rejects configs {_BY_VERDICT} files contents link arrival"
     ),
-    "pages": columns("feed run_at page op dialect status reason traces rejects origin sha256 page_bytes twin digest"),
+    "pages": columns(
+        "feed run_at page op dialect status reason note traces rejects origin sha256 page_bytes twin digest"
+    ),
     "ops": columns(f"feed run_at op whole traces configs {_BY_VERDICT} files"),
     "configs": columns("feed op config_id signature"),
     "steps": columns("feed run_at previous_run_at op config_id verdict_before verdict_after pcc_before pcc_after"),

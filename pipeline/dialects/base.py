@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import IO
 
-from pipeline.dialects.records import Trace, TraceColumns, UnknownColumns
+from pipeline.dialects.records import AboutPage, OtherRows, Trace, TraceColumns, UnknownColumns
 from pipeline.dialects.rows import Calls, Rows
 from pipeline.store.manifest import Contents
 from pipeline.tables.cells import Realign, Reject
@@ -43,7 +43,7 @@ class RecordReader:
     claims: Callable[[Document], bool]
     # It raises `SkippedPageError` if there is nothing to store, and `PageError` if the whole page cannot be read.
     # It may give its traces one by one, or a batch at a time.
-    read: Callable[[Document], Iterable[Trace | TraceColumns | Reject | UnknownColumns]]
+    read: Callable[[Document], Iterable[Trace | TraceColumns | OtherRows | AboutPage | Reject | UnknownColumns]]
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,18 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import IO, Any
 
+import pyarrow as pa
+
 from pipeline.core import limits
 from pipeline.core.errors import PageError
 from pipeline.core.page import Page
+from pipeline.core.schema import TABLES
+from pipeline.core.vectors import arrow_schema
 from pipeline.dialects import DIALECTS
 from pipeline.dialects.base import Dialect, Document, RecordReader, SkippedPageError
 from pipeline.dialects.headers import TraceHeaders, known_header
 from pipeline.dialects.names import TABLE_ROW_TEXT, TRACE_TEXT, has_page_extension, op_in_name
-from pipeline.dialects.records import Trace, TraceColumns, UnknownColumns
+from pipeline.dialects.records import AboutPage, OtherRows, Trace, TraceColumns, UnknownColumns
 from pipeline.dialects.rows import Look, Origin
 from pipeline.dialects.traces import rows_of, unknown_columns
 from pipeline.tables import read_tables
@@ -40,6 +44,9 @@ class Reading:
     can_have_errors: bool = False
     rejects: list[Reject] = field(default_factory=list)
     unknown_columns: set[str] = field(default_factory=set)
+    # Its rows of tables other than `traces`. They lack the feed, the run and the page.
+    tables: dict[str, list[pa.RecordBatch]] = field(default_factory=dict)
+    about: AboutPage = field(default_factory=AboutPage)
     # Why the page as a whole cannot be read. Traces that it has already given must be discarded.
     failure: str | None = None
     # Why there is nothing in it to store.
@@ -108,6 +115,11 @@ class Reading:
         for item in reader.read(document):
             if isinstance(item, Reject):
                 self.keep([item])
+            elif isinstance(item, OtherRows):
+                rows = pa.RecordBatch.from_pylist(item.rows, arrow_schema(TABLES[item.table]))
+                self.tables.setdefault(item.table, []).append(rows)
+            elif isinstance(item, AboutPage):
+                self.about = item
             elif isinstance(item, UnknownColumns):
                 self.unknown_columns.update(item.names)
             else:

@@ -44,6 +44,12 @@ class Outcome(NamedTuple):
     stage: int | None = None
     kernel_ns: int | None = None
     is_const_eval: bool | None = None
+    target: str | None = None
+    graph: str | None = None
+    device: str | None = None
+    host_ns: int | None = None
+    is_repeat: bool | None = None
+    is_expected: bool | None = None
 
 
 class Trace(NamedTuple):
@@ -80,6 +86,20 @@ class TraceColumns:
         self.extra_names += extra
         self.extra_texts += extra.values()
         self.extra_offsets.append(len(self.extra_names))
+
+
+class OtherRows(NamedTuple):
+    """Rows of `tests`, `measures` or `graphs` in `schema.TABLES`. A column that they leave out is NULL."""
+
+    table: str
+    rows: Sequence[Mapping[str, Any]]
+
+
+class AboutPage(NamedTuple):
+    """The fields of the same names of the page's record."""
+
+    stamp: str | None = None
+    note: str | None = None
 
 
 class UnknownColumns(NamedTuple):

@@ -1,7 +1,7 @@
 """A run's loaded pages, put together with its manifest and its per-config tables."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
 
 import pyarrow as pa
@@ -30,10 +30,12 @@ class Run:
     # The hash and subject of each commit after `since_commit`, up to `commit`, oldest first.
     since_commit: str | None = None
     commits: list[tuple[str, str]] = field(default_factory=list)
+    # The same for runs that one command or job stores together.
+    arrival: str | None = None
 
     @classmethod
     def of(cls, stored: Manifest) -> "Run":
-        return cls(stored.feed, stored.run_at, stored.commit, stored.link, stored.since_commit, stored.commits)
+        return cls(**{one.name: getattr(stored, one.name) for one in fields(cls)})
 
 
 def assemble(run: Run, pages: Sequence[LoadedPage], info: LoadInfo) -> StagedRun:
@@ -61,4 +63,4 @@ def assemble(run: Run, pages: Sequence[LoadedPage], info: LoadInfo) -> StagedRun
         pages=records,
         files={path: Fingerprint.of(content_of(staged)) for path, staged in files.items()},
     )
-    return StagedRun(manifest, files, results, failures, tally.timings())
+    return StagedRun(manifest, files, tables | {"measures": tally.timings()})

@@ -15,7 +15,7 @@ def failures_in(traces: pa.RecordBatch, fails: pa.Array, pcc_threshold: float) -
         pc.less(traces["pcc"], pcc_threshold), pc.match_substring(traces["pcc_text"], "false", ignore_case=True)
     )
     described = (
-        traces.select(["op", "config_id", "error", "models"])
+        traces.select(["op", "config_id", "target", "error", "models"])
         .append_column("is_one_element", _is_one_element(traces))
         .append_column("has_raised", pc.and_not(traces["error"].is_null(), is_inaccurate.fill_null(False)))
         .filter(fails)

@@ -81,12 +81,14 @@ class Tally:
     def timings(self) -> pa.Table:
         """One row per variant that was timed, with the median of its times."""
         if not self._timed:
-            return SCHEMAS["timings"].empty_table()
+            return SCHEMAS["measures"].empty_table()
         grouped = pa.Table.from_batches(self._timed).group_by(_TIMED[:-1], use_threads=False)
         variants = grouped.aggregate([("kernel_ns", "list")])
         times = variants["kernel_ns_list"].to_pylist()
         medians = pa.array([(median_low(own) + median_high(own)) // 2 for own in times], pa.int64())
-        return table_of(SCHEMAS["timings"], variants, kernel_ns=medians, traces=pa.array(map(len, times), pa.int64()))
+        series = {"subject": variants["variant_id"], "metric": "kernel_ns", "unit": "ns", "better": "lower"}
+        calls = pa.array(map(len, times), pa.int64())
+        return table_of(SCHEMAS["measures"], variants, **series, value=medians.cast(pa.float64()), calls=calls)
 
     def _sum_up(self) -> tuple[pa.Table, pa.Table]:
         """Leaves one row for each config, in the place of its first. Returns the keys and the sums."""

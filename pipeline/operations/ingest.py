@@ -104,7 +104,7 @@ def store_run(
             continue
         if put.awaits_rebuild:
             notes.append(_catch_up(store, run.feed, progress))
-        configs = ready.run.results.num_rows
+        configs = ready.run.tables["results"].num_rows
         return Stored(put.manifest, configs, bool(stored), ready.rejects, notes + ready.warnings, is_appending)
 
 

@@ -27,7 +27,7 @@ from pipeline.store.staged_run import StagedRun
 from pipeline.store.steps import RunResults, commits_between, onsets_in, steps_between, without_configs
 from pipeline.store.storage import Storage
 
-_BY_RUN = ("runs", "ops", "pages", "timings", "steps", "onsets", "commits")
+_BY_RUN = ("runs", "ops", "pages", "measures", "graphs", "steps", "onsets", "commits")
 _NOT_BY_QUARTER = ("runs", "marks")
 _ALL = "all"
 
@@ -56,17 +56,18 @@ class History:
     def add(self, staged: StagedRun) -> None:
         """Put a run in its place, instead of any at the same time."""
         manifest = staged.manifest
-        run, run_at = RunResults(manifest, staged.results, staged.failures), manifest.run_at
+        run, run_at = RunResults(manifest, staged.tables["results"], staged.tables["failures"]), manifest.run_at
         earlier, later = self._neighbours(run_at)
         self._link(earlier, run)
         if later:
             self._link(run, later)
         self._add_signatures(earlier, run)
-        ops = summaries.op_rows(manifest, staged.results)
+        ops = summaries.op_rows(manifest, run.results)
         self._put("ops", run_at, ops)
         self._put("pages", run_at, summaries.page_rows(manifest))
         self._put("runs", run_at, [summaries.run_row(manifest, ops)])
-        self._put("timings", run_at, staged.timings)
+        for table in ("measures", "graphs"):
+            self._put(table, run_at, staged.tables.get(table, []))
         self._last_added = run
 
     def remove(self, times: Collection[datetime]) -> None:

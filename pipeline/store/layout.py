@@ -5,7 +5,7 @@ from collections.abc import Collection
 from datetime import date, datetime
 from urllib.parse import quote
 
-FORMAT = 2
+FORMAT = 3
 CATALOG = "catalog.json"
 RAW = "raw"
 RUNS = "runs"
@@ -19,7 +19,7 @@ ADAPTER_PROTOCOL = "optrace"
 ADAPTER_ROOT = f"{ADAPTER_PROTOCOL}://store"
 
 # Which table lists the files of each run's own tables. The catalog lists the others.
-LISTED_IN = {"traces": "ops", "results": "runs", "failures": "runs", "rejects": "runs"}
+LISTED_IN = {"traces": "ops"} | dict.fromkeys(("results", "failures", "rejects", "tests", "calls"), "runs")
 
 # optrace deletes a file that it finds in a listing only if its name has one of these forms.
 _ID = "[0-9a-f]{16}"

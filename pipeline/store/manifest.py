@@ -13,7 +13,7 @@ from pipeline.store.records import Fingerprint
 from pipeline.store.storage import Storage
 
 Status = Literal["stored", "partial", "missing", "skipped", "twin"]
-Contents = Literal["verdicts", "graph", "profile"]
+Contents = Literal["verdicts", "graph", "profile", "benchmark"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +62,9 @@ class PageRecord(FetchRecord):
     errors: int | None = None
     is_cut_off: bool = False
     digest: str | None = None
+    # A hash of what in the page shows when it ran, such as its time stamps. None if nothing does.
+    stamp: str | None = None
+    note: str | None = None
     twin_of: str | None = None
     unknown_columns: list[str] = field(default_factory=list)
     # The page's file in `traces/` for each of its ops.
@@ -94,6 +97,8 @@ class Manifest(RunRecord):
     """Which pages a run had, what became of each, and which files hold its rows."""
 
     link: str | None = None
+    # The same for runs that one command or job stored together.
+    arrival: str | None = None
     ingested_at: datetime
     pcc_threshold: float
     pages: list[PageRecord]

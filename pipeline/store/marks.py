@@ -9,7 +9,7 @@ from pipeline.store import layout, records
 from pipeline.store.catalog import Catalog, committed_paths
 from pipeline.store.storage import Storage
 
-TargetKind = Literal["op", "incident", "config"]
+TargetKind = Literal["op", "incident", "config", "test"]
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,8 @@ class Mark:
     ticket: str | None
     until: date | None
     marked_at: datetime
+    # The feed's latest run at that time. The mark covers what was wrong by then, and nothing worse.
+    as_of: datetime | None = None
 
     @property
     def path(self) -> str:

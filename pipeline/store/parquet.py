@@ -12,7 +12,10 @@ import pyarrow.parquet as pq
 from pipeline.core.schema import TABLES, TRACE_FILE, Column, ListOf, MapOf, Type
 from pipeline.core.vectors import arrow_schema, table_of
 
-_OPTIONAL = ("pcc", "pcc_text", "atol", "atol_text", "error", "stage", "kernel_ns", "is_const_eval", "host_fallbacks")
+_OPTIONAL = (
+    *("pcc", "pcc_text", "atol", "atol_text", "error", "stage", "kernel_ns", "is_const_eval", "host_fallbacks"),
+    *("target", "graph", "fed_by", "device", "host_ns", "is_repeat", "is_expected"),
+)
 TRACE_SCHEMA = pa.schema([field.with_nullable(field.name in _OPTIONAL) for field in arrow_schema(TRACE_FILE)])
 SCHEMAS = {name: arrow_schema(columns) for name, columns in TABLES.items()}
 

@@ -13,7 +13,6 @@ class StagedRun:
     manifest: Manifest
     # By the path that each will have in the store.
     files: dict[str, File]
-    # What the feed's history is made from. `results` has each config's signature too.
-    results: pa.Table
-    failures: pa.Table
-    timings: pa.Table
+    # What the feed's history is made from, by the names in `schema.TABLES`. One without rows may be left out.
+    # `results` has each config's signature too.
+    tables: dict[str, pa.Table]

@@ -1,4 +1,4 @@
--- The `stored.calls` of two runs, for the models that both have in full.
+-- The `stored.counted_calls` of two runs, for the models that both have in full.
 create or replace macro stored.paired_calls(of_feed, base_at, head_at) as table
 with both_runs as (
     select *, false as is_after from stored.calls_in(of_feed, base_at)

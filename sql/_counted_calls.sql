@@ -1,6 +1,6 @@
 -- One row per variant that a model calls in a run. Only in graphs and profiles is each trace a call.
 -- A profile has a row for each device, and devices work at the same time. So an op counts on its busiest device only.
-create or replace view stored.calls as
+create or replace view stored.counted_calls as
 with by_device as (
     select
         feed, date, run_at, dialect, models[1] as model, op, config_id, variant_id,

@@ -37,7 +37,7 @@ def sql(query: str | None, format: str, location: str | None) -> None:
 @store_option
 def views(database: Path | None, location: str | None) -> None:
     """Print the SQL that sets up the views in any DuckDB."""
-    from pipeline.query.live import views_sql, write_database
+    from pipeline.query.binder import views_sql, write_database
 
     store = open_store(location)
     if database:

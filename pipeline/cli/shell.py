@@ -19,8 +19,7 @@ from pipeline.core.phrases import counted
 from pipeline.outputs.formats import markdown_lines, table_lines, write_csv, write_json
 from pipeline.query import ask
 from pipeline.query.definitions import definitions
-from pipeline.query.interrupts import interruptible
-from pipeline.query.snapshot import Snapshot
+from pipeline.query.snapshot import Snapshot, interruptible
 from pipeline.store import Store
 
 _ROWS_ON_A_TERMINAL = 200

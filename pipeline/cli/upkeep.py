@@ -2,6 +2,9 @@
 
 import json
 import sys
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -9,11 +12,15 @@ from pipeline.cli.options import any_feed, format_option, store_option
 from pipeline.cli.terminal import Exit, progress_shown, say, warn
 from pipeline.core.errors import OptraceError
 from pipeline.core.feeds import checked_feed
-from pipeline.core.phrases import counted
-from pipeline.core.times import parse_duration, parse_when
+from pipeline.core.phrases import counted, show_size
+from pipeline.core.times import parse_duration, parse_when, show_run
 from pipeline.store import open_store
 
-_PROBLEMS_SHOWN = 200
+if TYPE_CHECKING:
+    from pipeline.operations.drop import DropPlan
+    from pipeline.operations.status import FeedStatus
+
+_PROBLEMS_SHOWN, _RUNS_LISTED = 200, 10
 
 
 @click.command(epilog="\b\nExample: optrace status --max-age 36h")
@@ -22,7 +29,6 @@ _PROBLEMS_SHOWN = 200
 @store_option
 def status(max_age: str | None, format: str, location: str | None) -> None:
     """Say whether each feed's runs still arrive, and are whole."""
-    from pipeline.cli.upkeep_text import status_fields, status_line
     from pipeline.operations.status import status as status_of
 
     limit = None if max_age is None else parse_duration(max_age)
@@ -47,7 +53,6 @@ def drop(feed: str, run: str | None, before: str | None, everything: bool, yes: 
 
     It first says what would go. A backfill does not bring a dropped run back.
     """
-    from pipeline.cli.upkeep_text import plan_lines
     from pipeline.operations.drop import plan_drop
 
     if (run is not None) + (before is not None) + everything != 1:
@@ -105,3 +110,57 @@ def rebuild(feed: str | None, skip_damaged: bool, location: str | None) -> None:
 
 
 COMMANDS = [status, drop, verify, rebuild]
+
+
+def status_line(feed: "FeedStatus", is_late: bool) -> str:
+    if not feed.runs:
+        return " ".join([f"{feed.feed}: no runs.", *feed.warnings])
+    parts = [counted(feed.runs, "run")]
+    if feed.latest_run_at and feed.age is not None:
+        age = f"{_show_age(feed.age)} old{' (too old)' if is_late else ''}"
+        parts.append(f"the latest {show_run(feed.latest_run_at, feed.latest_commit)}, {age}")
+    if feed.gaps:
+        before, after = feed.gaps[-1]
+        which = "the last " if len(feed.gaps) > 1 else ""
+        parts.append(f"{counted(len(feed.gaps), 'gap')}, {which}from {before.date()} to {after.date()}")
+    else:
+        parts.append("no gaps")
+    return " ".join([f"{feed.feed}: {'; '.join(parts)}; {show_size(feed.size_bytes)}.", *feed.warnings])
+
+
+def status_fields(feed: "FeedStatus", is_late: bool) -> dict[str, Any]:
+    return {
+        "feed": feed.feed,
+        "runs": feed.runs,
+        "latest_run_at": feed.latest_run_at and feed.latest_run_at.isoformat(),
+        "latest_commit": feed.latest_commit,
+        "age_seconds": None if feed.age is None else int(feed.age.total_seconds()),
+        "is_too_old": is_late,
+        "gaps": [{"after": before.isoformat(), "before": after.isoformat()} for before, after in feed.gaps],
+        "size_bytes": feed.size_bytes,
+        "warnings": feed.warnings,
+    }
+
+
+def plan_lines(plan: "DropPlan") -> Iterator[str]:
+    runs, leftovers = plan.runs, plan.leftovers
+    if runs:
+        left = f"and leaves {plan.runs_left:,}" if plan.runs_left else "which is all that it has"
+        yield f"This drops {counted(len(runs), 'run')} of feed {plan.feed}, {left}:"
+    else:
+        yield f"No run of feed {plan.feed} is that old."
+    listed = [f"  {show_run(run.run_at, run.commit)}  {counted(run.traces, 'trace')}" for run in runs]
+    if len(listed) > _RUNS_LISTED:
+        listed[_RUNS_LISTED - 2 : -1] = [f"  … and {len(runs) - _RUNS_LISTED + 1:,} more"]
+    yield from listed
+    if leftovers.marks:
+        yield f"It removes the feed's {counted(leftovers.marks, 'mark')}."
+    if leftovers.raw_pages:
+        yield f"It deletes {counted(len(leftovers.raw_pages), 'raw page')} that no run needs, for good."
+
+
+def _show_age(age: timedelta) -> str:
+    hours = int(age / timedelta(hours=1))
+    if hours < 2:
+        return counted(int(age / timedelta(minutes=1)), "minute")
+    return counted(hours, "hour") if hours < 72 else counted(age.days, "day")

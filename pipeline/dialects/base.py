@@ -7,7 +7,7 @@ from typing import IO
 
 from pipeline.dialects.records import AboutPage, OtherRows, Trace, TraceColumns, UnknownColumns
 from pipeline.dialects.rows import Calls, Rows
-from pipeline.store.manifest import Contents
+from pipeline.store.records import Contents
 from pipeline.tables.cells import Realign, Reject
 from pipeline.tables.text import Text
 

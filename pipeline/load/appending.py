@@ -14,7 +14,7 @@ from pipeline.load.page import LoadedPage, LoadInfo
 from pipeline.load.replacing import refusal
 from pipeline.load.same_rows import same_rows
 from pipeline.sources.fetch import path_of, with_unique_names
-from pipeline.store.manifest import Manifest, PageRecord
+from pipeline.store.records import Manifest, PageRecord
 
 
 class Appended(NamedTuple):

@@ -12,9 +12,8 @@ from pipeline.core.vectors import table_of
 from pipeline.load.page import LoadedPage, LoadInfo
 from pipeline.load.tally import Tally
 from pipeline.store import layout, parquet
-from pipeline.store.manifest import Manifest
 from pipeline.store.parquet import SCHEMAS
-from pipeline.store.records import Fingerprint
+from pipeline.store.records import Fingerprint, Manifest
 from pipeline.store.staged_run import StagedRun
 
 

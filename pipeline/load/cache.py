@@ -15,8 +15,8 @@ from pipeline.core.files import File, content_of
 from pipeline.core.page import Page
 from pipeline.load.identity import is_shard
 from pipeline.load.page import LoadedPage, LoadInfo
-from pipeline.store.manifest import FetchRecord
 from pipeline.store.parquet import with_load
+from pipeline.store.records import FetchRecord
 
 # A larger run is not kept in memory.
 _RUN_BYTES = 128 * limits.MIB

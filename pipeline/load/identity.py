@@ -5,7 +5,7 @@ import hashlib
 from pipeline.core import limits
 from pipeline.core.staging import Staging
 from pipeline.dialects.names import dialect_named, op_in_name
-from pipeline.store.manifest import PageRecord
+from pipeline.store.records import PageRecord
 
 
 def is_shard(page: PageRecord) -> bool:

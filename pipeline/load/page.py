@@ -19,8 +19,8 @@ from pipeline.dialects.base import Dialect
 from pipeline.dialects.names import op_in_name
 from pipeline.load.tally import Tally
 from pipeline.load.trace_files import TraceFiles
-from pipeline.store.manifest import PageRecord, Status
 from pipeline.store.parquet import TRACE_SCHEMA
+from pipeline.store.records import PageRecord, Status
 from pipeline.tables.cells import Reject
 
 

@@ -8,7 +8,7 @@ from pipeline.core.phrases import counted, first_few
 from pipeline.core.staging import Staging
 from pipeline.core.times import show_time
 from pipeline.load.identity import is_cut_copy, is_shard, ops_of
-from pipeline.store.manifest import Manifest, PageRecord
+from pipeline.store.records import Manifest, PageRecord
 
 # What to do if the run is already stored.
 #   keep_pages: replace it, unless that would drop a page, the end of one, or its errors.

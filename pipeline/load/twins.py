@@ -9,7 +9,7 @@ from pipeline.dialects.names import op_in_name
 from pipeline.load.identity import is_misnamed, is_shard
 from pipeline.load.page import LoadedPage, without_rows
 from pipeline.load.same_rows import same_models, same_rows
-from pipeline.store.manifest import PageRecord
+from pipeline.store.records import PageRecord
 
 # JSON has the models and the full PCCs that the markdown lacks.
 _RICHEST_FIRST = {form: rank for rank, form in enumerate(("json", "markdown", "csv", "html"))}

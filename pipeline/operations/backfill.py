@@ -21,7 +21,7 @@ from pipeline.operations.backfill_plan import Plan
 from pipeline.operations.ingest import Run, Stored
 from pipeline.sources.git import Repository, Version, open_repository
 from pipeline.store import Store
-from pipeline.store.manifest import Manifest
+from pipeline.store.records import Manifest
 
 
 def backfill(

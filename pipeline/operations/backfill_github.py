@@ -21,7 +21,7 @@ from pipeline.sources.github.attempts import of_latest_attempts
 from pipeline.sources.github.replies import Artifact, WorkflowRun
 from pipeline.sources.stager import Stager
 from pipeline.store import Store
-from pipeline.store.manifest import Manifest
+from pipeline.store.records import Manifest
 
 _TOKEN_VARIABLE = "GITHUB_TOKEN"
 # GitHub lets a run be run again for 30 days.

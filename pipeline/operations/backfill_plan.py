@@ -17,7 +17,7 @@ from pipeline.operations.backfill_common import Notice
 from pipeline.sources.git import Repository, Version
 from pipeline.sources.git.run_times import run_times
 from pipeline.store import Store
-from pipeline.store.reader import StoredRun
+from pipeline.store.store import StoredRun
 
 
 @dataclass(frozen=True)

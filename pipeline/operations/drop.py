@@ -9,7 +9,7 @@ from pipeline.operations.ingest import prepare_feed
 from pipeline.query.runs import find_run
 from pipeline.store import Store
 from pipeline.store.dropping import Drop, Leftovers
-from pipeline.store.reader import StoredRun
+from pipeline.store.store import StoredRun
 
 
 @dataclass(frozen=True)

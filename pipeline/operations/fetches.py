@@ -11,7 +11,7 @@ from pipeline.core.staging import Staging
 from pipeline.core.times import now
 from pipeline.load import load_pages, new_load
 from pipeline.operations.ingest import check_has_traces
-from pipeline.store.manifest import PageRecord
+from pipeline.store.records import PageRecord
 
 
 @dataclass(frozen=True)

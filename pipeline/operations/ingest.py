@@ -25,7 +25,7 @@ from pipeline.operations.rebuild import rebuild, upgrade
 from pipeline.sources.fetch import fetch_pages
 from pipeline.sources.stager import Stager
 from pipeline.store import Store, is_store_folder
-from pipeline.store.manifest import Manifest, PageRecord
+from pipeline.store.records import Manifest, PageRecord
 from pipeline.store.staged_run import StagedRun
 
 __all__ = ["Mode", "Run", "Stored", "fetch_for", "ingest", "prepare_feed", "store_run"]

@@ -12,10 +12,8 @@ from pipeline.load import load_pages, new_load
 from pipeline.load.assemble import Run, assemble
 from pipeline.load.cache import PageCache
 from pipeline.store import Store
-from pipeline.store.manifest import Manifest, PageRecord
-from pipeline.store.rebuilding import Rebuilding
-from pipeline.store.rebuilt_feed import RebuiltFeed
-from pipeline.store.whole_record import Record, run_name
+from pipeline.store.rebuilding import Rebuilding, RebuiltFeed, Record, run_name
+from pipeline.store.records import Manifest, PageRecord
 
 _REPAIR = "Restore the file from a backup, or ingest the run again with --replace."
 _REPAIR_FOR_UPGRADE = "The store must be whole to be upgraded, so restore the file from a backup."

@@ -11,7 +11,7 @@ from pipeline.core.times import is_far_ahead, now, show_time
 from pipeline.dialects import DIALECTS
 from pipeline.query import ask
 from pipeline.store import Store
-from pipeline.store.manifest import Manifest
+from pipeline.store.records import Manifest
 
 # One missed night of a nightly feed is a gap; a quiet hour of a feed with many runs a day is not.
 _GAP_FACTOR, _SHORTEST_GAP = 1.5, timedelta(hours=36)

@@ -9,8 +9,7 @@ from pipeline.core.phrases import counted
 from pipeline.core.times import show_run, show_time
 from pipeline.outputs.wording import gist_of, pcc_change
 from pipeline.query.comparison import DIFF_RUNS_CHANGES, MEASURED, Comparison
-from pipeline.query.literals import with_literals
-from pipeline.query.snapshot import Row
+from pipeline.query.snapshot import Row, with_literals
 
 # Each kind of change: its title, the most ops listed, and the most configs listed for one op.
 _KINDS = {

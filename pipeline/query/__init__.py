@@ -8,8 +8,7 @@ from typing import TypeVar
 import duckdb
 
 from pipeline.core.errors import DamagedStoreError, StoreError
-from pipeline.query.interrupts import interruptible
-from pipeline.query.snapshot import Snapshot
+from pipeline.query.snapshot import Snapshot, interruptible
 from pipeline.store import Store, open_store
 
 T = TypeVar("T")

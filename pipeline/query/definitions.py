@@ -4,11 +4,14 @@ import re
 from dataclasses import dataclass
 from functools import cache
 from graphlib import TopologicalSorter
+from itertools import pairwise
 from pathlib import Path
 
 from pipeline.core.schema import TABLES
 
-_CREATE = re.compile(r"create or replace (view|macro) ([\w.]+)(\(.*?\))? as", re.DOTALL)
+# A file may hold several. Each starts with the comment lines right above its `create`.
+_START = re.compile(r"(?m)^(?:--.*\n)*create or replace ")
+_CREATE = re.compile(r"create or replace (view|macro) ([\w.]+)(\(.*?\))?\s+as\b", re.DOTALL)
 _MEANING = re.compile(r"(?m)^--   (\w+): (.*)")
 
 
@@ -46,13 +49,16 @@ def definitions() -> dict[str, Definition]:
         path for path in (Path(__file__).with_name("sql"), Path(__file__).parents[2] / "sql") if path.is_dir()
     )
     found = {}
-    for path in sorted(folder.glob("*.sql")):
-        sql = path.read_text(encoding="utf-8")
-        head = _CREATE.search(sql)
-        assert head, path
-        body = re.sub("--.*", "", sql[head.end() :])
-        uses = {name for pair in re.findall(r"\b(?:from|join) ([\w.]+)|([\w.]+)\(", body) for name in pair}
-        found[head[2]] = Definition(head[2], head[3] or "", sql, frozenset(uses))
+    for path in sorted(folder.rglob("*.sql")):
+        text = path.read_text(encoding="utf-8")
+        for start, end in pairwise([*(one.start() for one in _START.finditer(text)), len(text)]):
+            sql = text[start:end]
+            head = _CREATE.search(sql)
+            assert head, path
+            assert head[2] not in found, head[2]
+            body = re.sub("--.*", "", sql[head.end() :])
+            uses = {name for pair in re.findall(r"\b(?:from|join)\s+([\w.]+)|([\w.]+)\(", body) for name in pair}
+            found[head[2]] = Definition(head[2], head[3] or "", sql, frozenset(uses))
     graph = {name: sorted(definition.uses & found.keys()) for name, definition in found.items()}
     return {name: found[name] for name in TopologicalSorter(graph).static_order()}
 

@@ -1,19 +1,24 @@
 """One state of a store: the views, bound to exactly the files that were committed then."""
 
+import math
+import os
+import signal
+import threading
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from datetime import datetime
+from dataclasses import dataclass, field
+from datetime import date, datetime
 from typing import Any
 
 import duckdb
 
+from pipeline.core.escaping import quoted
 from pipeline.core.feeds import chosen_feed
-from pipeline.query.binder import script
-from pipeline.query.database import give_back, take_database
+from pipeline.core.schema import TABLES
+from pipeline.query.binder import FixedBinder, script
 from pipeline.query.definitions import needed_for
-from pipeline.query.fixed import FixedBinder
-from pipeline.query.literals import with_literals
 from pipeline.store import Store, layout
+from pipeline.store.layout import ADAPTER_PROTOCOL
 
 Row = dict[str, Any]
 
@@ -76,3 +81,86 @@ class Snapshot:
             self.connection.execute(script(wanted, {table: self._binder.rows(table) for table in tables}))
         self._database.defined.update(definition.name for definition in wanted)
         self._bound_tables.update(tables)
+
+
+@dataclass(frozen=True)
+class Database:
+    connection: duckdb.DuckDBPyConnection
+    # The names of the views and macros of `sql/` that it has. They are the same for every store.
+    defined: set[str] = field(default_factory=set)
+
+
+# By process id, because a forked child lacks the database's threads.
+_spare: dict[int, Database] = {}
+
+
+def take_database() -> Database:
+    """One that nobody else uses, and that knows nothing of any store."""
+    if not (database := _spare.pop(os.getpid(), None)):
+        database = Database(duckdb.connect(config={"autoinstall_known_extensions": False}))
+        database.connection.execute("set global TimeZone = 'UTC'")
+    database.connection.execute("set enable_progress_bar = false")
+    return database
+
+
+def give_back(database: Database) -> None:
+    # Temporary tables and variables end with the old connection.
+    connection = database.connection.cursor()
+    connection.execute(
+        "".join(f"drop view if exists stored.{table};" for table in TABLES)
+        + "drop schema if exists stored_files cascade;"
+        # Turning the cache of files off empties it.
+        + "set enable_external_file_cache = false; reset enable_external_file_cache"
+    )
+    if connection.filesystem_is_registered(ADAPTER_PROTOCOL):
+        connection.unregister_filesystem(ADAPTER_PROTOCOL)
+    _spare[os.getpid()] = Database(connection, database.defined)
+
+
+@contextmanager
+def interruptible(connection: duckdb.DuckDBPyConnection) -> Iterator[None]:
+    """Left alone, DuckDB waits for its threads to finish the query, and then raises an error of its own."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    pressed = False
+
+    def stop(*_: object) -> None:
+        nonlocal pressed
+        pressed = True
+        connection.interrupt()
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        if pressed:
+            raise KeyboardInterrupt from None
+
+
+def with_literals(query: str, *parameters: Any) -> str:
+    """The query as text that can be shown and pasted, with a literal for each `{}`."""
+    return query.format(*map(literal, parameters)) if parameters else query
+
+
+def literal(value: Any) -> str:
+    match value:
+        case None:
+            return "null"
+        case bool() | int():
+            return str(value).lower()
+        case float():
+            # Without the cast it would be a decimal, and 0.99 would differ from a stored 0.99.
+            return f"{value!r}::double" if math.isfinite(value) else f"'{value}'::double"
+        case str():
+            return quoted(value)
+        case datetime():
+            return f"timestamp '{value.isoformat(' ')}'"
+        case date():
+            return f"date '{value}'"
+        case list() | tuple():
+            return f"[{', '.join(map(literal, value))}]"
+    raise TypeError(f"{value!r} has no literal in SQL")

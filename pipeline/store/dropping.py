@@ -3,14 +3,15 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import date, datetime
+from itertools import groupby
 
 from pipeline.core.errors import DamagedStoreError
+from pipeline.core.parallel import CONNECTIONS, in_parallel
 from pipeline.store import layout
-from pipeline.store.catalog import Catalog, manifest_paths, read_catalog
+from pipeline.store.catalog import Catalog, check_manifests, committed_paths, manifest_paths, mark_paths, read_catalog
 from pipeline.store.feed_writer import FeedWriter
-from pipeline.store.garbage import RawPages, fetch_paths
-from pipeline.store.marks import mark_paths
 from pipeline.store.rebuilding import clear_after_killed_rebuild
+from pipeline.store.records import read_fetch, read_manifest
 from pipeline.store.storage import Storage
 from pipeline.store.transaction import transaction
 
@@ -71,3 +72,36 @@ class Drop:
 
 def _days_of(manifests: Collection[str]) -> set[date]:
     return {layout.run_time_of(path).date() for path in manifests}
+
+
+class RawPages:
+    """Remembers the manifests that it has read, so that a second look, under the lock, is quick."""
+
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
+        self._needed_by: dict[str, set[str | None]] = {}
+
+    def unneeded(self, catalog: Catalog, leaving: Collection[str]) -> list[str]:
+        """Once the records in `leaving` are gone. Raises if a record is damaged or missing: it may need any page."""
+        manifests = manifest_paths(self._storage, catalog)
+        by_feed = {feed: list(paths) for feed, paths in groupby(manifests, layout.feed_of)}
+        for feed in {*catalog.feeds, *by_feed}:
+            check_manifests(catalog, feed, by_feed.get(feed, []))
+        staying = [path for path in (*manifests, *fetch_paths(self._storage)) if path not in leaving]
+        hashes = set[str | None]().union(*in_parallel(self._pages_of, staying, CONNECTIONS))
+        needed = {layout.raw_path(sha256) for sha256 in hashes if sha256}
+        stored = committed_paths(self._storage, catalog, f"{layout.RAW}/")
+        return [path for path in stored if layout.is_raw(path) and path not in needed]
+
+    def _pages_of(self, path: str) -> set[str | None]:
+        # A fetch record is rewritten in place, so it is read each time.
+        if layout.is_fetch(path):
+            fetch = read_fetch(self._storage, path)
+            return {page.sha256 for page in fetch.pages} if fetch else set()
+        if path not in self._needed_by:
+            self._needed_by[path] = {page.sha256 for page in read_manifest(self._storage, path).pages}
+        return self._needed_by[path]
+
+
+def fetch_paths(storage: Storage, feed: str | None = None) -> list[str]:
+    return list(filter(layout.is_fetch, storage.list(f"{layout.FETCHES}/{f'{feed}/' if feed else ''}")))

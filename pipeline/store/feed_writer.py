@@ -9,12 +9,10 @@ from pipeline.core.files import File
 from pipeline.core.staging import Staging
 from pipeline.core.times import now
 from pipeline.store import layout, records
-from pipeline.store.catalog import FeedState, check_history, digest_of
-from pipeline.store.feed_records import FeedRecords
+from pipeline.store.catalog import FeedRecords, FeedState, check_history, digest_of, read_marks
 from pipeline.store.history import History
-from pipeline.store.manifest import DroppedRun, Manifest, read_manifest, written_after
-from pipeline.store.marks import Mark, Removal, read_marks
 from pipeline.store.raw import raw_files_to_store
+from pipeline.store.records import DroppedRun, Manifest, Mark, Removal, read_manifest, written_after
 from pipeline.store.staged_run import StagedRun
 from pipeline.store.transaction import Transaction
 

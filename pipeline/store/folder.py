@@ -13,7 +13,7 @@ from pipeline.core.errors import LockedError, StoreError, cause_of
 from pipeline.core.files import File
 from pipeline.core.parallel import CONNECTIONS, in_parallel
 from pipeline.store.layout import ADAPTER_ROOT, CATALOG
-from pipeline.store.locks import PATIENCE_SECONDS, lock_path, say_waiting
+from pipeline.store.storage import PATIENCE_SECONDS, lock_path, say_waiting
 
 # DuckDB's error for a missing file shows only its path. Paths go through this folder so that the error gives advice.
 _HINT = ".if-the-store-has-changed-reconnect"

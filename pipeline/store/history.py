@@ -17,12 +17,9 @@ import pyarrow.compute as pc
 from pipeline.core.parallel import in_parallel
 from pipeline.core.vectors import rows_where, table_of
 from pipeline.store import layout, parquet, summaries
-from pipeline.store.catalog import Catalog
-from pipeline.store.feed_records import FeedRecords
-from pipeline.store.manifest import DroppedRun, Manifest
-from pipeline.store.marks import Mark
+from pipeline.store.catalog import Catalog, FeedRecords
 from pipeline.store.parquet import SCHEMAS
-from pipeline.store.records import Fingerprint
+from pipeline.store.records import DroppedRun, Fingerprint, Manifest, Mark
 from pipeline.store.staged_run import StagedRun
 from pipeline.store.steps import RunResults, commits_between, onsets_in, steps_between, without_configs
 from pipeline.store.storage import Storage

@@ -9,16 +9,20 @@ from pipeline.core.parallel import CONNECTIONS, in_parallel
 from pipeline.core.progress import Progress
 from pipeline.core.settings import Settings
 from pipeline.store import layout
-from pipeline.store.catalog import Catalog, check_history, check_manifests, manifest_paths, read_catalog
-from pipeline.store.feed_records import FeedRecords
-from pipeline.store.garbage import strays_among
+from pipeline.store.catalog import (
+    Catalog,
+    FeedRecords,
+    check_history,
+    check_manifests,
+    manifest_paths,
+    mark_paths,
+    read_catalog,
+)
 from pipeline.store.history import history_rows
-from pipeline.store.manifest import read_dropped, read_manifest
-from pipeline.store.marks import mark_paths, read_mark
 from pipeline.store.raw import read_raw
-from pipeline.store.records import Fingerprint
+from pipeline.store.rebuilding import run_name, runs_in_history, strays_among
+from pipeline.store.records import Fingerprint, read_dropped, read_manifest, read_mark
 from pipeline.store.storage import Storage
-from pipeline.store.whole_record import run_name, runs_in_history
 
 _REBUILD = "Run `optrace rebuild`."
 _RESTORE = "Restore it from a backup, or ingest the run again with --replace."

@@ -13,7 +13,7 @@ from pipeline.core.errors import DamagedStoreError
 from pipeline.core.parallel import CONNECTIONS, in_parallel
 from pipeline.core.staging import Staging
 from pipeline.store.layout import raw_path
-from pipeline.store.manifest import FetchRecord
+from pipeline.store.records import FetchRecord
 from pipeline.store.storage import Storage
 
 

@@ -6,18 +6,123 @@ no run names. If it is killed, its marker file tells the next writer to do that.
 """
 
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from pathlib import Path
 
-from pipeline.core.errors import ConflictError, LockedError, OptraceError, StoreError
+from pipeline.core.errors import ConflictError, DamagedStoreError, LockedError, OptraceError, StoreError
 from pipeline.core.schema import DEFAULT_PCC_THRESHOLD
+from pipeline.core.staging import Staging
+from pipeline.core.times import show_time
 from pipeline.store import layout, records
-from pipeline.store.catalog import FeedState, digest_of, manifest_paths
-from pipeline.store.garbage import derived_paths, strays_among
-from pipeline.store.rebuilt_feed import RebuiltFeed
+from pipeline.store.catalog import Catalog, FeedRecords, FeedState, digest_of, manifest_paths, mark_paths
+from pipeline.store.history import History, history_rows
+from pipeline.store.records import DroppedRun, Manifest, Mark, read_mark, write_time, written_after
+from pipeline.store.staged_run import StagedRun
 from pipeline.store.storage import Storage
 from pipeline.store.transaction import Transaction, refuse_newer_format, transaction
-from pipeline.store.whole_record import Record, read_record, record_paths
+
+
+@dataclass
+class Record:
+    """A feed's record at one moment. Of several records of a run, as a backup has, it keeps the one written last."""
+
+    feed: str
+    # Every file that was read for it, whether or not it counts.
+    paths: list[str]
+    manifests: dict[datetime, Manifest] = field(default_factory=dict)
+    dropped: list[DroppedRun] = field(default_factory=list)
+    marks: list[Mark] = field(default_factory=list)
+    # A sentence for each file that is damaged or missing.
+    damage: list[str] = field(default_factory=list)
+
+    @property
+    def pcc_threshold(self) -> float | None:
+        return max(self.manifests.values(), key=write_time).pcc_threshold if self.manifests else None
+
+
+def record_paths(storage: Storage, catalog: Catalog, feed: str) -> list[str]:
+    return [*FeedRecords(storage, catalog, feed).paths(), *mark_paths(storage, catalog, feed)]
+
+
+def read_record(storage: Storage, catalog: Catalog, feed: str, paths: list[str]) -> Record:
+    record, source = Record(feed, paths), FeedRecords(storage, catalog, feed)
+    of_runs = [path for path in paths if not layout.is_mark(path)]
+    intact = source.intact(of_runs)
+    for run_at, latest in sorted({one.run_at: one for one in intact}.items()):
+        if isinstance(latest, Manifest):
+            record.manifests[run_at] = latest
+        else:
+            record.dropped.append(latest)
+    for path in sorted(set(of_runs) - {one.path for one in intact}):
+        record.damage.append(f"{run_name(feed, layout.run_time_of(path))}: {path} is truncated or altered.")
+    # A run whose manifest has gone would otherwise vanish without a word.
+    for run_at in sorted(runs_in_history(storage, catalog, feed) - set(map(layout.run_time_of, of_runs))):
+        record.damage.append(f"{run_name(feed, run_at)}: its manifest is missing.")
+    for path in filter(layout.is_mark, paths):
+        try:
+            record.marks.append(read_mark(storage, path))
+        except DamagedStoreError as error:
+            record.damage.append(f"A mark of feed '{feed}': {error}.")
+    return record
+
+
+def runs_in_history(storage: Storage, catalog: Catalog, feed: str) -> set[datetime]:
+    """Empty if the history cannot be read."""
+    with suppress(DamagedStoreError):
+        return {row["run_at"] for row in history_rows(storage, catalog, feed, "runs")}
+    return set()
+
+
+def run_name(feed: str, run_at: datetime) -> str:
+    return f"Run {show_time(run_at)} of feed '{feed}'"
+
+
+class RebuiltFeed:
+    """It outlives an attempt to commit, so that after another writer's change only the changed runs are read."""
+
+    def __init__(self, record: Record) -> None:
+        self.record = record
+        self.history = History(record.feed, {}, self)
+        self.manifests: dict[datetime, Manifest] = {}
+        self.files: dict[str, Path] = {}
+        self._read_from: dict[datetime, str] = {}
+
+    def follow(self, record: Record) -> None:
+        """Forget the runs that were replaced or dropped since they were read."""
+        self.record = record
+        current = {run_at: manifest.path for run_at, manifest in record.manifests.items()}
+        outdated = [run_at for run_at, path in self._read_from.items() if current.get(run_at) != path]
+        self.history.remove(outdated)
+        self.history.set_marks(record.marks)
+        for run_at in outdated:
+            del self._read_from[run_at]
+            for path in self.manifests.pop(run_at).files:
+                del self.files[path]
+
+    def unread(self) -> list[Manifest]:
+        return [manifest for run_at, manifest in self.record.manifests.items() if run_at not in self.manifests]
+
+    def add(self, run: StagedRun, old: Manifest, staging: Staging) -> None:
+        manifest = replace(run.manifest, ingested_at=old.ingested_at, written_at=written_after([old]))
+        self.manifests[old.run_at], self._read_from[old.run_at] = manifest, old.path
+        # The files of all runs wait for one commit, and may not fit in memory.
+        self.files |= {path: staging.on_disk(file) for path, file in run.files.items()}
+        self.history.add(replace(run, manifest=manifest))
+
+    # The rest implements `history.FeedFiles`, through which the history reads these runs.
+
+    def read(self, path: str) -> bytes:
+        return self.files[path].read_bytes()
+
+    def manifest(self, run_at: datetime, load_id: str) -> Manifest:
+        return self.manifests[run_at]
+
+    def dropped(self) -> Sequence[DroppedRun]:
+        return self.record.dropped
+
 
 _LOCK = "rebuild"
 
@@ -121,3 +226,17 @@ def _state_of(feed: RebuiltFeed, history_files: dict[str, bytes]) -> FeedState |
 
 def _superseded(record: Record) -> set[str]:
     return set(record.paths) - {note.path for note in record.dropped} - {mark.path for mark in record.marks}
+
+
+def derived_paths(storage: Storage) -> list[str]:
+    """Everything in `traces/` and `history/`, whoever wrote it. An unfinished file has the name it was to get."""
+    return [storage.finished_name(path) for top in (layout.TRACES, layout.HISTORY) for path in storage.list(f"{top}/")]
+
+
+def strays_among(paths: Collection[str], catalog: Catalog, manifests: Collection[str]) -> list[str]:
+    """The files that optrace wrote, and that neither a run nor the catalog names."""
+    loads = {layout.load_of(manifest) for manifest in manifests}
+    named = set(catalog.pending_deletes)
+    for state in catalog.feeds.values():
+        named.update(state.history, *state.retired)
+    return [path for path in paths if layout.writer_of(path) not in (None, *loads) and path not in named]

@@ -3,8 +3,12 @@
 import base64
 import hashlib
 import re
+import secrets
+import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
+from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar, cast
 
 import boto3
@@ -19,13 +23,12 @@ from botocore.exceptions import (
     ResponseStreamingError,
 )
 
-from pipeline.core.errors import OptraceError, StoreError, TakenOverError
+from pipeline.core.errors import LockedError, OptraceError, StoreError, TakenOverError
 from pipeline.core.files import File, content_of
 from pipeline.core.parallel import CONNECTIONS, in_parallel
 from pipeline.core.urls import without_secrets
 from pipeline.store.layout import ADAPTER_ROOT, CATALOG
-from pipeline.store.lease import leased
-from pipeline.store.locks import lock_path
+from pipeline.store.storage import PATIENCE_SECONDS, lock_path, say_waiting
 
 _KEYS_PER_DELETE = 1000
 _ATTEMPTS = 5
@@ -155,3 +158,60 @@ class Bucket:
             yield
         except (BotoCoreError, ClientError, ValueError) as error:
             raise StoreError(f"Cannot {action} the store {self.root}: {without_secrets(str(error))}") from error
+
+
+LEASE_SECONDS = 10
+_FREE = b"free"
+
+
+@contextmanager
+def leased(bucket: Bucket, path: str, purpose: str, wait: bool) -> Iterator[None]:
+    """A lock: an object that its holder rewrites every few seconds, and that anyone may take once it is stale.
+
+    It only keeps writers from wasting each other's work. The catalog's conditional write keeps them safe.
+    """
+    etag: str | None = _take(bucket, path, purpose, wait)
+    released = threading.Event()
+
+    def renew() -> None:
+        nonlocal etag
+        while etag and not released.wait(LEASE_SECONDS / 4):
+            with suppress(StoreError):
+                etag = bucket.swap(path, etag, _claim(purpose))
+
+    renewer = threading.Thread(target=renew, daemon=True)
+    renewer.start()
+    try:
+        yield
+    finally:
+        released.set()
+        renewer.join()
+        with suppress(StoreError):
+            if etag:
+                bucket.swap(path, etag, _FREE)
+
+
+def _take(bucket: Bucket, path: str, purpose: str, wait: bool) -> str:
+    say_at: float | None = time.monotonic() + PATIENCE_SECONDS
+    while True:
+        holder, response = bucket.get(path)
+        is_open = holder in (None, _FREE) or _age_seconds(response) > LEASE_SECONDS
+        if is_open and (etag := bucket.swap(path, response.get("ETag"), _claim(purpose))):
+            return etag
+        if not wait:
+            raise LockedError
+        if say_at and time.monotonic() > say_at:
+            say_waiting(bucket.root, (holder or b"").partition(b" ")[2])
+            say_at = None
+        time.sleep(0.1 + secrets.randbelow(200) / 1000)
+
+
+def _claim(purpose: str) -> bytes:
+    """The random part gives each write an ETag of its own."""
+    return f"{secrets.token_hex()} {purpose}".encode()
+
+
+def _age_seconds(response: dict[str, Any]) -> float:
+    """Both times are the server's, so the writers' clocks need not agree."""
+    server_time = parsedate_to_datetime(response["ResponseMetadata"]["HTTPHeaders"]["date"])
+    return float((server_time - response["LastModified"]).total_seconds())

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from pipeline.core.files import File
-from pipeline.store.manifest import Manifest
+from pipeline.store.records import Manifest
 
 
 @dataclass(frozen=True)

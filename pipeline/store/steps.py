@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 
 from pipeline.core.schema import PCC_DROP
 from pipeline.core.vectors import literal, rows_where, table_of
-from pipeline.store.manifest import DroppedRun, Manifest
 from pipeline.store.parquet import SCHEMAS
+from pipeline.store.records import DroppedRun, Manifest
 
 
 @dataclass(frozen=True)

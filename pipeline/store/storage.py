@@ -1,14 +1,12 @@
 """The few file operations that a store needs. Each raises `StoreError` if it cannot be done."""
 
-import os
+import logging
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
-from pathlib import Path
 from typing import Protocol
 
-from pipeline.core.errors import OptraceError
+from pipeline.core.escaping import for_terminal
 from pipeline.core.files import File
-from pipeline.store.folder import Folder
 
 Files = Mapping[str, File]
 
@@ -54,14 +52,16 @@ class Storage(Protocol):
         """
 
 
-def open_storage(location: str | os.PathLike[str]) -> Storage:
-    location = os.fspath(location)
-    if location.startswith("s3://"):
-        try:
-            from pipeline.store.s3 import Bucket
-        except ImportError:
-            raise OptraceError("A store on S3 needs the `s3` extra: pip install '.[s3]' in a checkout.") from None
-        return Bucket(location)
-    if "://" in location or not location:
-        raise OptraceError(f"A store is a folder or s3://bucket/prefix, and '{location}' is neither.")
-    return Folder(Path(location))
+# A commit takes less than this, so the usual turn-taking is silent.
+PATIENCE_SECONDS = 2
+_log = logging.getLogger(__name__)
+
+
+def lock_path(name: str) -> str:
+    return f".lock.{name}" if name else ".lock"
+
+
+def say_waiting(root: str, purpose: bytes) -> None:
+    """`purpose` is what the writer that has the lock left in it. An earlier release leaves nothing."""
+    busy = f" It is busy with {purpose[:200].decode(errors='replace')}." if purpose else ""
+    _log.warning("%s", for_terminal(f"Waiting for another writer of the store {root}.{busy}"))

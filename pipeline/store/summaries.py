@@ -8,7 +8,7 @@ from xxhash import xxh3_64_hexdigest
 from pipeline.core.phrases import first_few
 from pipeline.core.schema import VERDICTS
 from pipeline.store import layout
-from pipeline.store.manifest import Manifest
+from pipeline.store.records import Manifest
 
 
 def op_rows(manifest: Manifest, results: pa.Table) -> list[dict[str, Any]]:

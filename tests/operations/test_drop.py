@@ -96,7 +96,7 @@ def test_no_page_is_deleted_while_a_manifest_that_may_need_it_is_damaged(ingest,
 
 
 def test_a_page_that_another_writer_stores_during_the_drop_stays(ingest, optrace, monkeypatch):
-    from pipeline.store.garbage import RawPages
+    from pipeline.store.dropping import RawPages
 
     ingest("2025-01-01", [call(1)])
     drop, unneeded = open_store().plan_drop("default", [parse_when("2025-01-01")]), RawPages.unneeded

@@ -4,7 +4,7 @@ from datetime import date, datetime
 import duckdb
 import pytest
 
-from pipeline.query.literals import with_literals
+from pipeline.query.snapshot import with_literals
 
 VALUES = [None, True, -3, 0.99, 1e-300, -math.inf, "it's {} \\ --", date(2025, 1, 2), datetime(2025, 1, 2, 3, 4, 5, 6)]
 

@@ -4,7 +4,7 @@ import shutil
 from datetime import datetime
 from pathlib import Path
 
-from pipeline.store import manifest, open_store
+from pipeline.store import open_store, records
 from tests.made_up import call
 from tests.support import BASE_VIEWS, answers
 
@@ -18,7 +18,7 @@ def back_up(store, patterns=("runs/**/*", "raw/**/*")):
 
 
 def test_it_restores_to_the_same_answers_even_if_the_clock_stood_still(ingest, optrace, store, sql, monkeypatch):
-    monkeypatch.setattr(manifest, "now", lambda: datetime(2025, 1, 1))
+    monkeypatch.setattr(records, "now", lambda: datetime(2025, 1, 1))
 
     def then_back_up(*_):
         back_up(store)

@@ -5,11 +5,12 @@ from contextlib import ExitStack
 import pytest
 
 from pipeline.operations.rebuild import rebuild
-from pipeline.store import folder, lease, open_store
+from pipeline.store import folder, open_store
+from pipeline.store import s3 as lease
 from pipeline.store.alert_log import AlertLog
 from pipeline.store.folder import Folder
-from pipeline.store.locks import say_waiting
 from pipeline.store.s3 import Bucket
+from pipeline.store.storage import say_waiting
 from tests.made_up import call, pages_of, write
 from tests.store import victim
 from tests.support import BASE_VIEWS, answers

@@ -13,8 +13,9 @@ import duckdb
 import pyarrow.parquet as pq
 import pytest
 
-from pipeline.store import lease, open_store
-from pipeline.store.storage import open_storage
+from pipeline.store import open_store
+from pipeline.store import s3 as lease
+from pipeline.store.store import open_storage
 from tests.corpus_stores import unpacked
 from tests.made_up import call
 from tests.store import victim

@@ -9,8 +9,7 @@ from typing import Any
 from pipeline.outputs.why.attributes import attribute_features
 from pipeline.outputs.why.features import FEATURES
 from pipeline.outputs.why.terms import Term, terms_of
-from pipeline.query.literals import with_literals
-from pipeline.query.snapshot import Snapshot
+from pipeline.query.snapshot import Snapshot, with_literals
 
 # A feed, a run and an op.
 Key = tuple[str, datetime, str]

@@ -31,7 +31,7 @@ def repro(config: str, feed: str | None, cpu: bool, location: str | None) -> Non
     CONFIG is a config_id, or a start of one that is unique. The script takes --cpu too.
     """
     from pipeline.outputs.repro import reproducer_of
-    from pipeline.outputs.sweep.vectors import SAFE_ID_PREFIX
+    from pipeline.outputs.sweep import SAFE_ID_PREFIX
     from pipeline.query import ask
     from pipeline.query.targets import find_target
 

@@ -26,8 +26,7 @@ def why(target: str, run: str | None, feed: str | None, format: str, location: s
     The failing configs are an op's, or an incident's. They are compared with the op's passing configs of the same
     run. A rule is a lead, not a cause, and none is given where chance would do as well.
     """
-    from pipeline.outputs.why import explain
-    from pipeline.outputs.why.subject import find_subject
+    from pipeline.outputs.why import explain, find_subject
     from pipeline.query import ask
 
     def question(snapshot: "Snapshot") -> "Explanation":

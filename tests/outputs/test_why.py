@@ -9,8 +9,8 @@ from math import comb, exp
 
 import pytest
 
-from pipeline.outputs.why.calls import read_calls
-from pipeline.outputs.why.chance import log_chance
+from pipeline.outputs.why import read_calls
+from pipeline.outputs.why.search import log_chance
 from pipeline.query import ask
 from pipeline.store import open_store
 from tests.made_up import DEVICE, Trace, as_json, aten, call, layout, op_by_op, tensor

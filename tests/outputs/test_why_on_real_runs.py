@@ -4,8 +4,7 @@ import random
 
 import pytest
 
-from pipeline.outputs.why import Subject, explain_all
-from pipeline.outputs.why.calls import read_calls
+from pipeline.outputs.why import Subject, explain_all, read_calls
 from pipeline.outputs.why.search import Search
 from pipeline.query import ask
 from pipeline.store import open_store

@@ -1,6 +1,6 @@
 """A script that runs one stored config on a device and compares it with the CPU.
 
-A trace becomes a `Plan` by the table of its dialect (`ttnn/ops.py` or `aten/ops.py`), and `script.py` lays it out.
+A trace becomes a `Plan` by the table of its dialect (`ttnn/ops.py` or `aten.py`), and `script.py` lays it out.
 """
 
 from dataclasses import dataclass

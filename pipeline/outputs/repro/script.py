@@ -1,7 +1,78 @@
-"""A plan laid out as a script for a ticket."""
+"""A plan laid out as a script for a ticket, and the pieces of Python that a sweep shares with it."""
 
+import textwrap
+
+from pipeline.dialects.syntax import split_outside_brackets
 from pipeline.outputs.repro.plan import Plan
-from pipeline.outputs.repro.source import OPEN_DEVICE, block, comment, comparison
+from pipeline.outputs.wording import one_line
+
+_WIDTH = 110
+_LONGEST_COMMENT = 600
+
+# Convolutions and pools need this memory, of which ttnn reserves none by default.
+OPEN_DEVICE = "device = ttnn.open_device(device_id=0, l1_small_size=32768)"
+
+_COMPARE = '''\
+def compare(expected, actual):
+    """Whether the device agrees with the CPU, and a message."""
+    if actual.shape != expected.shape:
+        return False, f"shape {{list(actual.shape)}}, expected {{list(expected.shape)}}"
+    expected, actual = expected.double().flatten(), actual.double().flatten()
+    finite = expected.isfinite()
+    if not actual[~finite].allclose(expected[~finite], equal_nan=True):
+        return False, "an infinity or a NaN differs"
+    expected, actual = expected[finite], actual[finite]
+    if (expected == expected[:1]).all():  # A constant has no correlation.
+        message = f"{{actual[:4].tolist()}}, expected {{expected[:4].tolist()}}"
+        return actual.allclose(expected, rtol=0.02, atol=0.001), message
+    expected, actual = expected - expected.mean(), actual - actual.mean()
+    pcc = (expected.dot(actual) / (expected.norm() * actual.norm())).item()
+    return pcc >= {threshold!r}, f"PCC {{pcc:.6f}}"
+'''
+
+_COMPARE_EACH = """
+
+def compare_each(expected, actual):
+    passed, messages = zip(*(compare(*pair) for pair in zip(expected, actual, strict=True)))
+    return all(passed), "; ".join(messages)
+"""
+
+
+def comparison(pcc_threshold: float, has_several_outputs: bool) -> tuple[str, str]:
+    """The functions that judge a result, and the name of the one to call."""
+    functions = _COMPARE.format(threshold=pcc_threshold)
+    return (functions + _COMPARE_EACH, "compare_each") if has_several_outputs else (functions, "compare")
+
+
+def comment(text: str) -> list[str]:
+    """Any text as comment lines. They are ASCII, and have no backtick that could end a fence of markdown."""
+    escaped = one_line(text, _LONGEST_COMMENT).replace("…", "...")
+    escaped = escaped.encode("unicode_escape").decode().replace("`", "'")
+    return textwrap.wrap(escaped, _WIDTH, initial_indent="# ", subsequent_indent="#   ", break_on_hyphens=False)
+
+
+def block(lines: list[str], depth: int = 0) -> str:
+    """Indented lines, with a long call broken at its arguments."""
+    return "".join(f"{part}\n" for line in lines for part in _broken(line and "    " * depth + line))
+
+
+def _broken(line: str) -> list[str]:
+    if len(line) <= _WIDTH or not line.removesuffix(",").endswith((")", "]")) or line.lstrip().startswith("#"):
+        return [line]
+    end = len(line.removesuffix(",")) - 1
+    start, depth = end, 1
+    while depth:
+        start -= 1
+        depth += (line[start] in ")]") - (line[start] in "([")
+    items = split_outside_brackets(line[start + 1 : end])
+    if len(items) < 2:
+        return [line]
+    indent = " " * (len(line) - len(line.lstrip()))
+    inner = [f"{indent}    {', '.join(items)}"]
+    if len(inner[0]) > _WIDTH:
+        inner = [part for item in items for part in _broken(f"{indent}    {item},")]
+    return [line[: start + 1], *inner, indent + line[end:]]
+
 
 _WHOLE = '''\
 """Runs one traced call on a Tenstorrent device, and compares it with the CPU. Written by optrace.

@@ -3,8 +3,15 @@
 DuckDB evaluates these expressions for the search, and a rule's SQL repeats them, so the two cannot disagree.
 """
 
-from collections.abc import Iterator
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
+from operator import or_
+from typing import Any, NamedTuple
+
+from pipeline.core.escaping import quoted, shortened
 
 TILE = 32
 
@@ -123,3 +130,129 @@ FEATURES = (
     *_of_tensor("the output", "outputs[1]"),
     *_of_tensor("the third input", "inputs[3]", "not inputs[3].is_destination"),
 )
+
+
+# The fields of `schema.ATTRIBUTE` that can be compared, the most telling first.
+_FIELDS = ("int", "float", "bool", "word", "ints", "words", "text")
+
+Attribute = dict[str, Any]
+
+
+def attribute_features(rows: list[dict[str, Attribute]]) -> Iterator[tuple[Feature, list[Any]]]:
+    """Each feature, with its value in each row."""
+    for name in sorted({name for row in rows for name in row}):
+        yield from _features_of(name, [row.get(name) for row in rows])
+
+
+def _features_of(name: str, attributes: list[Attribute | None]) -> Iterator[tuple[Feature, list[Any]]]:
+    def values(field: str) -> list[Any]:
+        return [attribute and attribute[field] for attribute in attributes]
+
+    lookup = f"attributes[{as_sql(name)}]"
+    used = {next((field for field in _FIELDS if one[field] is not None), "text") for one in attributes if one}
+    yield (
+        Feature(f"{name} is given", f"{lookup} is not null", f"{name} is not given"),
+        [attribute is not None for attribute in attributes],
+    )
+    if {"int", "float"} <= used:
+        used -= {"int", "float"}
+        pairs = zip(values("int"), values("float"), strict=True)
+        numbers = [real if whole is None else float(whole) for whole, real in pairs]
+        yield Feature(name, f"coalesce({lookup}.int, {lookup}.float)", absence_differs=True), numbers
+    for field in _FIELDS:
+        if field in used:
+            yield Feature(name, f"{lookup}.{field}", absence_differs=True), values(field)
+    if "ints" in used:
+        lists, guard = values("ints"), f"{lookup}.ints <> []"
+        length = Feature(f"the length of {name}", f"len({lookup}.ints)", guard=guard)
+        least = Feature(f"the least item of {name}", f"list_min({lookup}.ints)", guard=guard)
+        yield length, [len(items) if items else None for items in lists]
+        yield least, [min(items) if items else None for items in lists]
+
+
+_VERBS = {"=": "is", "<>": "is not", ">=": "is at least", "<=": "is at most"}
+
+
+class Term(NamedTuple):
+    feature: Feature
+    comparison: str
+    value: Any
+    # The configs that have a trace that meets it.
+    configs: int
+    # Some config's traces differ in the feature, as its variants do in their layouts.
+    varies: bool
+
+    @property
+    def words(self) -> str:
+        if self.feature.denial:
+            return self.feature.name if self.value else self.feature.denial
+        return f"{self.feature.name} {_VERBS[self.comparison]} {as_words(self.value)}"
+
+    @property
+    def conditions(self) -> list[str]:
+        feature = self.feature
+        if feature.denial:
+            test = f"({feature.expression})" if self.value else f"not ({feature.expression})"
+        else:
+            counts_absence = self.comparison == "<>" and feature.absence_differs
+            comparison = "is distinct from" if counts_absence else self.comparison
+            test = f"{feature.expression} {comparison} {as_sql(self.value)}"
+        return [test, feature.guard] if feature.guard else [test]
+
+
+def terms_of(feature: Feature, values: Sequence[Any], bits: Sequence[int], total: int) -> Iterator[Term]:
+    """Every term about a feature, given its value in each trace and the bit of each trace's config, of `total`."""
+    having: dict[Any, int] = defaultdict(int)
+    for value, bit in zip(values, bits, strict=True):
+        having[tuple(value) if isinstance(value, list) else value] |= bit
+    varies = sum(configs.bit_count() for configs in having.values()) > total
+    absent = having.pop(None, 0)
+    ordered = sorted(having)
+    sets = [having[value] for value in ordered]
+    below = [0, *accumulate(sets, or_)]
+    above = [*reversed([*accumulate(reversed(sets), or_)]), 0]
+
+    for value, configs in zip(ordered, sets, strict=True):
+        yield Term(feature, "=", value, configs, varies)
+    if feature.denial:
+        return
+    if ordered and type(ordered[0]) in (int, float):
+        for place, value in enumerate(ordered):
+            yield Term(feature, ">=", value, above[place], varies)
+            yield Term(feature, "<=", value, below[place + 1], varies)
+    for place, value in enumerate(ordered):
+        others = below[place] | above[place + 1] | (absent if feature.absence_differs else 0)
+        yield Term(feature, "<>", value, others, varies)
+
+
+_LONGEST_SHOWN = 80
+
+
+def as_sql(value: Any) -> str:
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(as_sql, value))}]"
+    if isinstance(value, str):
+        return _text_as_sql(value)
+    if isinstance(value, float) and not _is_whole(value):
+        # A bare 0.1 would be a DECIMAL, and `inf` a column.
+        return f"'{value!r}'::double"
+    return str(value).lower() if isinstance(value, bool) else str(int(value))
+
+
+def as_words(value: Any) -> str:
+    if isinstance(value, tuple):
+        return shortened(f"[{', '.join(str(item) for item in value)}]", _LONGEST_SHOWN)
+    if type(value) is int or (isinstance(value, float) and _is_whole(value)):
+        return f"{int(value):,}"
+    return shortened(str(value), _LONGEST_SHOWN) or "empty"
+
+
+def _is_whole(number: float) -> bool:
+    return number.is_integer() and abs(number) < 2**53
+
+
+def _text_as_sql(text: str) -> str:
+    """Anything but printable ASCII is spelled with `chr`, so that the SQL can be copied from a terminal."""
+    parts = re.split("([^ -~])", text)
+    spelled = [f"chr({ord(part)})" if place % 2 else quoted(part) for place, part in enumerate(parts) if part]
+    return f"concat({', '.join(spelled)})" if len(parts) > 1 else quoted(text)

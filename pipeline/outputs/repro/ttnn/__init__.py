@@ -3,10 +3,18 @@
 import re
 
 from pipeline.outputs.repro.plan import Code, InexpressibleError, Plan
-from pipeline.outputs.repro.ttnn.call import Call, Recipe, input_names, require
+from pipeline.outputs.repro.ttnn.call import (
+    HOST,
+    Call,
+    Recipe,
+    check_interleaved,
+    input_names,
+    name_in_ttnn,
+    require,
+    setting,
+    torch_dtype,
+)
 from pipeline.outputs.repro.ttnn.ops import OPS, REFUSED
-from pipeline.outputs.repro.ttnn.settings import setting
-from pipeline.outputs.repro.ttnn.tensors import HOST, check_interleaved, name_in_ttnn, torch_dtype
 from pipeline.query.snapshot import Row
 
 _USUAL_PLACEMENT = ("TILE_LAYOUT", "DRAM_MEMORY_CONFIG")

@@ -1,15 +1,71 @@
 """A traced TTNN call as an entry of the table reads it, and what the entry gives back."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from pipeline.core.escaping import shortened
-from pipeline.outputs.repro.inputs import ANY, Domain
-from pipeline.outputs.repro.plan import InexpressibleError, shape_of
-from pipeline.outputs.repro.ttnn.tensors import dtype_of
+from pipeline.dialects.syntax import split_outside_brackets
+from pipeline.outputs.repro.plan import ANY, Code, Domain, InexpressibleError, shape_of
 from pipeline.query.snapshot import Row
+
+DTYPES = {
+    "bf16": "bfloat16",
+    "f32": "float32",
+    "bfp_bf8": "bfloat8_b",
+    "bfp_bf4": "bfloat4_b",
+    "u32": "uint32",
+    "ui32": "uint32",
+    "si32": "int32",
+    "i32": "int32",
+    "u16": "uint16",
+    "ui16": "uint16",
+    "u8": "uint8",
+    "ui8": "uint8",
+}
+HOST = "host"
+_NAMES = {
+    "dtype": DTYPES,
+    "layout": {"tile": "TILE_LAYOUT", "row_major": "ROW_MAJOR_LAYOUT"},
+    "memory_space": {"dram": "DRAM_MEMORY_CONFIG", "l1": "L1_MEMORY_CONFIG", "system_memory": HOST},
+}
+_TORCH_DTYPES = {"bfloat16": "bfloat16", "bfloat8_b": "bfloat16", "float32": "float32", "uint8": "uint8"}
+
+
+def name_in_ttnn(tensor: Row, field: str) -> str | None:
+    """None if the page does not publish that field."""
+    if tensor[field] is not None and tensor[field] not in _NAMES[field]:
+        raise InexpressibleError(f"the {field.replace('_', ' ')} '{tensor[field]}' is unknown to ttnn")
+    return _NAMES[field].get(tensor[field])
+
+
+def check_interleaved(memory_layout: str | None) -> None:
+    if memory_layout not in (None, "interleaved"):
+        kind = memory_layout.replace("_", " ")
+        raise InexpressibleError(f"a tensor is {kind}, and a trace does not keep the cores that hold it")
+
+
+def dtype_of(tensor: Row) -> str:
+    # A block format may be named only as the type of the tensor's tiles.
+    is_block = (tensor["element_type"] or "").startswith("bfp_")
+    dtype = name_in_ttnn({"dtype": tensor["element_type" if is_block else "dtype"]}, "dtype")
+    if dtype is None:
+        raise InexpressibleError("the dtype of a tensor is not published")
+    if dtype == "bfloat4_b":
+        raise InexpressibleError("a tensor is bfloat4_b, whose rounding alone can fail a comparison with the CPU")
+    return dtype
+
+
+def is_integer(dtype: str) -> bool:
+    return "int" in dtype
+
+
+def torch_dtype(dtype: str) -> str:
+    """Torch computes little with unsigned types, so int32 stands in for the wider ones."""
+    return f"torch.{_TORCH_DTYPES.get(dtype, 'int32')}"
+
 
 T = TypeVar("T")
 Shape = list[int]
@@ -95,7 +151,7 @@ class Recipe:
     # Of the first inputs. The others are ANY.
     domains: Sequence[Domain] = ()
     steps: Sequence[str] = ()
-    # Attributes that say how the call runs, and the keywords that take them. See settings.py.
+    # Attributes that say how the call runs, and the keywords that take them. See `setting`.
     settings: dict[str, str] = field(default_factory=dict)
     takes_memory_config: bool = True
     # The layout and memory of the first inputs, where a page publishes none. The others are tiles in DRAM.
@@ -119,6 +175,10 @@ def require(condition: object, reason: str) -> None:
         raise InexpressibleError(reason)
 
 
+def require_float_output(call: Call) -> None:
+    require(not is_integer(call.output_dtype), "its output is an integer, and the trace does not say how it is rounded")
+
+
 def axis(dim: int, shape: Shape) -> int:
     """The dimension counted from the start."""
     require(-len(shape) <= dim < len(shape), f"the shape {shape} has no dimension {dim}")
@@ -130,3 +190,93 @@ def broadcast(*shapes: Shape) -> Shape:
     sizes = [set(column) - {1} for column in zip(*([1] * (rank - len(one)) + one for one in shapes), strict=True)]
     require(all(len(one) < 2 for one in sizes), f"the shapes {' and '.join(map(str, shapes))} do not broadcast")
     return [max(one, default=1) for one in sizes]
+
+
+COMPUTE = {"compute_config": "compute_kernel_config"}
+
+_MATMUL_FIELDS = """compute_with_storage_grid_size in0_block_w out_subblock_h out_subblock_w out_block_h out_block_w
+    per_core_m per_core_n fused_activation fuse_batch"""
+# By the name in MLIR: the class in ttnn, and the fields that it takes.
+_CLASSES = {
+    "device_compute_kernel_config": (
+        "WormholeComputeKernelConfig",
+        "math_fidelity math_approx_mode fp32_dest_acc_en packer_l1_acc dst_full_sync_en",
+    ),
+    "conv2d_config": (
+        "Conv2dConfig",
+        """weights_dtype activation deallocate_activation reallocate_halo_output config_tensors_in_dram
+        act_block_h_override act_block_w_div reshard_if_not_optimal override_sharding_config transpose_shards
+        output_layout enable_act_double_buffer enable_weights_double_buffer enable_kernel_stride_folding""",
+    ),
+    "matmul_multi_core_reuse_multi_cast_program_config": (
+        "MatmulMultiCoreReuseMultiCastProgramConfig",
+        f"{_MATMUL_FIELDS} transpose_mcast",
+    ),
+}
+_RENAMED_FIELDS = {"per_core_m": "per_core_M", "per_core_n": "per_core_N"}
+# ttnn no longer has this field, and always behaves so.
+_OBSOLETE = "in_place = false"
+_WORDS = {
+    "true": "True",
+    "false": "False",
+    "tile": "ttnn.TILE_LAYOUT",
+    "row_major": "ttnn.ROW_MAJOR_LAYOUT",
+    "lofi": "ttnn.MathFidelity.LoFi",
+    **{f"hifi{level}": f"ttnn.MathFidelity.HiFi{level}" for level in (2, 3, 4)},
+    **{name: f"ttnn.{dtype}" for name, dtype in DTYPES.items()},
+}
+_SLICE_TYPES = {"l1_full": "Conv2dL1Full", "dram_width": "Conv2dDRAMSliceWidth", "dram_height": "Conv2dDRAMSliceHeight"}
+# Their names in MLIR and in torch.nn.functional are the same, and in ttnn.UnaryOpType they are in upper case.
+_ACTIVATIONS = ("relu", "relu6", "silu", "sigmoid", "tanh")
+_UNARY = "#ttnn.unary_with_param"
+
+
+def setting(call: Call, name: str) -> Code:
+    """An attribute's code. A field or a value that is not listed here is refused, never left out."""
+    code = _code(" ".join(call.attributes[name]["text"].split()))
+    if code is None:
+        raise call.not_understood(name)
+    return Code(code)
+
+
+def with_activation(call: Call, reference: str) -> str:
+    """The reference, followed by the activation that is fused into the call, if it has one."""
+    # The reader gives an activation this name even where it stands inside another attribute.
+    if "activation" not in call.attributes:
+        return reference
+    name = call.attributes["activation"]["word"]
+    if name not in _ACTIVATIONS:
+        raise call.not_understood("activation")
+    call.define("activation", Code(f'"{name}"'))
+    return f"torch.nn.functional.{name}({reference})"
+
+
+def has_activation_in(call: Call, name: str) -> bool:
+    return name in call.attributes and "activation = <" in call.attributes[name]["text"].replace(_UNARY, "")
+
+
+def _code(text: str) -> str | None:
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    if re.fullmatch("[0-9]{1,9}", text):
+        return str(int(text))
+    if found := re.fullmatch(r"#ttnn\.core_coord<([0-9]{1,3}), ([0-9]{1,3})>", text):
+        return f"ttnn.CoreCoord({int(found[1])}, {int(found[2])})"
+    if (found := re.fullmatch(r"<op_type = (\w+)>", text.removeprefix(_UNARY))) and found[1] in _ACTIVATIONS:
+        return f"ttnn.UnaryWithParam(ttnn.UnaryOpType.{found[1].upper()})"
+    if (found := re.fullmatch(r"#ttnn\.conv2d_slice_config<(\w+), ([0-9]{1,9})>", text)) and found[1] in _SLICE_TYPES:
+        return f"ttnn.Conv2dSliceConfig(slice_type=ttnn.{_SLICE_TYPES[found[1]]}, num_slices={int(found[2])})"
+    if (found := re.fullmatch(r"#ttnn\.(\w+)<(.*)>", text)) and found[1] in _CLASSES:
+        return _object(*_CLASSES[found[1]], found[2])
+    return None
+
+
+def _object(class_name: str, known_fields: str, text: str) -> str | None:
+    keywords = []
+    for item in split_outside_brackets(text):
+        if item and item != _OBSOLETE:
+            name, _, value = item.partition(" = ")
+            if name not in known_fields.split() or (code := _code(value)) is None:
+                return None
+            keywords.append(f"{_RENAMED_FIELDS.get(name, name)}={code}")
+    return f"ttnn.{class_name}({', '.join(keywords)})"

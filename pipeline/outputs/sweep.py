@@ -1,0 +1,308 @@
+"""An op's configs as parameters for tt-metal's sweep framework.
+
+The framework takes the cross product of a suite's lists. A suite therefore has one list, `input_specs`,
+whose items are whole calls as plain data: only combinations that really occurred are tested.
+"""
+
+import json
+import math
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from pipeline.core.errors import OptraceError
+from pipeline.core.feeds import chosen_feed
+from pipeline.core.phrases import counted
+from pipeline.core.times import show_time
+from pipeline.outputs.repro import plan_of
+from pipeline.outputs.repro.plan import InexpressibleError, check_published, shape_of
+from pipeline.outputs.repro.script import OPEN_DEVICE, block, comparison
+from pipeline.outputs.repro.ttnn.call import check_interleaved, name_in_ttnn
+from pipeline.query.runs import find_run, runs_of_feed
+from pipeline.query.snapshot import Row, Snapshot
+
+
+class Cases:
+    def __init__(self) -> None:
+        # The lines of each case, and its number.
+        self.numbers: dict[tuple[str, ...], int] = {}
+        self.imports: set[str] = {"time", "torch", "ttnn"}
+        self.has_several_outputs = False
+
+    def add(self, call: Row) -> Row:
+        """What a vector holds for `run`: its case and values, or the reason why it has none.
+
+        The values are numbers, booleans and None, so the framework's reading of strings cannot change them.
+        """
+        try:
+            plan = plan_of(call)
+        except InexpressibleError as reason:
+            return {"case": None, "reason": f"It cannot be run: {reason}."}
+        lines = (*plan.on_cpu, "started = time.perf_counter_ns()", *plan.on_device)
+        code = tuple(plan.filled(lines, lambda name: f'values["{name}"]'))
+        self.imports.update(plan.imports)
+        self.has_several_outputs |= plan.has_several_outputs
+        return {"case": self.numbers.setdefault(code, len(self.numbers)), "values": plan.data_in(lines)}
+
+
+VECTORS_PER_SUITE = 10_000
+
+# Each variant once, with its config's verdict in the last of the runs that has the config.
+_CALLS = """
+    with variants as (
+        select config_id, arg_min(
+            {{'dialect': dialect, 'inputs': inputs, 'outputs': outputs, 'attributes': attributes}}, (run_at, page, line)
+        ) as call
+        from traces where feed = {0} and op = {1} group by config_id, variant_id
+    ),
+    verdicts as (
+        select config_id, op, signature, arg_max(verdict, run_at) as verdict, bool_or(verdict = 'fail') as has_failed
+        from results where feed = {0} and op = {1} group by all
+    )
+    select config_id, op, signature, verdict, call.*
+    from variants join verdicts using (config_id)
+    where has_failed or not {2}
+    order by signature, call::varchar"""
+
+
+@dataclass(frozen=True)
+class Sweep:
+    op: str
+    feed: str
+    # Oldest first.
+    runs: list[datetime]
+    pcc_threshold: float
+    parameters: dict[str, dict[str, list[Row]]]
+    skipped: list[Row]
+    warnings: list[str]
+    cases: Cases
+
+    @property
+    def vectors(self) -> list[Row]:
+        return [vector for suite in self.parameters.values() for vector in suite["input_specs"]]
+
+    def as_json(self) -> str:
+        return json.dumps(self._data(), indent=1, allow_nan=False) + "\n"
+
+    def as_python(self) -> str:
+        return module_of(self._data(), self.cases, self.pcc_threshold)
+
+    def _data(self) -> Row:
+        return {
+            "op": self.op,
+            "feed": self.feed,
+            "run_at": self.runs[-1].isoformat(),
+            "parameters": self.parameters,
+            "skipped": self.skipped,
+            "warnings": self.warnings,
+        }
+
+
+def sweep_of(snapshot: Snapshot, op: str, failing: bool, run: str | None = None, all_runs: bool = False) -> Sweep:
+    """Of the named run, of all runs, or else of the latest run that has the op."""
+    runs, warnings = choose_runs(snapshot, op, run, all_runs)
+    feed, times = runs[-1]["feed"], [one["run_at"] for one in runs]
+    with snapshot.narrowed_to(times):
+        calls = snapshot.rows(_CALLS, feed, op, failing)
+    cases = Cases()
+    vectors: dict[str, Row] = {}
+    skipped: dict[str, Row] = {}
+    for call in calls:
+        try:
+            vector = vector_of(call) | {"run": cases.add(call)}
+        except InexpressibleError as reason:
+            skipped[call["config_id"]] = {
+                "config_id": call["config_id"],
+                "signature": call["signature"],
+                "reason": str(reason),
+            }
+        else:
+            # Variants that differ only in what a sweep cannot set, such as a mapping, are one vector.
+            settable = [vector[part] for part in ("config_id", "inputs", "outputs", "run")]
+            vectors.setdefault(json.dumps([*settable, vector["attributes"].get("memory_config")]), vector)
+    listed, name = list(vectors.values()), "failing" if failing else "traced"
+    parameters = {
+        f"{name}_{number}": {"input_specs": listed[start : start + VECTORS_PER_SUITE]}
+        for number, start in enumerate(range(0, len(listed), VECTORS_PER_SUITE), 1)
+    }
+    return Sweep(op, feed, times, runs[-1]["pcc_threshold"], parameters, list(skipped.values()), warnings, cases)
+
+
+_RUNS_WITH_OP = """
+    select feed, run_at, trend.configs, run.pcc_threshold, warned.kind is not null as is_failures_only
+    from op_trend as trend
+    join runs as run using (feed, run_at)
+    left join (from run_warnings where kind = 'failures_only') as warned using (feed, run_at)
+    where op = {0} and trend.traces > 0
+    order by feed, run_at"""
+
+
+def choose_runs(snapshot: Snapshot, op: str, name: str | None, all_runs: bool) -> tuple[list[Row], list[str]]:
+    """Runs of one feed that have the op, oldest first, and warnings about that choice."""
+    found = snapshot.rows(_RUNS_WITH_OP, op)
+    if name:
+        named = find_run(runs_of_feed(snapshot, snapshot.only_feed()), name)
+        chosen = [run for run in found if (run["feed"], run["run_at"]) == (named["feed"], named["run_at"])]
+        if not chosen:
+            raise _no_such_op(snapshot, op, f" at {show_time(named['run_at'])}")
+    elif found:
+        feed = chosen_feed(list(dict.fromkeys(run["feed"] for run in found)))
+        chosen = [run for run in found if run["feed"] == feed][0 if all_runs else -1 :]
+    else:
+        raise _no_such_op(snapshot, op, "")
+    if not all(run["is_failures_only"] for run in chosen):
+        return chosen, []
+    return chosen, [_failures_only(op, chosen[-1], found)]
+
+
+def _failures_only(op: str, run: Row, others: list[Row]) -> str:
+    warning = (
+        f"Run {show_time(run['run_at'])} lists failures only, so its {counted(run['configs'], 'config')} of {op} "
+        "may be few of those in use."
+    )
+    full = [other for other in others if other["feed"] == run["feed"] and not other["is_failures_only"]]
+    if not full:
+        return warning
+    return (
+        f"{warning} Run {show_time(full[-1]['run_at'])} has {full[-1]['configs']:,}. "
+        "Choose a run with --run, or take every run with --all-runs."
+    )
+
+
+def _no_such_op(snapshot: Snapshot, op: str, when: str) -> OptraceError:
+    near = snapshot.rows(
+        "select distinct op from op_trend where traces > 0 and op <> {0} "
+        "order by contains(op, {0}) desc, jaro_winkler_similarity(op, {0}) desc, op limit 3",
+        op,
+    )
+    hint = f" The nearest names are {', '.join(row['op'] for row in near)}." if near else ""
+    return OptraceError(f"No run{when} has the op '{op}'.{hint}")
+
+
+# The framework passes each string through `ast.literal_eval`, which reads the id 765729904e667268 as a number.
+SAFE_ID_PREFIX = "id_"
+# It only counts the operands, the destination among them.
+_REDUNDANT = ("operandSegmentSizes",)
+
+
+def vector_of(call: Row) -> Row:
+    """Raises InexpressibleError."""
+    return {
+        "config_id": call["config_id"],
+        "verdict": call["verdict"],
+        "inputs": [_tensor(tensor) for tensor in call["inputs"] if not tensor["is_destination"]],
+        "outputs": [_tensor(tensor) for tensor in call["outputs"]],
+        "attributes": {
+            name: _plain(name, value) for name, value in call["attributes"].items() if name not in _REDUNDANT
+        },
+        "safe_config_id": SAFE_ID_PREFIX + call["config_id"],
+    }
+
+
+def _tensor(tensor: Row) -> Row:
+    """What the page does not publish is None."""
+    check_interleaved(tensor["memory_layout"])
+    return ({"name": tensor["name"]} if tensor["name"] else {}) | {
+        "shape": shape_of(tensor),
+        "dtype": name_in_ttnn(tensor, "dtype"),
+        "layout": name_in_ttnn(tensor, "layout"),
+        "memory_config": name_in_ttnn(tensor, "memory_space"),
+    }
+
+
+def _plain(name: str, value: Row) -> Any:
+    if name == "memory_config":
+        return value["words"]
+    check_published(name, value)
+    if value["text"] in ("None", "?"):
+        return None
+    kinds = ("bool", "int", "float", "ints", "floats", "word", "words")
+    typed = next((value[kind] for kind in kinds if value[kind] is not None), value["text"])
+    return [_finite(item) for item in typed] if isinstance(typed, list) else _finite(typed)
+
+
+def _finite(value: Any) -> Any:
+    """Neither JSON nor a Python literal can spell an infinity or NaN. `float` reads these strings back."""
+    if value is None:
+        return "nan"
+    return str(value) if isinstance(value, float) and math.isinf(value) else value
+
+
+_DATA = '''\
+"""A sweep exported by optrace. Each item of input_specs is one traced call.
+
+The functions import torch and ttnn themselves, so that the parameters can be read without them.
+"""
+
+op = {op!a}
+feed = {feed!a}
+run_at = {run_at!a}
+warnings = {warnings!a}
+
+parameters = {{
+{suites}}}
+
+# Configs that a sweep cannot express.
+skipped = {skipped}
+'''
+
+_RUN = '''
+
+def invalidate_vector(test_vector):
+    how = test_vector["input_specs"]["run"]
+    return how["case"] is None, how.get("reason")
+
+
+def mesh_device_fixture():
+    import ttnn
+
+    {open_device}
+    try:
+        yield device, ttnn.get_arch_name()
+    finally:
+        ttnn.close_device(device)
+
+
+def run(input_specs, *, device, **ignored):
+    """Whether the device agrees with the CPU, with a message, and the nanoseconds of the call and its transfers."""
+    how = input_specs["run"]
+    if how["case"] is None:
+        return [(False, how["reason"]), 0]
+    import torch
+
+{prepare}    expected, actual, elapsed = globals()[f"case_{{how['case']}}"](how["values"], device)
+    return [{compare}(expected, actual), elapsed]
+
+
+{functions}'''
+_RETURN = "return expected, actual, time.perf_counter_ns() - started"
+
+
+def module_of(data: Row, cases: Cases, pcc_threshold: float) -> str:
+    """Page text appears only inside literals that `ascii` has written."""
+    suites = "".join(
+        f'    {name!a}: {{\n        "input_specs": {_listed(suite["input_specs"], " " * 8)},\n    }},\n'
+        for name, suite in data["parameters"].items()
+    )
+    functions, compare = comparison(pcc_threshold, cases.has_several_outputs)
+    prepare = ["torch.manual_seed(0)"]
+    if "torch_ttnn" in cases.imports:
+        prepare += [
+            "# After a few compilations of one function, torch would run it on the CPU.",
+            "torch.compiler.reset()",
+        ]
+    imports = [f"import {module}" for module in sorted(cases.imports)]
+    return "".join(
+        [
+            _DATA.format(**data | {"suites": suites, "skipped": _listed(data["skipped"], "")}),
+            _RUN.format(open_device=OPEN_DEVICE, prepare=block(prepare, 1), compare=compare, functions=functions),
+            *(
+                f"\n\ndef case_{number}(values, device):\n" + block([*imports, "", *lines, _RETURN], 1)
+                for lines, number in cases.numbers.items()
+            ),
+        ]
+    )
+
+
+def _listed(items: list[Row], indent: str) -> str:
+    return "[\n" + "".join(f"{indent}    {item!a},\n" for item in items) + f"{indent}]"

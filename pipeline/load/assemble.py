@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pipeline.core.files import File, content_of
 from pipeline.core.times import now
@@ -47,13 +48,21 @@ def assemble(run: Run, pages: Sequence[LoadedPage], info: LoadInfo) -> StagedRun
         files |= {paths[op]: staged for op, staged in page.files.items()}
         records.append(replace(page.record, files=paths))
     tally = Tally(page.tally for page in pages)
-    results, failures = tally.results(), tally.failures()
+    calls, measures = tally.calls.tables()
     rejects = [vars(reject) | {"page": page.record.name} for page in pages for reject in page.rejects]
-    tables = {"results": results, "failures": failures, "rejects": pa.Table.from_pylist(rejects, SCHEMAS["rejects"])}
+    tables = {"results": tally.results(), "failures": tally.failures(), "calls": calls}
+    tables["rejects"] = pa.Table.from_pylist(rejects, SCHEMAS["rejects"])
+    for name in ("tests", "graphs", "measures"):
+        given = [page.tables[name] for page in pages if name in page.tables]
+        tables[name] = pa.concat_tables([SCHEMAS[name].empty_table(), *given])
+    derived = [pa.Table.from_pylist(measures, SCHEMAS["measures"]), _pccs(tables["tests"])]
+    tables["measures"] = pa.concat_tables([tables["measures"], *derived])
     for name, rows in tables.items():
-        if rows.num_rows or name == "results":
+        schema = SCHEMAS[name].append(rows.field("signature")) if name == "results" else SCHEMAS[name]
+        tables[name] = table_of(schema, rows, feed=run.feed, run_at=run.run_at)
+        if name in layout.LISTED_IN and (rows.num_rows or name == "results"):
             path = layout.history_path(run.feed, name, layout.time_key(run.run_at), info.load_id)
-            files[path] = parquet.encode(table_of(SCHEMAS[name], rows, feed=run.feed, run_at=run.run_at))
+            files[path] = parquet.encode(tables[name].select(SCHEMAS[name].names))
     manifest = Manifest(
         **vars(run),
         load_id=info.load_id,
@@ -62,4 +71,12 @@ def assemble(run: Run, pages: Sequence[LoadedPage], info: LoadInfo) -> StagedRun
         pages=records,
         files={path: Fingerprint.of(content_of(staged)) for path, staged in files.items()},
     )
-    return StagedRun(manifest, files, tables | {"measures": tally.timings()})
+    return StagedRun(manifest, files, tables)
+
+
+def _pccs(tests: pa.Table) -> pa.Table:
+    """The worst PCC of each test that ran, on each target."""
+    ran = tests.filter(pc.field("pcc").is_valid() & pc.field("verdict").isin(["pass", "fail"]))
+    worst = ran.group_by(["test", "target"], use_threads=False).aggregate([("pcc", "min"), ("model", "min")])
+    values = {"subject": worst["test"], "model": worst["model_min"], "value": worst["pcc_min"]}
+    return table_of(SCHEMAS["measures"], worst, **values, metric="pcc", better="higher")

@@ -44,6 +44,8 @@ class LoadedPage:
     files: dict[str, File] = field(default_factory=dict)
     # A hash of its calls in their order. Only pages that share it can be twins.
     calls_digest: str = ""
+    # Its rows of the tables that readers fill.
+    tables: dict[str, pa.Table] = field(default_factory=dict)
 
     def column(self, name: str) -> pa.ChunkedArray:
         """Reads a column of its traces back, op by op."""
@@ -75,7 +77,7 @@ def write_traces(
     with TraceFiles(staging, most_ops, hand_over) as files:
         for batch in batches:
             files.add(batch["op"], table_of(TRACE_SCHEMA, batch, **vars(info), page=page.name))
-            loaded.tally.add(batch, info.pcc_threshold, dialect.rows_ran_alone)
+            loaded.tally.add(batch.append_column("page", pa.repeat(page.name, batch.num_rows)), info.pcc_threshold)
             count += batch.num_rows
             errors += batch.num_rows - batch["error"].null_count
             for name, digest in digests.items():

@@ -8,12 +8,14 @@ from pathlib import PurePosixPath
 from typing import IO, Any
 
 import pyarrow as pa
+from xxhash import xxh3_64_hexdigest
 
 from pipeline.core.errors import PageError
 from pipeline.core.page import Page
 from pipeline.core.parallel import HandOver, in_background, in_shares
 from pipeline.core.progress import Progress
 from pipeline.core.staging import Staging
+from pipeline.core.vectors import table_of
 from pipeline.dialects.names import op_in_name
 from pipeline.dialects.parse import parse
 from pipeline.dialects.reading import Reading
@@ -22,6 +24,11 @@ from pipeline.load.page import LoadedPage, LoadInfo, without_rows, write_traces
 Openers = Mapping[str, Callable[[], IO[bytes]]]
 
 _PAGES_WAITING_FOR_WRITER = 8
+# The ids and results of the rows that are no traces.
+_TOLD = {
+    "tests": ["test", "target", "verdict", "is_expected", "pcc"],
+    "measures": ["subject", "target", "metric", "value"],
+}
 
 
 def read_pages(
@@ -88,10 +95,18 @@ def _with_status(reading: Reading, loaded: LoadedPage) -> LoadedPage:
     if reading.skipped:
         return without_rows(page, "skipped", reading.skipped, **read_as)
     ops: list[str | None] = [*loaded.files] or [reading.title or op_in_name(page.name)]
+    tables = {}
+    for name, batches in reading.tables.items():
+        rows = pa.Table.from_batches(batches)
+        if rows.num_rows:
+            tables[name] = table_of(rows.schema, rows, page=page.name, dialect=read_as["dialect"])
+    told = [rows.select(_TOLD[name]).to_pydict() for name, rows in tables.items() if name in _TOLD]
     record = replace(
         loaded.record,
         **read_as,
-        status="stored" if not first else "partial" if loaded.files else "missing",
+        **reading.about._asdict(),
+        digest=xxh3_64_hexdigest(f"{loaded.record.digest}{told}".encode()) if told else loaded.record.digest,
+        status="stored" if not first else "partial" if loaded.files or tables else "missing",
         reason=reason,
         op=ops[0] if len(ops) == 1 and not (dialect and dialect.is_sharded) else op_in_name(page.name),
         rejects=len(rejects),
@@ -99,4 +114,4 @@ def _with_status(reading: Reading, loaded: LoadedPage) -> LoadedPage:
         is_cut_off=bool(cut),
         unknown_columns=sorted(reading.unknown_columns),
     )
-    return replace(loaded, record=record, rejects=rejects)
+    return replace(loaded, record=record, rejects=rejects, tables=tables)

@@ -1,30 +1,39 @@
-"""Sums traces up by config while they stream past."""
+"""Sums traces up by config and target while they stream past: a run's `results` and `failures`."""
 
 from collections.abc import Iterable
-from statistics import median_high, median_low
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.core.vectors import concat, literal, sequence, table_of
-from pipeline.load.failures import FAILURES, failures_in
-from pipeline.store.parquet import SCHEMAS
+from pipeline.core.schema import TABLES
+from pipeline.core.vectors import (
+    NO_TEXT,
+    ONE,
+    ZERO,
+    arrow_schema,
+    concat,
+    integers,
+    literal,
+    sequence,
+    strings,
+)
+from pipeline.dialects import DIALECTS
+from pipeline.load.calls import Calls
 
-_KEYS = ["op", "config_id", "signature"]
+_KEYS = pa.schema([(name, pa.string()) for name in ("op", "config_id", "target", "signature")])
+# What is kept of a config's traces, with its type and how two of them are combined.
 _SUMS = {
-    "pass": "any",
-    "fail": "any",
-    "fallback": "any",
-    "fails_alone": "any",
-    "worst_pcc": "min",
-    "best_pcc": "max",
-    "traces": "sum",
+    **dict.fromkeys(("pass", "fail", "fallback", "fails_alone", "is_unexpected"), (pa.bool_(), "any")),
+    "worst_pcc": (pa.float64(), "min"),
+    "best_pcc": (pa.float64(), "max"),
+    "traces": (pa.int64(), "sum"),
+    "first_shard": (pa.string(), "min"),
+    "last_shard": (pa.string(), "max"),
 }
-_KEY_SCHEMA = pa.schema([(name, pa.string()) for name in _KEYS])
-_SUM_SCHEMA = pa.schema(zip(_SUMS, [*[pa.bool_()] * 4, pa.float64(), pa.float64(), pa.int64()], strict=True))
-_TIMED = ["op", "config_id", "variant_id", "kernel_ns"]
+_SUM_SCHEMA = pa.schema([(name, kind) for name, (kind, _) in _SUMS.items()])
+_FAILURES = arrow_schema(column for column in TABLES["failures"] if column.name not in ("feed", "run_at"))
 _ROWS_BEFORE_SUMMING = 1 << 15
-_NO_PCC, _ONE_TRACE, _FALSE = pa.scalar(None, pa.float64()), pa.scalar(1, pa.int64()), pa.scalar(False, pa.bool_())
+_NO_PCC, _ONE_TRACE = pa.scalar(None, pa.float64()), pa.scalar(1, pa.int64())
 
 
 class Tally:
@@ -33,78 +42,115 @@ class Tally:
         self._keys: list[pa.RecordBatch] = []
         self._sums: list[pa.RecordBatch] = []
         self._failures: list[pa.RecordBatch] = []
-        self._timed: list[pa.RecordBatch] = []
         self._rows_unsummed = self._rows_summed = 0
+        self.calls = Calls()
         for part in parts:
             self._keys += part._keys
             self._sums += part._sums
             self._failures += part._failures
-            self._timed += part._timed
+            self.calls.extend(part.calls)
 
-    def add(self, traces: pa.RecordBatch, pcc_threshold: float, ran_alone: bool = False) -> None:
-        """A row that ran alone cannot have failed for another op, so a passing row does not make its config `mixed`."""
+    def add(self, traces: pa.RecordBatch, pcc_threshold: float) -> None:
         has = {verdict: pc.equal(traces["verdict"], literal(verdict)) for verdict in ("pass", "fail", "fallback")}
         # What ran on the host says nothing about the device.
         pcc = pc.if_else(has["fallback"], _NO_PCC, traces["pcc"])
-        columns = [
-            *has.values(),
-            has["fail"] if ran_alone else pa.repeat(_FALSE, traces.num_rows),
-            pcc,
-            pcc,
-            pa.repeat(_ONE_TRACE, traces.num_rows),
-        ]
-        self._keys.append(traces.select(_KEYS))
+        # A row that ran alone cannot have failed for another op, so a passing row does not make its config `mixed`.
+        ran_alone = pc.is_in(traces["dialect"], strings(one.name for one in DIALECTS if one.rows_ran_alone))
+        in_shard = pc.is_in(traces["dialect"], strings(one.name for one in DIALECTS if one.is_sharded))
+        shard = pc.if_else(pc.or_(has["pass"], has["fail"]), pc.if_else(in_shard, traces["page"], literal("")), NO_TEXT)
+        is_unexpected = pc.and_not(has["fail"], traces["is_expected"].fill_null(False))
+        counted = pa.repeat(_ONE_TRACE, traces.num_rows)
+        columns = [*has.values(), pc.and_(has["fail"], ran_alone), is_unexpected, pcc, pcc, counted, shard, shard]
+        self._keys.append(traces.select(_KEYS.names).cast(_KEYS))
         self._sums.append(pa.RecordBatch.from_arrays(columns, schema=_SUM_SCHEMA))
         if has["fail"].true_count:
-            self._failures += failures_in(traces, has["fail"], pcc_threshold)
-        if traces["kernel_ns"].null_count < traces.num_rows:
-            self._timed.append(traces.select(_TIMED).filter(traces["kernel_ns"].is_valid()))
+            self._failures += _failures_in(traces, has["fail"], pcc_threshold)
+        self.calls.add(traces)
         self._rows_unsummed += traces.num_rows
         if self._rows_unsummed > max(_ROWS_BEFORE_SUMMING, self._rows_summed):
             self._sum_up()
             self._failures = self.failures().to_batches()
 
     def results(self) -> pa.Table:
-        """One row per config, with its verdict."""
+        """One row per config and target, with its verdict."""
         keys, sums = self._sum_up()
         passes, fails, falls_back = (sums[name].combine_chunks() for name in ("pass", "fail", "fallback"))
         is_mixed = pc.and_not(pc.and_(passes, fails), sums["fails_alone"].combine_chunks())
         cases = pa.StructArray.from_arrays([is_mixed, fails, passes, falls_back], names=list("abcd"))
-        verdict = pc.case_when(cases, *map(literal, ("mixed", "fail", "pass", "fallback", "unknown")))
-        return pa.table([*keys.columns, *sums.columns, verdict], names=[*_KEYS, *_SUMS, "verdict"])
+        shard = sums["first_shard"]
+        is_one_shard = pc.and_(pc.equal(shard, sums["last_shard"]), pc.not_equal(shard, literal("")))
+        columns = {
+            "verdict": pc.case_when(cases, *map(literal, ("mixed", "fail", "pass", "fallback", "unknown"))),
+            **{name: sums[name] for name in ("worst_pcc", "best_pcc", "traces")},
+            "is_expected": pc.and_not(fails, sums["is_unexpected"]),
+            "page": pc.if_else(is_one_shard, shard, NO_TEXT),
+        }
+        return pa.table([*keys.columns, *columns.values()], names=[*_KEYS.names, *columns])
 
     def failures(self) -> pa.Table:
-        """Each distinct error and model of each config's failing traces."""
-        rows = pa.Table.from_batches(self._failures, FAILURES)
-        return rows.group_by(FAILURES.names, use_threads=False).aggregate([]) if rows.num_rows else rows
-
-    def timings(self) -> pa.Table:
-        """One row per variant that was timed, with the median of its times."""
-        if not self._timed:
-            return SCHEMAS["measures"].empty_table()
-        grouped = pa.Table.from_batches(self._timed).group_by(_TIMED[:-1], use_threads=False)
-        variants = grouped.aggregate([("kernel_ns", "list")])
-        times = variants["kernel_ns_list"].to_pylist()
-        medians = pa.array([(median_low(own) + median_high(own)) // 2 for own in times], pa.int64())
-        series = {"subject": variants["variant_id"], "metric": "kernel_ns", "unit": "ns", "better": "lower"}
-        calls = pa.array(map(len, times), pa.int64())
-        return table_of(SCHEMAS["measures"], variants, **series, value=medians.cast(pa.float64()), calls=calls)
+        """Each distinct error and model of each config's failing traces on each target."""
+        rows = pa.Table.from_batches(self._failures, _FAILURES)
+        return rows.group_by(_FAILURES.names, use_threads=False).aggregate([]) if rows.num_rows else rows
 
     def _sum_up(self) -> tuple[pa.Table, pa.Table]:
-        """Leaves one row for each config, in the place of its first. Returns the keys and the sums."""
-        rows = pa.Table.from_batches(self._sums, _SUM_SCHEMA)
-        ids = pa.Table.from_batches(self._keys, _KEY_SCHEMA)["config_id"]
-        # Grouping by the ids as numbers takes much less memory.
-        numbers = pa.chunked_array([concat("0x", chunk).cast(pa.uint64()) for chunk in ids.chunks], pa.uint64())
-        placed = rows.append_column("config", numbers).append_column("place", sequence(0, rows.num_rows))
-        summed = placed.group_by("config", use_threads=False).aggregate([*_SUMS.items(), ("place", "min")])
+        """Leaves one row for each config and target, in the place of its first. Returns the keys and the sums."""
+        rows, keys = pa.Table.from_batches(self._sums, _SUM_SCHEMA), pa.Table.from_batches(self._keys, _KEYS)
+        # Grouping by numbers takes much less memory.
+        ids = pa.chunked_array([concat("0x", chunk).cast(pa.uint64()) for chunk in keys["config_id"].chunks], "uint64")
+        targets = pc.index_in(keys["target"], keys["target"].unique())
+        placed = pa.table([*rows.columns, ids, targets, sequence(0, len(ids))], [*_SUMS, "config", "target", "place"])
+        del keys
+        ways = [(name, how) for name, (_, how) in _SUMS.items()]
+        summed = placed.group_by(["config", "target"], use_threads=False).aggregate([*ways, ("place", "min")])
         summed = summed.sort_by("place_min")
-        sums = pa.Table.from_arrays([summed[f"{name}_{how}"] for name, how in _SUMS.items()], schema=_SUM_SCHEMA)
+        sums = pa.Table.from_arrays([summed[f"{name}_{how}"] for name, how in ways], schema=_SUM_SCHEMA)
         is_first = pc.inverse_permutation(summed["place_min"].combine_chunks(), max_index=rows.num_rows - 1).is_valid()
         start = 0
-        for number, keys in enumerate(self._keys):
-            own = is_first.slice(start, keys.num_rows)
-            self._keys[number] = keys.filter(own) if own.false_count else keys
-            start += keys.num_rows
+        for number, batch in enumerate(self._keys):
+            own = is_first.slice(start, batch.num_rows)
+            self._keys[number] = batch.filter(own) if own.false_count else batch
+            start += batch.num_rows
         self._sums, self._rows_summed, self._rows_unsummed = sums.to_batches(), sums.num_rows, 0
-        return pa.Table.from_batches(self._keys, _KEY_SCHEMA), sums
+        return pa.Table.from_batches(self._keys, _KEYS), sums
+
+
+def _failures_in(traces: pa.RecordBatch, fails: pa.Array, pcc_threshold: float) -> list[pa.RecordBatch]:
+    """A row for each model of each failing trace, or one row if it names no model."""
+    is_inaccurate = pc.or_kleene(
+        pc.less(traces["pcc"], pcc_threshold), pc.match_substring(traces["pcc_text"], "false", ignore_case=True)
+    )
+    described = (
+        traces.select(["op", "config_id", "target", "error", "models"])
+        .append_column("is_one_element", _is_one_element(traces))
+        .append_column("has_raised", pc.and_not(traces["error"].is_null(), is_inaccurate.fill_null(False)))
+        .filter(fails)
+    )
+    models = described["models"]
+    without_model = described.filter(pc.equal(pc.list_value_length(models), ZERO))
+    parts = (
+        described.take(pc.list_parent_indices(models)).append_column("model", models.flatten()),
+        without_model.append_column("model", pa.nulls(without_model.num_rows, pa.string())),
+    )
+    return [pa.RecordBatch.from_arrays(part.select(_FAILURES.names).columns, schema=_FAILURES) for part in parts]
+
+
+def _is_one_element(traces: pa.RecordBatch) -> pa.Array:
+    has_outputs = pc.greater(pc.list_value_length(traces["outputs"]), ZERO)
+    return pc.equal(pc.if_else(has_outputs, _elements(traces["outputs"]), _elements(traces["inputs"])), ONE)
+
+
+def _elements(tensors: pa.ListArray) -> pa.Array:
+    """Each row's number of elements, where a tensor that is large or of unknown size counts as two."""
+    shapes = pc.struct_field(tensors.flatten(), "shape")
+    sizes = shapes.flatten()
+    is_empty = _sums(shapes, pc.equal(sizes, ZERO).fill_null(False)).cast(pa.bool_())
+    is_large = pc.or_(_sums(shapes, pc.not_equal(sizes, ONE).fill_null(True)).cast(pa.bool_()), shapes.is_null())
+    return _sums(tensors, pc.if_else(is_empty, ZERO, pc.add(is_large.cast(pa.int32()), ONE)))
+
+
+def _sums(lists: pa.ListArray, values: pa.Array) -> pa.Array:
+    """For each list, the sum of the values that stand for its items."""
+    totals = pa.concat_arrays([integers([0]), pc.cumulative_sum(values.cast(pa.int32()))])
+    lengths = pc.list_value_length(lists).fill_null(ZERO)
+    ends = pc.cumulative_sum(lengths)
+    return pc.subtract(totals.take(ends), totals.take(pc.subtract(ends, lengths)))

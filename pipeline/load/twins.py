@@ -65,6 +65,8 @@ def _is_same_shard(one: LoadedPage, other: LoadedPage, threshold: float) -> bool
     """Two shards can have the same calls and results, so only a copy or an export in another form is a twin."""
     ours, theirs = one.record, other.record
     is_copy = ours.sha256 == theirs.sha256 or (ours.traces and ours.form != theirs.form)
+    if not ours.traces and ours.digest != theirs.digest:
+        return False
     if not (is_copy and ours.model == theirs.model and same_rows(one, other, threshold) and same_models(one, other)):
         return False
     if ours.contents != "graph":

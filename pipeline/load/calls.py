@@ -1,0 +1,195 @@
+"""What each model calls and how long it takes: a run's `calls`, and the `measures` of its graphs and profiles.
+
+Devices work at the same time, so a call on several of them counts once and takes as long as on the slowest. Two
+profiles of one model on one device are repeats, and only one of them counts towards the model's time.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import zip_longest
+from statistics import median
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline.core.vectors import NO_TEXT, concat, keep_items, literal, sequence, strings, table_of, with_items
+from pipeline.dialects import DIALECTS
+from pipeline.store.parquet import SCHEMAS
+
+_KEYS = ["dialect", "model", "target", "op", "config_id", "variant_id", "is_const_eval"]
+_TIMED = [*_KEYS, "page", "device", "kernel_ns", "host_ns"]
+_CONVERSIONS = ("ttnn.to_layout", "ttnn.to_memory_config")
+_MEMORIES = ("l1", "dram")
+_NANOSECONDS = {"unit": "ns", "better": "lower"}
+
+Row = dict[str, Any]
+
+
+class _Call(NamedTuple):
+    """A row of a profile."""
+
+    # Its values of `_KEYS`.
+    key: tuple[Any, ...]
+    page: str
+    device: str | None
+    kernel_ns: int | None
+    host_ns: int | None
+
+    @property
+    def is_untimed(self) -> bool:
+        return self.kernel_ns is None and self.host_ns is None
+
+    @property
+    def ns(self) -> int:
+        return (self.kernel_ns or 0) + (self.host_ns or 0)
+
+
+class Calls:
+    def __init__(self) -> None:
+        self._counted: list[pa.Table] = []
+        self._timed: list[pa.RecordBatch] = []
+
+    def extend(self, other: "Calls") -> None:
+        self._counted += other._counted
+        self._timed += other._timed
+
+    def add(self, traces: pa.RecordBatch) -> None:
+        kinds = _kinds(traces["dialect"])
+        is_call = pc.is_in(kinds, strings(["graph", "profile"]))
+        is_timed = pc.or_(pc.equal(kinds, literal("profile")), traces["kernel_ns"].is_valid())
+        if not (is_call.true_count or is_timed.true_count):
+            return
+        is_repeat = traces["is_repeat"].fill_null(False)
+        first_model = pc.list_slice(traces["models"], 0, 1, return_fixed_size_list=True).values
+        given = dict(zip(traces.schema.names, traces.columns, strict=True))
+        given |= {"model": first_model, "is_const_eval": traces["is_const_eval"].fill_null(False)}
+        rows = pa.record_batch([*(given[name] for name in _TIMED), sequence(0, traces.num_rows)], [*_TIMED, "place"])
+        self._timed.append(rows.select(_TIMED).filter(pc.and_not(is_timed, is_repeat)))
+        calls = pa.table(rows.filter(pc.and_not(is_call, is_repeat)))
+        counted = calls.group_by(_KEYS, use_threads=False).aggregate([("place", "min"), ([], "count_all")])
+        examples = traces.select(["inputs", "outputs"]).take(counted["place_min"].combine_chunks())
+        described = {"calls": counted["count_all"], "shapes": _shapes(examples["inputs"])}
+        described |= {name: pc.multiply(_held_in(name, examples["outputs"]), described["calls"]) for name in _MEMORIES}
+        self._counted.append(pa.table([*counted.select(_KEYS).columns, *described.values()], [*_KEYS, *described]))
+
+    def tables(self) -> tuple[pa.Table, list[Row]]:
+        """The `calls`, and the `measures`."""
+        if not self._counted:
+            return SCHEMAS["calls"].empty_table(), []
+        sums = [(name, "sum") for name in ("calls", *_MEMORIES)]
+        variants = pa.concat_tables(self._counted).group_by([*_KEYS, "shapes"], use_threads=False).aggregate(sums)
+        variants = variants.rename_columns({f"{name}_sum": name for name, _ in sums})
+        variants = variants.append_column("kind", _kinds(variants["dialect"]))
+        graphs, profiled = (variants.filter(pc.field("kind") == kind) for kind in ("graph", "profile"))
+        described = {tuple(row[name] for name in _KEYS): row for row in profiled.to_pylist()}
+        measures, timed = list(_graph_measures(graphs)), []
+        for (model, target), calls in _grouped(self._calls(), lambda call: call.key[1:3]).items():
+            profile = _without_repeats([call for call in calls if call.key in described])
+            own = [described[key] | row for key, row in _iteration(profile).items()]
+            timed += own
+            of_model = {"model": model, "target": target}
+            measures += [of_model | row for row in _variant_measures(calls)]
+            measures += [of_model | {"subject": model} | row for row in _model_measures(own)]
+        parts = [table_of(SCHEMAS["calls"], graphs), pa.Table.from_pylist(timed, SCHEMAS["calls"])]
+        return pa.concat_tables(parts), measures
+
+    def _calls(self) -> Iterator[_Call]:
+        # Equal keys and names share one object.
+        known: dict[Any, Any] = {}
+        for batch in self._timed:
+            for *key, page, device, kernel_ns, host_ns in zip(*batch.to_pydict().values(), strict=True):
+                shared = (known.setdefault(value, value) for value in (tuple(key), page, device))
+                yield _Call._make((*shared, kernel_ns, host_ns))
+
+
+def _kinds(dialects: pa.Array) -> pa.Array:
+    place = pc.index_in(dialects, strings(dialect.name for dialect in DIALECTS))
+    return strings(dialect.contents for dialect in DIALECTS).take(place)
+
+
+def _shapes(inputs: pa.ListArray) -> pa.Array:
+    """Such as `[1,32], [32]`."""
+    real = keep_items(inputs, pc.invert(inputs.values.field("is_destination").fill_null(False)))
+    sizes = pc.coalesce(real.values.field("symbolic_shape"), real.values.field("shape").cast(pa.list_(pa.string())))
+    texts = concat("[", pc.binary_join(sizes, literal(",")), "]").fill_null("?")
+    joined = pc.binary_join(with_items(real, texts), literal(", "))
+    return pc.if_else(pc.equal(joined, literal("")), NO_TEXT, joined)
+
+
+def _held_in(memory: str, outputs: pa.ListArray) -> pa.Array:
+    is_there = pc.equal(outputs.values.field("memory_space"), literal(memory)).fill_null(False)
+    return pc.list_value_length(keep_items(outputs, is_there))
+
+
+def _graph_measures(variants: pa.Table) -> Iterator[Row]:
+    in_inference = pc.invert(variants["is_const_eval"])
+    is_conversion = pc.is_in(variants["op"], strings(_CONVERSIONS))
+    counts = {
+        "inference_ops": variants["calls"],
+        "layout_conversions": pc.if_else(is_conversion, variants["calls"], 0),
+        **{f"{name}_tensors": variants[name] for name in _MEMORIES},
+    }
+    columns = {metric: pc.if_else(in_inference, count, 0) for metric, count in counts.items()}
+    models = pa.table({"model": variants["model"], "target": variants["target"], **columns})
+    summed = models.group_by(["model", "target"], use_threads=False).aggregate([(name, "sum") for name in counts])
+    for row in summed.to_pylist():
+        yield from (row | {"subject": row["model"], "metric": name, "value": row[f"{name}_sum"]} for name in counts)
+
+
+def _grouped(calls: Iterable[_Call], key: Any) -> dict[Any, list[_Call]]:
+    groups = defaultdict(list)
+    for call in calls:
+        groups[key(call)].append(call)
+    return groups
+
+
+def _at_once(calls: Sequence[_Call]) -> Iterator[tuple[_Call, bool]]:
+    """The devices' first calls are one call, and so on. Gives the slowest row of each, and whether it lacks a time."""
+    for together in zip_longest(*_grouped(calls, lambda call: call.device).values()):
+        rows = [call for call in together if call]
+        yield max(rows, key=lambda call: call.ns), any(call.is_untimed for call in rows)
+
+
+def _without_repeats(calls: Sequence[_Call]) -> Iterator[_Call]:
+    """For each device, of the pages that timed most calls on it, the one in the middle by time."""
+    for on_device in _grouped(calls, lambda call: call.device).values():
+        pages = _grouped(on_device, lambda call: call.page)
+        timed = Counter(call.page for call in on_device if not call.is_untimed)
+        fullest = [own for page, own in pages.items() if timed[page] == max(timed.values(), default=0)]
+        yield from sorted(fullest, key=lambda own: sum(call.ns for call in own))[len(fullest) // 2]
+
+
+def _iteration(calls: Iterable[_Call]) -> dict[tuple[Any, ...], Row]:
+    """The rows of `calls` of one model. Shards of a tensor can differ, so the devices' calls are paired op by op."""
+    rows: dict[tuple[Any, ...], Row] = {}
+    for of_op in _grouped(calls, lambda call: (call.key[3], call.key[6], call.host_ns is None)).values():
+        devices = len({call.device for call in of_op if call.host_ns is None} - {None})
+        for call, is_untimed in _at_once(of_op):
+            row = rows.setdefault(call.key, {"calls": 0, "untimed_calls": 0, "devices": 0})
+            row["calls"] += 1
+            row["untimed_calls"] += is_untimed
+            row["devices"] = max(row["devices"], devices)
+            for name, ns in (("kernel_ns", call.kernel_ns), ("host_ns", call.host_ns)):
+                if ns is not None:
+                    row[name] = row.get(name, 0) + ns
+    return rows
+
+
+def _variant_measures(calls: Iterable[_Call]) -> Iterator[Row]:
+    on_devices = (call for call in calls if call.host_ns is None)
+    for (op, config_id, variant_id), own in _grouped(on_devices, lambda call: call.key[3:6]).items():
+        # The time that a call lacks may be that of its slowest device.
+        if times := [call.ns for call, is_untimed in _at_once(own) if not is_untimed]:
+            series = {"subject": variant_id, "metric": "kernel_ns", "op": op, "config_id": config_id, **_NANOSECONDS}
+            yield series | {"value": float(int(median(times))), "calls": len(times)}
+
+
+def _model_measures(rows: Sequence[Row]) -> Iterator[Row]:
+    """With untimed calls, a model's time is only a lower bound, so `calls` counts those."""
+    kernel_ns, host_ns = ([row[name] for row in rows if name in row] for name in ("kernel_ns", "host_ns"))
+    if kernel_ns:
+        untimed = sum(row["untimed_calls"] for row in rows)
+        yield {"metric": "model_ns", "value": float(sum(kernel_ns) + sum(host_ns)), "calls": untimed, **_NANOSECONDS}
+    if host_ns:
+        yield {"metric": "host_ns", "value": float(sum(host_ns)), "unit": "ns"}

@@ -13,6 +13,7 @@ COLUMNS = 256
 # Each tensor of the widest op takes seven columns.
 PROFILE_COLUMNS = 8192
 REJECTS_PER_PAGE = 100_000
+TESTS_PER_PAGE = 1_000_000
 OPS_PER_PAGE = 400
 # A test report names an op for each test function.
 OPS_PER_SHARD = 2_000

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
+from pipeline.core import limits
 from pipeline.dialects.values import Value
 
 Verdict = Literal["pass", "fail", "fallback", "unknown"]
@@ -29,6 +30,14 @@ class Call(NamedTuple):
     outputs: Sequence[Mapping[str, Any]] = ()
     attributes: Mapping[str, Value] = MappingProxyType({})
     placement: str = ""
+
+
+def fault_in_op_name(op: str | None) -> str | None:
+    if not op:
+        return "neither the row, the page's title nor its file name says which op this is"
+    if len(op.encode()) > limits.OP_NAME_BYTES:
+        return f"the op's name is longer than the limit of {limits.OP_NAME_BYTES} bytes"
+    return None if op.isprintable() else "the op's name has a control character"
 
 
 class Outcome(NamedTuple):

@@ -7,13 +7,12 @@ from itertools import chain
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.core import limits
 from pipeline.core.schema import PARSED
 from pipeline.core.vectors import arrow_schema, fill, integers, keep_items, positions, strings
 from pipeline.dialects import outcome
 from pipeline.dialects.base import Dialect
 from pipeline.dialects.headers import Header, known_header
-from pipeline.dialects.records import Outcome, TraceColumns
+from pipeline.dialects.records import Outcome, TraceColumns, fault_in_op_name
 from pipeline.dialects.rows import Calls, Origin, Rows, calls_of, distinct_objects
 from pipeline.tables.cells import Cells, Reject, column_key
 
@@ -98,15 +97,8 @@ def _encoded(pieces: list[pa.Array], clean: Callable[[pa.Array], pa.Array]) -> p
 def _faults_in_op_names(ops: pa.Array) -> dict[int, str]:
     faults: dict[int, str] = {}
     for op in ops.unique().to_pylist():
-        if not op:
-            reason = "neither the row, the page's title nor its file name says which op this is"
-        elif len(op.encode()) > limits.OP_NAME_BYTES:
-            reason = f"the op's name is longer than the limit of {limits.OP_NAME_BYTES} bytes"
-        elif not op.isprintable():
-            reason = "the op's name has a control character"
-        else:
-            continue
-        faults |= dict.fromkeys(positions(pc.equal(ops, op)), reason)
+        if reason := fault_in_op_name(op):
+            faults |= dict.fromkeys(positions(pc.equal(ops, op)), reason)
     return faults
 
 

@@ -21,7 +21,18 @@ _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 Tensor = dict[str, Any]
 
 
-def builder_call(case: Case) -> Call:
+def call_of(case: Case, tags: Mapping[str, Any]) -> Call | None:
+    """None if the case names no op."""
+    if tags.get("op_name"):
+        return _tagged_call(case, tags)
+    if case.properties.get("op_name"):
+        return _builder_call(case)
+    # tt-xla's op tests have no shapes, and their names repeat from module to module.
+    op = next(filter(None, (tags.get(f"{kind}_op_name") for kind in ("shlo", "jax", "torch"))), None)
+    return Call(op, signature(op, [], [f"test={case.test}"], [])) if isinstance(op, str) else None
+
+
+def _builder_call(case: Case) -> Call:
     properties = case.properties
     name, frontend = properties["op_name"], properties.get("frontend", "")
     op = f"{_FRONTENDS.get(frontend, frontend)}.{name}" if frontend.isidentifier() and "." not in name else name
@@ -30,14 +41,14 @@ def builder_call(case: Case) -> Call:
     # of them would only make it `mixed`, and would never be reported as a break.
     targets = {
         "backend": properties.get("backend"),
-        "card": case.suite_properties.get("card"),
+        "card": case.suite.properties.get("card"),
         "hoisted": "True" if "hoist" in case.name else None,
     }
     parameters |= {key: text for key, text in targets.items() if text}
     return _call(op, case, _builder_inputs(properties), [], parameters)
 
 
-def tagged_call(case: Case, tags: Mapping[str, Any]) -> Call:
+def _tagged_call(case: Case, tags: Mapping[str, Any]) -> Call:
     op, parameters = tags["op_name"], tags.get("op_params") or {}
     if not isinstance(op, str) or not isinstance(parameters, dict):
         raise UnreadableError(f"{op}, {parameters}", "an op's name and a dict of its parameters")

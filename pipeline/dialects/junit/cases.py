@@ -9,7 +9,10 @@ from pipeline.core.errors import PageError
 from pipeline.tables.cells import Reject, cut_off
 from pipeline.tables.text import Text
 
+_SUITES = ("testsuites", "testsuite")
 _RESULTS = ("failure", "error", "skipped")
+# Attempts before the last, as Surefire, nextest and their like write them. They decide nothing.
+_RERUNS = ("flakyFailure", "flakyError", "rerunFailure", "rerunError", "rerun")
 # Of a traceback only the end is kept, which is where the exception is.
 _TRACEBACK_CHARS = 20_000
 
@@ -24,22 +27,78 @@ class Result:
     text: str = ""
 
 
+@dataclass(eq=False)
+class Suite:
+    attributes: dict[str, str]
+    # With those of the suites around it.
+    properties: dict[str, str]
+    line: int = 1
+    cases_before: int = 0
+    is_pytest: bool = False
+
+
 @dataclass
 class Case:
     line: int
-    name: str
-    classname: str
-    suite_properties: dict[str, str]
+    attributes: dict[str, str]
+    suite: Suite
     properties: dict[str, str] = field(default_factory=dict)
+    # A name may be written again, and then its last value counts.
+    written: list[tuple[str, str]] = field(default_factory=list)
     results: list[Result] = field(default_factory=list)
+    reruns: int = 0
+
+    @property
+    def name(self) -> str:
+        return self.attributes.get("name", "")
+
+    @property
+    def test(self) -> str:
+        return full_name(self.attributes.get("classname", ""), self.name)
 
 
 def full_name(classname: str, name: str) -> str:
-    """What a trace has as `extra['test']`."""
     return f"{classname}::{name}".removeprefix("::")
 
 
 def read_cases(text: Text) -> Iterator[Case | Reject]:
+    """Each case once, though pytest writes it again for an error in its teardown and for each re-run."""
+    held: Case | None = None
+    failed: set[tuple[str, Suite]] = set()
+    for case in _as_written(text):
+        if isinstance(case, Case):
+            is_again = held is not None and held.test == case.test and held.suite is case.suite
+            if (case.test, case.suite) in failed and _is_teardown_error(case):
+                # With xdist, other cases can come between the two.
+                if held and is_again:
+                    held.properties = case.properties | held.properties
+                    held.results += case.results
+                continue
+            if held and is_again and _was_run_again(held, case):
+                case.reruns, held = held.reruns + 1, None
+            if any(result.tag == "failure" for result in case.results):
+                failed.add((case.test, case.suite))
+        if held:
+            yield held
+        held = case if isinstance(case, Case) else None
+        if not held:
+            yield case
+    if held:
+        yield held
+
+
+def _is_teardown_error(case: Case) -> bool:
+    return [(one.tag, "teardown" in one.message[:20]) for one in case.results] == [("error", True)]
+
+
+def _was_run_again(first: Case, second: Case) -> bool:
+    """pytest-rerunfailures writes a failed attempt as if it had passed, and the next attempt repeats its properties."""
+    before, after = first.written, second.written
+    goes_on = after[: len(before)] == before and (before[0][0] in dict(after[len(before) :]) if before else not after)
+    return first.suite.is_pytest and not first.results and goes_on
+
+
+def _as_written(text: Text) -> Iterator[Case | Reject]:
     """If the XML breaks off or goes wrong, a reject is the last item."""
     collector = _Collector()
     # XML allows nothing before its declaration, but an editor may have put a blank line there.
@@ -75,13 +134,14 @@ class _Collector:
         self.parser.CharacterDataHandler = self._text
         self.parser.EntityDeclHandler = self._refuse_entity
         self.lines_before = 0
-        self._finished: list[Case] = []
+        self._finished: list[Case | Reject] = []
         self._open_tags: list[str] = []
-        self._suite_properties: dict[str, str] = {}
+        self._suites = [Suite({}, {})]
+        self._count = 0
         self._case: Case | None = None
         self._last_name = ""
 
-    def take(self) -> list[Case]:
+    def take(self) -> list[Case | Reject]:
         finished, self._finished = self._finished, []
         return finished
 
@@ -93,23 +153,40 @@ class _Collector:
         self._open_tags.append(tag)
         if len(self._open_tags) > limits.NESTING:
             raise PageError(f"its elements are nested deeper than the limit of {limits.NESTING}")
-        if tag == "testsuite":
-            self._suite_properties = {}
+        line, suite, case = self.parser.CurrentLineNumber + self.lines_before, self._suites[-1], self._case
+        if tag == "property":
+            name, value = attributes.get("name", ""), attributes.get("value", "")
+            (case or suite).properties[name] = value
+            if case:
+                case.written.append((name, value))
         elif tag == "testcase":
-            self._last_name = attributes.get("name", "")
-            line = self.parser.CurrentLineNumber + self.lines_before
-            self._case = Case(line, self._last_name, attributes.get("classname", ""), self._suite_properties)
-        elif tag == "property":
-            properties = self._case.properties if self._case else self._suite_properties
-            properties[attributes.get("name", "")] = attributes.get("value", "")
-        elif tag in _RESULTS and self._case:
-            self._case.results.append(Result(tag, attributes.get("type", ""), attributes.get("message", "")))
+            self._count += 1
+            if self._count > limits.TESTS_PER_PAGE:
+                raise PageError(f"it has more than the limit of {limits.TESTS_PER_PAGE:,} test cases")
+            self._case = Case(line, attributes, suite)
+            self._last_name = self._case.name
+        elif tag in _SUITES:
+            is_pytest = suite.is_pytest or attributes.get("name") in ("pytest", "pytest tests")
+            self._suites.append(Suite(attributes, dict(suite.properties), line, self._count, is_pytest))
+        elif case and tag in _RESULTS:
+            case.results.append(Result(tag, attributes.get("type", ""), attributes.get("message", "")))
+        elif case and tag in _RERUNS:
+            case.reruns += 1
+        elif tag in ("failure", "error"):
+            message = attributes.get("message", "")
+            self._finished.append(Reject(line, message, f"the run failed outside any test case: {message[:200]!r}"))
 
     def _end(self, tag: str) -> None:
         self._open_tags.pop()
         if tag == "testcase" and self._case:
             self._finished.append(self._case)
             self._case = None
+        elif tag in _SUITES:
+            suite = self._suites.pop()
+            counts = {name: suite.attributes.get(name, "") for name in ("tests", "failures", "errors")}
+            said = ", ".join(f"{name}={count[:20]}" for name, count in counts.items() if count.strip("0 "))
+            if said and self._count == suite.cases_before:
+                self._finished.append(Reject(suite.line, said, f"a suite has no test case, though it says {said}"))
 
     def _text(self, text: str) -> None:
         if self._case and self._case.results and self._open_tags[-1] in _RESULTS:

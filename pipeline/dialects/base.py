@@ -50,7 +50,7 @@ class RecordReader:
 class TableReader:
     """Reads a trace table in any form, a column at a time. Columns are named as `column_key` spells them."""
 
-    # Column to role. `outcome.ROLES` apply too; any other column goes to `extra`.
+    # Column to role. `rows.ROLES` apply too; any other column goes to `extra`.
     roles: Mapping[str, str]
     # A header with this many of `roles` is meant as this table's.
     roles_to_recognise: int

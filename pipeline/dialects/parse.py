@@ -1,28 +1,32 @@
 """A page's bytes to batches of traces, in memory that does not grow with the page."""
 
-import io
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from os import PathLike
 from pathlib import Path
-from typing import IO
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pipeline.core import limits
 from pipeline.core.errors import PageError, cause_of
 from pipeline.core.page import Page
-from pipeline.core.schema import DEFAULT_PCC_THRESHOLD
+from pipeline.core.schema import DEFAULT_PCC_THRESHOLD, PARSED
 from pipeline.core.streams import page_stream
-from pipeline.dialects.names import is_tabular
+from pipeline.core.vectors import arrow_schema, fill, integers, keep_items, positions, strings
+from pipeline.dialects.base import Dialect
+from pipeline.dialects.names import Header, known_header, rows_of
 from pipeline.dialects.reading import Reading
-from pipeline.dialects.records import TraceColumns
-from pipeline.dialects.traces import PARSED_SCHEMA, from_cells, from_records
+from pipeline.dialects.records import Outcome, TraceColumns, fault_in_op_name
+from pipeline.dialects.rows import ROLES_KEPT_AS_TEXT, Calls, Origin, calls_of, distinct_objects, read_outcome
 from pipeline.tables.cells import Cells, Reject
 
 _BYTES_PER_BATCH = 5 * limits.MIB
 # What a part holds on to besides its cells.
 _BYTES_PER_PART = 20_000
+
+PARSED_SCHEMA = arrow_schema(PARSED)
 
 
 def parse(pages: Iterable[Reading], threshold: float) -> Iterator[tuple[Reading, pa.RecordBatch]]:
@@ -82,16 +86,6 @@ def _accepted(page: Reading, batch: pa.RecordBatch, rejects: list[Reject]) -> It
         yield page, batch
 
 
-def is_trace_page(name: str, stream: IO[bytes], only_tabular: bool = False) -> bool:
-    """Reads as far as the first trace. The stream cannot be opened again, so a second pass finds nothing."""
-    streams = iter([stream])
-    reading = Reading(Page(name=name, source=""), lambda: next(streams, io.BytesIO()))
-    has_rows = next(reading.rows(), None) is not None
-    if only_tabular and reading.dialect and not is_tabular(reading.dialect.name):
-        return False
-    return has_rows or bool((reading.dialect or reading.rejects) and not reading.skipped)
-
-
 def read_page(
     path: str | PathLike[str],
     *,
@@ -105,16 +99,20 @@ def read_page(
     """
 
     def batches() -> Iterator[pa.RecordBatch]:
-        file = Path(path)
+        file, has_traces = Path(path), False
         try:
             with ExitStack() as files:
                 described = Page(name=file.name, source=str(file.absolute()))
                 page = Reading(described, lambda: page_stream(files.enter_context(file.open("rb"))))
-                yield from (batch for _, batch in parse([page], pcc_threshold))
+                for _, batch in parse([page], pcc_threshold):
+                    has_traces = True
+                    yield batch
         except OSError as error:
             raise PageError(f"{path}: {cause_of(error)}") from None
         if page.failure or page.skipped:
             raise PageError(f"{path}: {page.failure or page.skipped}")
+        if (views := page.tables.keys() & {"tests", "measures"}) and not (has_traces or page.rejects):
+            raise PageError(f"{path}: it has no traces. Ingest it, and query the view `{min(views)}`")
         for reject in sorted(page.rejects, key=lambda reject: reject.line):
             if on_reject is None:
                 raise PageError(f"{path}, line {reject.line}: {reject.reason}")
@@ -124,3 +122,88 @@ def read_page(
     # Reading ahead makes a missing file or a page with no table fail at the call.
     first = [batch] if (batch := next(rest, None)) else []
     return pa.RecordBatchReader.from_batches(PARSED_SCHEMA, (one for part in (first, rest) for one in part))
+
+
+def from_cells(
+    with_origins: Sequence[tuple[Origin, Cells]], threshold: float
+) -> Iterator[tuple[pa.RecordBatch, list[Reject]]]:
+    """For each part, its traces and its rejects. Every row ends as one or the other.
+
+    The parts have one header and are read as one batch: most pages are so small that calling a
+    kernel costs more than its work.
+    """
+    rows, columns = rows_of(with_origins)
+    parts = [cells for _, cells in with_origins]
+    names = parts[0].names
+    header = known_header(names)
+    calls = header.reader.read(rows)
+    rows.faults = _faults_in_op_names(calls.op) | rows.faults
+    values = read_outcome(rows, threshold)
+    values |= {"extra": _extra(names, columns, header), "line": pa.concat_arrays([part.lines for part in parts])}
+    batch = _batch(header.dialect, calls, values)
+    start = 0
+    for part in parts:
+        own = batch.slice(start, len(part.lines))
+        faults = {row - start: why for row, why in rows.faults.items() if 0 <= row - start < own.num_rows}
+        start += own.num_rows
+        yield _without_faults(own, faults, part.text_of)
+
+
+def from_records(dialect: Dialect, traces: TraceColumns) -> tuple[pa.RecordBatch, list[Reject]]:
+    outcomes, places = distinct_objects(traces.outcomes)
+    values = {
+        name: pa.array(column, PARSED_SCHEMA.field(name).type).take(places)
+        for name, column in zip(Outcome._fields, zip(*outcomes, strict=True), strict=True)
+        if column.count(None) < len(column)
+    }
+    names, texts = strings(traces.extra_names), strings(traces.extra_texts)
+    values["extra"] = pa.MapArray.from_arrays(integers(traces.extra_offsets), names, texts)
+    values["line"] = integers(traces.lines)
+    batch = _batch(dialect, calls_of(traces.calls), values)
+    return _without_faults(batch, _faults_in_op_names(batch["op"]), lambda row: traces.texts[row])
+
+
+def _batch(dialect: Dialect, calls: Calls, others: Mapping[str, pa.Array]) -> pa.RecordBatch:
+    values = {**calls._asdict(), **others, "dialect": dialect.name}
+    return pa.RecordBatch.from_arrays(fill(PARSED_SCHEMA, len(calls.op), values), schema=PARSED_SCHEMA)
+
+
+def _without_faults(
+    batch: pa.RecordBatch, faults: Mapping[int, str], text_of: Callable[[int], str]
+) -> tuple[pa.RecordBatch, list[Reject]]:
+    if not faults:
+        return batch, []
+    rejects = [Reject(batch["line"][row].as_py(), text_of(row), reason) for row, reason in faults.items()]
+    return batch.take(integers([row for row in range(batch.num_rows) if row not in faults])), rejects
+
+
+def _faults_in_op_names(ops: pa.Array) -> dict[int, str]:
+    faults: dict[int, str] = {}
+    for op in ops.unique().to_pylist():
+        if reason := fault_in_op_name(op):
+            faults |= dict.fromkeys(positions(pc.equal(ops, op)), reason)
+    return faults
+
+
+def _extra(names: Sequence[str], columns: Sequence[pa.DictionaryArray], header: Header) -> pa.Array:
+    kept, seen = {}, Counter[str]()
+    for place, (name, role, column) in enumerate(zip(names, header.roles, columns, strict=True)):
+        # An unnamed first column only numbers the rows.
+        if (role is None and (name or place)) or role in ROLES_KEPT_AS_TEXT:
+            name = name or f"column {place + 1}"
+            seen[name] += 1
+            kept[name if seen[name] == 1 else f"{name} (column {place + 1})"] = column
+    if not kept:
+        offsets = pa.repeat(pa.scalar(0, pa.int32()), len(columns[0]) + 1)
+        return pa.MapArray.from_arrays(offsets, strings([]), strings([]))
+    # Number the cells column by column, and then take them row by row.
+    count, width = len(columns[0]), len(kept)
+    numbers = pa.arange(0, count * width)
+    rows = pc.divide(numbers, width)
+    places = pc.subtract(numbers, pc.multiply(rows, width))
+    cells = pa.concat_arrays([column.dictionary_decode() for column in kept.values()])
+    cells = cells.take(pc.add(pc.multiply(places, count), rows))
+    by_row = pa.ListArray.from_arrays(pa.arange(0, count * width + 1, width).cast(pa.int32()), numbers)
+    filled = keep_items(by_row, pc.binary_length(cells).cast(pa.bool_()).fill_null(False))
+    keys = strings(list(kept)).take(places.take(filled.values))
+    return pa.MapArray.from_arrays(filled.offsets, keys, cells.take(filled.values), PARSED_SCHEMA.field("extra").type)

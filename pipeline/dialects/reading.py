@@ -1,25 +1,35 @@
 """One page being read: which reader it goes to, and what is found in it besides traces."""
 
+import io
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from pathlib import PurePosixPath
 from typing import IO, Any
 
 import pyarrow as pa
 
 from pipeline.core import limits
 from pipeline.core.errors import PageError
-from pipeline.core.page import Page
+from pipeline.core.page import Formats, Page
 from pipeline.core.schema import TABLES
 from pipeline.core.vectors import arrow_schema
 from pipeline.dialects import DIALECTS
 from pipeline.dialects.base import Dialect, Document, RecordReader, SkippedPageError
-from pipeline.dialects.headers import TraceHeaders, known_header
-from pipeline.dialects.names import TABLE_ROW_TEXT, TRACE_TEXT, has_page_extension, op_in_name
+from pipeline.dialects.names import (
+    TABLE_ROW_TEXT,
+    TRACE_TEXT,
+    TraceHeaders,
+    has_page_extension,
+    is_tabular,
+    known_header,
+    op_in_name,
+    rows_of,
+    unknown_columns,
+)
 from pipeline.dialects.records import AboutPage, OtherRows, Trace, TraceColumns, UnknownColumns
 from pipeline.dialects.rows import Look, Origin
-from pipeline.dialects.traces import rows_of, unknown_columns
 from pipeline.tables import read_tables
 from pipeline.tables.cells import Cells, Reject
 from pipeline.tables.text import Text
@@ -118,6 +128,8 @@ class Reading:
             elif isinstance(item, OtherRows):
                 rows = pa.RecordBatch.from_pylist(item.rows, arrow_schema(TABLES[item.table]))
                 self.tables.setdefault(item.table, []).append(rows)
+                # An empty batch, so that whoever only wants to know what the page is can stop here.
+                yield TraceColumns()
             elif isinstance(item, AboutPage):
                 self.about = item
             elif isinstance(item, UnknownColumns):
@@ -153,3 +165,39 @@ class Reading:
             self.failure = f"it seems to hold traces, but {NO_TABLE} that can be read"
         else:
             self.skipped = reason
+
+
+class _KnownFormats:
+    """The dialects' answers to the sources' questions."""
+
+    op_in_name = staticmethod(op_in_name)
+    has_page_extension = staticmethod(has_page_extension)
+
+    def twin_name(self, name: str) -> str | None:
+        op, path = op_in_name(name), PurePosixPath(name)
+        twin = op and next(filter(None, (dialect.twin_name(op) for dialect in DIALECTS)), None)
+        return str(path.with_name(twin)) if twin and twin != path.name else None
+
+    def mentions_traces(self, text: str) -> bool:
+        return bool(TRACE_TEXT.search(text))
+
+    def is_trace_page(self, name: str, stream: IO[bytes]) -> bool:
+        return _first_look(name, stream) is not None
+
+    def is_table_page(self, name: str, stream: IO[bytes]) -> bool:
+        reading = _first_look(name, stream)
+        return reading is not None and (not reading.dialect or is_tabular(reading.dialect.name))
+
+
+def _first_look(name: str, stream: IO[bytes]) -> Reading | None:
+    """Reads as far as the first trace, test or measure. None if the file is no page.
+
+    The stream cannot be opened again, so a second pass finds nothing.
+    """
+    streams = iter([stream])
+    reading = Reading(Page(name=name, source=""), lambda: next(streams, io.BytesIO()))
+    has_rows = next(reading.rows(), None) is not None
+    return reading if has_rows or ((reading.dialect or reading.rejects) and not reading.skipped) else None
+
+
+FORMATS: Formats = _KnownFormats()

@@ -1,6 +1,8 @@
-"""Pieces of syntax that several dialects share."""
+"""Pieces of syntax that several dialects share: cells, shapes, data types, literals and signatures."""
 
+import ast
 import re
+import threading
 from collections.abc import Iterable
 from typing import Any
 
@@ -14,6 +16,23 @@ _SYMBOLIC_SIZE = re.compile(r"\?|(?=.*[A-Za-z])[\w +*/%(),.-]+")
 # `tensor<[1, 32]>`, in text or in HTML.
 BRACKETED_SHAPE = r"tensor(?:<|&lt;)\["
 NOTHING = frozenset(("", "-", "--", "\u2013", "\u2014", "n/a", "#n/a", "na", "nan", "-nan", "none", "null"))
+
+
+_DTYPES = {
+    **{f"float{bits}": f"f{bits}" for bits in (16, 32, 64)},
+    **{f"int{bits}": f"si{bits}" for bits in (8, 16, 32, 64)},
+    **{f"uint{bits}": f"u{bits}" for bits in (8, 16, 32, 64)},
+    **{
+        name: f"bfp_bf{bits}" for bits in (2, 4, 8) for name in (f"bfloat{bits}_b", f"bfp{bits}_b", f"bfp_bfloat{bits}")
+    },
+    "bfloat16": "bf16",
+    "float16_b": "bf16",
+}
+
+
+_CONSTANTS = {"nan": float("nan"), "inf": float("inf"), "null": None, "true": True, "false": False}
+# Before Python 3.11.8, `ast.parse` can raise SystemError if two threads are in it at once.
+_PARSING = threading.Lock()
 
 
 def bare(text: str) -> str:
@@ -62,3 +81,38 @@ def signature(op: str, inputs: Iterable[str], attributes: Iterable[str], outputs
     arguments = "; ".join(filter(None, (", ".join(inputs), ", ".join(sorted(attributes)))))
     results = ", ".join(outputs)
     return f"{op}({arguments}){results and ' -> ' + results}"
+
+
+def dtype_named(name: str) -> str:
+    """`bf16` for `BFLOAT16`, `BFloat16` or `torch.bfloat16`. A name that is not known stays as it is."""
+    return _DTYPES.get(name.lower().removeprefix("torch."), name)
+
+
+def read_literal(text: str, expected: str) -> Any:
+    """A `repr` or JSON. Nothing is run: `nan` is a number, and an object such as `torch.float32` becomes its text."""
+    try:
+        with _PARSING:
+            tree = ast.parse(text.strip(), mode="eval")
+        return _value(tree.body)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        raise UnreadableError(text, expected) from None
+
+
+def _value(node: ast.expr) -> Any:
+    match node:
+        case ast.Constant(value=str() as text):
+            # An escape can name half of a surrogate pair, which UTF-8 cannot hold.
+            return text if text.isascii() else text.encode(errors="replace").decode()
+        case ast.Constant(value=int() as number) if number.bit_length() < 64:
+            return number
+        case ast.Constant(value=float() | None as constant):
+            return constant
+        case ast.List(elts=items) | ast.Tuple(elts=items):
+            return [_value(item) for item in items]
+        case ast.Dict(keys=keys, values=values):
+            return {str(_value(key)): _value(value) for key, value in zip(keys, values, strict=True) if key}
+        case ast.Name(id=name) if name.lower() in _CONSTANTS:
+            return _CONSTANTS[name.lower()]
+        case ast.UnaryOp(op=ast.USub(), operand=operand) if isinstance(number := _value(operand), int | float):
+            return -number
+    return ast.unparse(node)

@@ -12,7 +12,7 @@ from pipeline.core.page import Page
 from pipeline.core.progress import Progress, silent
 from pipeline.core.staging import Staging
 from pipeline.core.times import now, show_time
-from pipeline.dialects.formats import FORMATS
+from pipeline.dialects.reading import FORMATS
 from pipeline.load import new_load, read_ahead
 from pipeline.load.cache import PageCache
 from pipeline.load.page import LoadInfo

@@ -11,7 +11,7 @@ from pipeline.core.phrases import counted, first_few
 from pipeline.core.progress import Progress, silent
 from pipeline.core.settings import Feed
 from pipeline.core.times import show_time
-from pipeline.dialects.formats import FORMATS
+from pipeline.dialects.reading import FORMATS
 from pipeline.operations.backfill_common import Notice, Outcome, Skipped, begin, store_or_skip
 from pipeline.operations.ingest import Run, Stored
 from pipeline.sources.github import Workflow, listings

@@ -13,7 +13,7 @@ from pipeline.core.phrases import first_few
 from pipeline.core.progress import Progress, silent
 from pipeline.core.staging import Staging
 from pipeline.core.urls import is_url
-from pipeline.dialects.formats import FORMATS
+from pipeline.dialects.reading import FORMATS
 from pipeline.load import load_pages, new_load
 from pipeline.load.appending import appended
 from pipeline.load.assemble import Run, assemble

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.core.page import Page
-from pipeline.dialects.formats import FORMATS
+from pipeline.dialects.reading import FORMATS
 from pipeline.sources.archives import DamagedArchiveError, fetch_archive
 from pipeline.sources.fetch import with_unique_names
 from pipeline.sources.stager import Stager

@@ -15,8 +15,8 @@ from xxhash import xxh3_64, xxh3_64_hexdigest
 from pipeline.dialects.base import Dialect, Document, RecordReader, SkippedPageError
 from pipeline.dialects.junit.calls import call_of
 from pipeline.dialects.junit.cases import Case, Result, read_cases
-from pipeline.dialects.literals import read_literal
 from pipeline.dialects.records import AboutPage, OtherRows, Outcome, Trace, UnreadableError, Verdict, fault_in_op_name
+from pipeline.dialects.syntax import read_literal
 from pipeline.dialects.targets import target_in_path, target_named
 from pipeline.tables.cells import Reject
 

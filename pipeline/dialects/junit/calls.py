@@ -4,11 +4,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from pipeline.dialects.dtypes import dtype_named
 from pipeline.dialects.junit.cases import Case
-from pipeline.dialects.literals import read_literal
 from pipeline.dialects.records import Call, UnreadableError
-from pipeline.dialects.syntax import show_tensor, signature
+from pipeline.dialects.syntax import dtype_named, read_literal, show_tensor, signature
 from pipeline.dialects.values import Value, read_value
 
 _FRONTENDS = {"shlo": "stablehlo"}

@@ -12,8 +12,7 @@ from xxhash import xxh3_64_hexdigest
 
 from pipeline.dialects.mlir.syntax import STRING, split
 from pipeline.dialects.records import UnreadableError
-from pipeline.dialects.ttnn.attribute_values import read_attribute
-from pipeline.dialects.ttnn.attributes import PAIRS, is_in_config
+from pipeline.dialects.ttnn.attributes import PAIRS, is_in_config, read_attribute
 from pipeline.dialects.values import Value
 
 _ITEM = re.compile(r'(?s)"?([A-Za-z_][\w.$-]*)"?(?:\s*=\s*(.+))?')

@@ -9,7 +9,7 @@ from pipeline.dialects.mlir.syntax import op_parts, split_types
 from pipeline.dialects.mlir.tensors import read_tensor
 from pipeline.dialects.records import Call
 from pipeline.dialects.syntax import signature
-from pipeline.dialects.ttnn.destination import is_destination
+from pipeline.dialects.ttnn.operands import is_destination
 
 # Bounds the memory that a file of ever new calls, or of large constants, can take.
 _REMEMBERED_CHARS = 1 << 19

@@ -7,9 +7,8 @@ unset is left out of them, and so are the names of C++ types.
 import re
 from typing import NamedTuple
 
-from pipeline.dialects.literals import read_literal
 from pipeline.dialects.records import UnreadableError
-from pipeline.dialects.syntax import NOTHING
+from pipeline.dialects.syntax import NOTHING, read_literal
 from pipeline.dialects.values import Value, read_value
 
 # Members that say how a call runs. Any other is taken to say what it computes.

@@ -5,9 +5,9 @@ import re
 from functools import lru_cache
 from typing import Any
 
-from pipeline.dialects.dtypes import dtype_named
 from pipeline.dialects.profile.numbers import whole_number
 from pipeline.dialects.records import UnreadableError
+from pipeline.dialects.syntax import dtype_named
 
 FIELDS = ("w", "z", "y", "x", "layout", "datatype", "memory")
 

@@ -13,7 +13,7 @@ from assets.wiring import Result, Wiring
 from pipeline.operations import nightly
 from pipeline.outputs.alerts import alert_on_news
 from pipeline.outputs.feed_health import FRESHNESS
-from pipeline.sources.errors import SourceNotFoundError
+from pipeline.sources import SourceNotFoundError
 from pipeline.store import Store
 
 

@@ -14,12 +14,12 @@ from pipeline.core.times import show_time
 from pipeline.dialects.reading import FORMATS
 from pipeline.operations.backfill_common import Notice, Outcome, Skipped, begin, store_or_skip
 from pipeline.operations.ingest import Run, Stored
+from pipeline.sources.files import Stager
 from pipeline.sources.github import Workflow, listings
 from pipeline.sources.github.api import Api, RateLimitError, open_api
 from pipeline.sources.github.artifacts import artifacts_in, fetch_artifacts
 from pipeline.sources.github.attempts import of_latest_attempts
 from pipeline.sources.github.replies import Artifact, WorkflowRun
-from pipeline.sources.stager import Stager
 from pipeline.store import Store
 from pipeline.store.records import Manifest
 

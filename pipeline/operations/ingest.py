@@ -23,7 +23,7 @@ from pipeline.load.page import LoadedPage, LoadInfo
 from pipeline.load.replacing import Mode, check_replacement, shrunken_pages
 from pipeline.operations.rebuild import rebuild, upgrade
 from pipeline.sources.fetch import fetch_pages
-from pipeline.sources.stager import Stager
+from pipeline.sources.files import Stager
 from pipeline.store import Store, is_store_folder
 from pipeline.store.records import Manifest, PageRecord
 from pipeline.store.staged_run import StagedRun

@@ -11,8 +11,7 @@ from pipeline.core.settings import Feed
 from pipeline.core.staging import Staging
 from pipeline.operations.fetches import Fetch, improved, read_fetch
 from pipeline.operations.ingest import Run, Stored, fetch_for, store_run
-from pipeline.sources import samples
-from pipeline.sources.errors import SourceNotFoundError
+from pipeline.sources import SourceNotFoundError, samples
 from pipeline.sources.fetch import runs_of, when_of
 from pipeline.sources.samples.site import serve_night
 from pipeline.store import Store

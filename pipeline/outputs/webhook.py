@@ -13,8 +13,7 @@ import httpx
 from pipeline.core.errors import OptraceError, PageError, StoreError
 from pipeline.core.phrases import counted
 from pipeline.core.times import now
-from pipeline.sources.client import open_client
-from pipeline.sources.http import TransientError, check_status, retrying
+from pipeline.sources.http import TransientError, check_status, open_client, retrying
 from pipeline.store import Store
 from pipeline.store.alert_log import AlertLog, QueuedAlert
 

@@ -15,10 +15,8 @@ from pipeline.core.page import Formats, Page, printable_name, stem_of
 from pipeline.core.progress import Progress, silent
 from pipeline.core.times import day_in_name, now, when_in_name
 from pipeline.core.urls import is_url, without_secrets
-from pipeline.sources.archives import fetch_archive
-from pipeline.sources.errors import SourceNotFoundError
-from pipeline.sources.folders import IsStore, fetch_folder
-from pipeline.sources.stager import Stager
+from pipeline.sources import SourceNotFoundError
+from pipeline.sources.files import IsStore, Stager, fetch_archive, fetch_folder
 
 
 def runs_of(sources: Sequence[str], when: datetime | None) -> dict[datetime, list[str]]:

@@ -1,18 +1,34 @@
-"""One request: which failures are tried again, which redirects are followed, and who gets the token."""
+"""HTTP for sites, GitHub and webhooks: proxies, retries, redirects, who gets the token, and whole downloads."""
 
+import gzip
+import ipaddress
+import math
+import os
 import re
-from collections.abc import Callable, Mapping
+import ssl
+import time
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from functools import cache
+from pathlib import Path
 from typing import Protocol, TypeVar
+from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
 
+import certifi
 import httpx
 import tenacity
+import truststore
 
+from pipeline.core import limits
 from pipeline.core.errors import OptraceError, PageError, SourceError, cause_of
+from pipeline.core.page import Page
+from pipeline.core.streams import too_big
 from pipeline.core.urls import without_secrets
-from pipeline.sources.errors import SourceNotFoundError
-from pipeline.sources.timeouts import http_timeout_seconds
+from pipeline.sources import SourceNotFoundError, http_timeout_seconds
 
 T = TypeVar("T")
 # Raises PageError for a redirect that must not be followed.
@@ -20,6 +36,7 @@ RedirectCheck = Callable[[httpx.URL], None]
 
 _ATTEMPTS = 4
 _REDIRECTS = 10
+_TIMEOUTS_PER_DOWNLOAD = 30
 _LONGEST_WAIT_SECONDS = 60
 _BACKOFF = tenacity.wait_exponential(multiplier=0.3) + tenacity.wait_random(0, 0.2)
 
@@ -55,6 +72,82 @@ retrying: _Decorator = tenacity.retry(  # type: ignore[assignment]
 )
 
 
+def open_client() -> httpx.Client:
+    return httpx.Client(transport=_Router(), timeout=http_timeout_seconds(), headers={"User-Agent": "optrace"})
+
+
+def proxy_for(url: httpx.URL) -> tuple[str, str] | None:
+    """The variable that names the URL's proxy, and its value. urllib knows the rules, except for ranges."""
+    proxies = getproxies_environment()
+    host = f"{url.host}:{url.port or (443 if url.scheme == 'https' else 80)}"
+    if _is_loopback(url.host) or proxy_bypass_environment(host, proxies):
+        return None
+    for entry in re.findall(r"[^\s,\[\]]+", proxies.get("no", "")):
+        with suppress(ValueError):
+            if entry == "*" or ipaddress.ip_address(url.host) in ipaddress.ip_network(entry, strict=False):
+                return None
+    return next(((f"{key.upper()}_PROXY", proxies[key]) for key in (url.scheme, "all") if key in proxies), None)
+
+
+def _is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback
+    return f".{host}".rstrip(".").endswith(".localhost")
+
+
+class _Router(httpx.BaseTransport):
+    """Chooses a proxy for each request. httpx would proxy loopback, and fail on a variable that no request needs."""
+
+    def __init__(self) -> None:
+        self._pools: list[httpx.HTTPTransport] = []
+        self._pool = cache(self._new_pool)
+
+    def handle_request(self, request: httpx.Request) -> httpx.Response:
+        proxy = proxy_for(request.url)
+        try:
+            return self._pool(request.url.scheme, proxy).handle_request(request)
+        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                raise OptraceError(
+                    f"The certificate of {request.url.host} cannot be verified. If it is valid and a private "
+                    "authority signed it, set SSL_CERT_FILE or SSL_CERT_DIR to that authority's certificate."
+                ) from None
+            if proxy:
+                raise httpx.ConnectError(f"no connection through the proxy in {proxy[0]}: {cause_of(error)}") from None
+            raise
+
+    def close(self) -> None:
+        for pool in self._pools:
+            pool.close()
+
+    def _new_pool(self, scheme: str, proxy: tuple[str, str] | None) -> httpx.HTTPTransport:
+        # Plain HTTP needs no certificates, but httpx would load them unless it is given a context.
+        context = _tls_context() if scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        # The address may hold a password, so no message repeats it.
+        variable, address = proxy or ("", "")
+        try:
+            url = httpx.URL(address.strip() if "://" in address else f"http://{address.strip()}")
+            if proxy and not url.host:
+                raise ValueError(variable)
+            self._pools.append(pool := httpx.HTTPTransport(verify=context, proxy=url if proxy else None))
+        except ImportError:
+            raise OptraceError(f"{variable} names a SOCKS proxy, which needs `pip install 'httpx[socks]'`.") from None
+        except (httpx.InvalidURL, ValueError):
+            raise OptraceError(f"{variable} is not the URL of a proxy, such as http://proxy.example:3128.") from None
+        return pool
+
+
+def _tls_context() -> ssl.SSLContext:
+    if variable := next(filter(os.environ.get, ("SSL_CERT_FILE", "SSL_CERT_DIR")), None):
+        try:
+            return httpx.create_ssl_context()
+        except OSError as error:
+            raise OptraceError(f"No certificate can be read from {variable}: {cause_of(error)}.") from None
+    context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.load_verify_locations(certifi.where())  # A slim container has no certificates of its own.
+    return context
+
+
 def check_status(response: httpx.Response) -> None:
     code = response.status_code
     status = f"HTTP {code} {httpx.codes.get_reason_phrase(code)}".strip()
@@ -62,6 +155,8 @@ def check_status(response: httpx.Response) -> None:
         wait = retry_after(response)
         is_long = wait > _LONGEST_WAIT_SECONDS
         raise TransientError(f"{status}, and the server asks for a wait of {wait:.0f} s" if is_long else status, wait)
+    if code == 407 and (proxy := proxy_for(response.url)):
+        raise OptraceError(f"The proxy in {proxy[0]} asks for a valid user and password (HTTP 407).")
     if code in (404, 410):
         raise (GoneError if code == 410 else NotFoundError)(status)
     if code not in (200, 203, 204):
@@ -138,3 +233,91 @@ def retry_after(response: httpx.Response) -> float:
         return float(header)
     moment = http_time(header)
     return (moment - datetime.now(UTC)).total_seconds() if moment else 0
+
+
+@dataclass(frozen=True)
+class Download:
+    # After any redirects.
+    url: httpx.URL
+    # Nothing was sent, because the known copy is current.
+    is_unchanged: bool
+    etag: str | None = None
+    last_modified: str | None = None
+    # Last-Modified counts whole seconds, so it cannot yet tell this version from the next.
+    changed_this_second: bool = False
+
+
+def download(
+    session: Session,
+    url: httpx.URL,
+    into: Path,
+    known: Page | None = None,
+    check_redirect: RedirectCheck | None = None,
+    limit: int = limits.PAGE_BYTES,
+) -> Download:
+    """With `known`, the request is conditional."""
+    condition = {}
+    if known and known.etag:
+        condition["If-None-Match"] = known.etag
+    elif known and known.last_modified:
+        condition["If-Modified-Since"] = known.last_modified
+
+    def receive(response: httpx.Response) -> Download:
+        if response.status_code == httpx.codes.NOT_MODIFIED and condition:
+            return Download(response.url, is_unchanged=True)
+        check_status(response)
+        save_body(response, into, limit)
+        return _described(response)
+
+    headers = {"Cache-Control": "no-cache", "Accept-Encoding": "gzip", **condition}
+    return session.get(url, receive, headers, check_redirect)
+
+
+def save_body(response: httpx.Response, into: Path, limit: int) -> None:
+    length = response.headers.get("Content-Length", "")
+    if length.isdecimal() and int(length) > limit:
+        raise too_big(limit)
+    deadline = time.monotonic() + _TIMEOUTS_PER_DOWNLOAD * http_timeout_seconds()
+
+    def write(blocks: Iterator[bytes], path: Path) -> tuple[bytes, bytes]:
+        head = tail = b""
+        with path.open("wb") as file:
+            for block in blocks:
+                file.write(block)
+                head, tail = head or block[:1024], (tail + block[-4096:])[-4096:]
+                if file.tell() > limit:
+                    raise too_big(limit)
+                # Each MiB earns another second, so that a large archive is not held to a page's time.
+                if time.monotonic() > deadline + file.tell() / limits.MIB:
+                    raise TransientError("the download is too slow", wait_seconds=math.inf)
+        return head.lower(), tail.lower()
+
+    # httpx would unzip too, but it takes a stream that stops early for a whole one.
+    if response.headers.get("Content-Encoding", "").strip().lower() in ("gzip", "x-gzip"):
+        write(response.iter_raw(), packed := into.with_suffix(".gz"))
+        try:
+            with gzip.open(packed) as stream:
+                write(iter(lambda: stream.read(limits.MIB), b""), into)
+        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+            state = "cut off" if isinstance(error, EOFError) else "damaged"
+            raise TransientError(f"its compressed stream is {state}") from None
+        finally:
+            packed.unlink()
+        return
+    head, tail = write(response.iter_bytes(), into)
+    # With no stated length, a cut connection looks like the end of the page.
+    if not length and "Transfer-Encoding" not in response.headers and b"<html" in head and b"</html>" not in tail:
+        raise TransientError("the connection was cut before the end of the page")
+
+
+def _described(response: httpx.Response) -> Download:
+    modified, sent = http_time(response.headers.get("Last-Modified")), http_time(response.headers.get("Date"))
+    is_in_the_past = bool(modified and modified < (sent or datetime.now(UTC).replace(microsecond=0)))
+    etag = response.headers.get("ETag")
+    return Download(
+        response.url,
+        is_unchanged=False,
+        etag=etag if etag and etag.isascii() else None,
+        last_modified=response.headers["Last-Modified"] if is_in_the_past else None,
+        changed_this_second=bool(modified) and modified == sent and not etag,
+    )

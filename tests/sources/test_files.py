@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from pipeline.core.page import Page
 from pipeline.dialects.reading import FORMATS
-from pipeline.sources.archives import DamagedArchiveError, fetch_archive
 from pipeline.sources.fetch import with_unique_names
-from pipeline.sources.stager import Stager
+from pipeline.sources.files import DamagedArchiveError, Stager, fetch_archive
 from pipeline.store import open_store
+from tests.github import zipped
 from tests.made_up import as_json, call, markdown, mdbook, op_by_op, pages_of, write
 
 PAGES = pages_of([call(1), call(2, op="ttnn.exp")])
@@ -205,3 +205,32 @@ def test_shards_of_one_name_in_an_archive_are_all_kept(optrace, sql):
             shards.writestr("report.json", op_by_op({"model_name": model}))
     optrace("ingest", "2025-01-01.zip")
     assert sql("select models from traces order by all") == [(["a"],), (["b"],)]
+
+
+@pytest.mark.parametrize("outer", ["folder", "zip"])
+def test_an_archive_within_a_source_is_a_folder_and_a_cut_one_a_missing_page(optrace, sql, outer):
+    add, exp = ({name: page} for name, page in sorted(PAGES.items()))
+    tar = Path(archive("exp.tar.gz", exp)).read_bytes()
+    files = {"job/add.zip": zipped(add), "more.zip": zipped({"exp.tar.gz": tar}), "cut.zip": zipped(add)[:-30]}
+    source = write("night", files) if outer == "folder" else write(".", {"night.zip": zipped(files)}) / "night.zip"
+    optrace("ingest", source, "--date", "2025-01-01", status=3)
+    assert sql("select page, status from pages order by all") == [
+        ("cut.zip", "missing"),
+        ("job/add/ttnn.add.md", "stored"),
+        ("more/exp/ttnn.exp.md", "stored"),
+    ]
+
+
+def test_an_archive_beside_its_unpacked_files_is_not_read_twice(optrace, sql):
+    optrace("ingest", write("2025-01-01", PAGES | {"pages.zip": zipped(PAGES)}))
+    assert sql("select page from pages order by all") == [(name,) for name in sorted(PAGES)]
+
+
+def test_archives_within_archives_share_the_limits(optrace, monkeypatch):
+    deep = zipped(PAGES)
+    for _ in range(3):
+        deep = zipped({"inner.zip": deep})
+    write(".", {"2025-01-01.zip": deep, "2025-01-02.zip": zipped({f"{n}.zip": zipped(PAGES) for n in range(3)})})
+    assert "an archive within 3 others" in optrace("ingest", "2025-01-01.zip", status=2).err
+    monkeypatch.setattr("pipeline.core.limits.FILES_PER_SOURCE", 8)
+    assert "the limit of 8 files" in optrace("ingest", "2025-01-02.zip", status=2).err

@@ -12,7 +12,7 @@ from pipeline.core import limits
 from pipeline.core.errors import OptraceError, SourceError
 from pipeline.core.streams import too_big
 from pipeline.core.urls import without_secrets
-from pipeline.sources.timeouts import GIT_TIMEOUT_VARIABLE, git_timeout_seconds
+from pipeline.sources import GIT_TIMEOUT_VARIABLE, git_timeout_seconds
 
 # A partial clone would otherwise fetch each absent blob, one by one, from a remote that may be gone.
 _OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}

@@ -11,10 +11,10 @@ from pipeline.core.errors import OptraceError
 from pipeline.core.page import Formats, Page, is_clutter, printable_name
 from pipeline.core.staging import Staging
 from pipeline.core.urls import without_secrets
+from pipeline.sources.files import Stager
 from pipeline.sources.git.branch import Branch
 from pipeline.sources.git.command import Git, clone
 from pipeline.sources.git.versions import Version, versions_of
-from pipeline.sources.stager import Stager
 
 _LOG = "log --first-parent --reverse --root -m --raw -z --no-abbrev --no-renames --no-show-signature --no-relative"
 

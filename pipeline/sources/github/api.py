@@ -16,8 +16,6 @@ from pipeline.core import limits
 from pipeline.core.errors import OptraceError, PageError, SourceError
 from pipeline.core.progress import Progress
 from pipeline.core.urls import is_url
-from pipeline.sources.client import open_client
-from pipeline.sources.download import save_body
 from pipeline.sources.github.replies import Refusal
 from pipeline.sources.http import (
     Session,
@@ -25,8 +23,10 @@ from pipeline.sources.http import (
     cannot_fetch,
     check_status,
     http_time,
+    open_client,
     retry_after,
     same_origin,
+    save_body,
 )
 
 T = TypeVar("T")

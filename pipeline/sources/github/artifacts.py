@@ -13,11 +13,10 @@ from pipeline.core.errors import OptraceError, PageError
 from pipeline.core.page import Page, printable_name
 from pipeline.core.parallel import CONNECTIONS, in_parallel
 from pipeline.core.progress import Progress
-from pipeline.sources.archives import DamagedArchiveError, fetch_archive
+from pipeline.sources.files import DamagedArchiveError, Stager, fetch_archive
 from pipeline.sources.github.api import Api
 from pipeline.sources.github.replies import Artifact
 from pipeline.sources.http import GoneError, NotFoundError, TransientError
-from pipeline.sources.stager import Stager
 
 _EXPIRED = "the artifact has expired or was deleted"
 

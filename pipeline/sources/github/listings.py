@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from urllib.parse import quote
 
 from pipeline.core.errors import OptraceError
-from pipeline.sources.errors import SourceNotFoundError
+from pipeline.sources import SourceNotFoundError
 from pipeline.sources.github import Workflow
 from pipeline.sources.github.api import PER_PAGE, Api
 from pipeline.sources.github.replies import (

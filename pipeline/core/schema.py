@@ -241,8 +241,8 @@ TABLES = {
     "failures": columns(_FAILURE),
     # The `failures` of configs whose verdict is `fail`, and was anything else, or absent, in the run before.
     "onsets": columns(_FAILURE),
-    # `op`, `config_id` and `calls` are those of a variant's time.
-    "measures": columns("feed run_at subject model target metric value unit better op config_id calls"),
+    # `op`, `config_id` and `calls` are those of a variant's time. `extra` has a benchmark's other names.
+    "measures": columns("feed run_at subject model target metric value unit better op config_id calls extra"),
     "commits": columns("feed run_at sequence commit subject"),
     "marks": columns("feed mark_id target target_kind reason ticket until marked_at as_of"),
     "rejects": columns("feed run_at page line text reason"),

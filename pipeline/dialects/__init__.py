@@ -3,13 +3,14 @@
 Record readers are asked in this order whether a page is theirs. Any other page is searched for trace tables.
 """
 
-from pipeline.dialects import aten, junit, mlir, op_by_op, profile, stablehlo, ttnn
+from pipeline.dialects import aten, benchmark, junit, mlir, op_by_op, profile, stablehlo, ttnn
 
 DIALECTS = (
     ttnn.DIALECT,
     aten.DIALECT,
     stablehlo.DIALECT,
     op_by_op.DIALECT,
+    benchmark.DIALECT,
     mlir.DIALECT,
     junit.DIALECT,
     profile.DIALECT,

@@ -13,9 +13,11 @@ from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Any
 
+from xxhash import xxh3_64_hexdigest
+
 from pipeline.core.errors import PageError
 from pipeline.dialects.base import Dialect, Document, RecordReader, SkippedPageError, TableReader
-from pipeline.dialects.records import Call, Outcome, Trace, UnknownColumns, UnreadableError, Verdict
+from pipeline.dialects.records import AboutPage, Call, Outcome, Trace, UnknownColumns, UnreadableError, Verdict
 from pipeline.dialects.rows import read_error, read_truth, row_by_row, split_models
 from pipeline.dialects.syntax import NOTHING, shape_fields, show_tensor, signature, split_outside_brackets
 from pipeline.dialects.values import read_value
@@ -43,6 +45,7 @@ _KNOWN_EXTRAS = (
 )
 _REQUIRED = ("opname", "inputs", "outputs", "success")
 _IN_OWN_COLUMNS = ("opname", "inputs", "outputs", "opparams", "errormessage", "modelname")
+_TIME = re.compile(r'"(?:created|duration|test_start_ts|test_end_ts)"\s*:\s*"?([0-9][^",}\s]*(?: [0-9:.]+)?)')
 _OP_KEY = "OpTest model for:"
 _REPORT = re.compile(
     rf'"{_OP_KEY}|"(?:user_properties|collectors|nodeid)"\s*:'
@@ -101,16 +104,6 @@ def _placement(fields: dict[str, str]) -> str:
     return ",".join(f"{key}={value}" for key, value in sorted(fields.items()) if key not in ("shape", "data_type"))
 
 
-def _claims_manifest(document: Document) -> bool:
-    return bool(_MANIFEST.search(document.name))
-
-
-def _read_manifest(document: Document) -> list[Reject]:
-    """It holds no traces. It is read here so that a damaged one is reported."""
-    _models_by_folder(document.text)
-    raise SkippedPageError("it lists the models of an op-by-op run")
-
-
 class _Models:
     """Gives the models of one report's rows."""
 
@@ -153,18 +146,25 @@ def _folders(entries: list[object]) -> Iterator[tuple[str, list[str]]]:
             yield PurePosixPath(cell_of(entry.get("op_dir"))).name, [name for name in map(cell_of, models) if name]
 
 
-def _claims_report(document: Document) -> bool:
-    return is_json(document.text.head) and bool(_REPORT.search(document.text.head))
+def _claims(document: Document) -> bool:
+    head = document.text.head
+    return bool(_MANIFEST.search(document.name) or (is_json(head) and _REPORT.search(head)))
 
 
-def _read_report(document: Document) -> Iterator[Trace | Reject | UnknownColumns]:
+def _read(document: Document) -> Iterator[Trace | AboutPage | Reject | UnknownColumns]:
+    if _MANIFEST.search(document.name):
+        # It is read here too, so that a damaged one is reported.
+        _models_by_folder(document.text)
+        raise SkippedPageError("it lists the models of an op-by-op run")
     models = _Models(document)
+    times: list[str] = []
     has_rows = has_failed = False
     for report in values_in(document.text):
         if isinstance(report, Reject):
             has_rows = True
             yield report
             continue
+        times += _TIME.findall(report.text)
         lines = _lines_of_ops(report)
         for op, is_compile_only in _ops_in(report.value):
             has_rows = True
@@ -176,6 +176,7 @@ def _read_report(document: Document) -> Iterator[Trace | Reject | UnknownColumns
             yield Reject(report.line, name, f"the test {name} failed before its first op")
     if not has_rows:
         raise PageError("its job failed before its first op") if has_failed else SkippedPageError("its tests ran no op")
+    yield AboutPage(xxh3_64_hexdigest(" ".join(times).encode()) if times else None)
 
 
 def _row(line: int, op: Any, is_compile_only: bool, models: _Models) -> Iterator[Trace | Reject | UnknownColumns]:
@@ -256,11 +257,8 @@ _TABLE = TableReader(
 )
 DIALECT = Dialect(
     "op_by_op",
-    [
-        RecordReader("json", _claims_manifest, _read_manifest),
-        RecordReader("json", _claims_report, _read_report),
-        _TABLE,
-    ],
+    [RecordReader("json", _claims, _read), _TABLE],
+    version=2,
     row_pattern="OpTest model for",
     is_sharded=True,
     rows_ran_alone=True,

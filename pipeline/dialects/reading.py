@@ -32,11 +32,18 @@ from pipeline.dialects.records import AboutPage, OtherRows, Trace, TraceColumns,
 from pipeline.dialects.rows import Look, Origin
 from pipeline.tables import read_tables
 from pipeline.tables.cells import Cells, Reject
+from pipeline.tables.json_values import is_json
 from pipeline.tables.text import Text
 
 NO_TABLE = "it has no trace table"
 _UNDECODABLE = "its text is not UTF-8, UTF-16 or Windows-1252; save it as UTF-8"
 _JSON_AFTER_TEXT = re.compile(r'\s*(?:```|//|/\*|#).*\n\s*\[?\s*\{\s*"')
+# Results in a form that no reader knows: JUnit within other XML, NUnit, xUnit, TRX, TestNG, CTest's own XML and Catch2;
+# the JSON of gtest, lit and Google Benchmark.
+_OTHER_RESULTS = {
+    "xml": r"<(?:\w+:)?(?:test(?:suite|case|-run|-results|ng-results)|assemblies|TestRun|TestCase|Testing)[\s>]",
+    "json": r'"(?:testsuites|measurement_name|run_type|real_time)"\s*:|"code"\s*:\s*"(?:PASS|FAIL)"',
+}
 _REJECT_CHARS = 10_000
 # Prose may mention a shape or two. More than this are rows in a form that is not understood.
 _SHAPES_IN_PROSE = 20
@@ -161,10 +168,20 @@ class Reading:
             self.failure = "its JSON has a comment or a code fence above it; remove that"
         elif op_in_name(self.page.name) or (self.page.size == 0 and self.page.name.lower().endswith(".json")):
             self.failure = reason
+        elif _seems_to_hold_results(self.page.name, head):
+            self.failure = "it seems to hold results, but is no JUnit XML or benchmark report that can be read"
         elif len(TABLE_ROW_TEXT.findall(head)) > _SHAPES_IN_PROSE:
             self.failure = f"it seems to hold traces, but {NO_TABLE} that can be read"
         else:
             self.skipped = reason
+
+
+def _seems_to_hold_results(name: str, head: str) -> bool:
+    """A README may quote a report, so only a file that is XML or JSON by its name or its start counts."""
+    suffixes = PurePosixPath(name.lower()).suffixes
+    is_xml = ".xml" in suffixes or head.lstrip().startswith("<?xml")
+    form = "xml" if is_xml else "json" if ".json" in suffixes or is_json(head) else None
+    return bool(form and re.search(_OTHER_RESULTS[form], head))
 
 
 class _KnownFormats:

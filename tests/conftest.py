@@ -56,6 +56,7 @@ def _isolated(tmp_path, monkeypatch):
     for name in list(os.environ):
         if name.startswith(("OPTRACE_", "DAGSTER_", "AWS_", "GITHUB_")) and not name.startswith("OPTRACE_TEST_"):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ".cache"))
     monkeypatch.setenv("DAGSTER_DISABLE_TELEMETRY", "1")
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
 

@@ -7,6 +7,7 @@ import click
 
 from pipeline.cli.options import format_option, store_option
 from pipeline.cli.terminal import say
+from pipeline.core.errors import OptraceError, cause_of
 from pipeline.store import open_store
 
 
@@ -37,14 +38,23 @@ def sql(query: str | None, format: str, location: str | None) -> None:
 @store_option
 def views(database: Path | None, location: str | None) -> None:
     """Print the SQL that sets up the views in any DuckDB."""
-    from pipeline.query.binder import views_sql, write_database
+    import duckdb
+
+    from pipeline.query import readable
+    from pipeline.query.binder import ExportedViews
 
     store = open_store(location)
-    if database:
-        write_database(store, database)
-        say(f"Wrote the views of {store.root} to {database}.")
-    else:
-        print(views_sql(store))
+    script = ExportedViews(store, readable(store)).sql()
+    if not database:
+        print(script)
+        return
+    try:
+        # Whatever else the file holds stays.
+        with duckdb.connect(str(database), config={"storage_compatibility_version": "latest"}) as connection:
+            connection.execute(f"begin; {script} commit;")
+    except duckdb.Error as error:
+        raise OptraceError(f"Cannot write the views to {database}: {cause_of(error)}") from None
+    say(f"Wrote the views of {store.root} to {database}.")
 
 
 COMMANDS = [sql, views]

@@ -8,6 +8,7 @@ from pipeline.core.feeds import chosen_feed
 from pipeline.core.phrases import first_few
 from pipeline.core.progress import Progress
 from pipeline.operations.ingest import prepare_feed
+from pipeline.operations.rebuild import upgrade
 from pipeline.query import ask
 from pipeline.query.snapshot import Row, Snapshot
 from pipeline.query.targets import Target, find_target
@@ -56,4 +57,5 @@ def remove_marks(store: Store, feed: str | None, name: str) -> list[Row]:
     if len(targets := sorted({mark["target"] for mark in found})) > 1:
         raise OptraceError(f"'{name}' starts {len(targets)} marked ids. Give more of it: {first_few(targets)}.")
     chosen = chosen_feed(sorted({mark["feed"] for mark in found}))
+    upgrade(store)
     return [vars(mark) for mark in store.remove_marks(chosen, targets[0])]

@@ -29,8 +29,10 @@ def ask(store: Store, question: Callable[[Snapshot], T], feed: str | None = None
     """Put a question to the store, or to one feed. It is put again if a writer takes a file away meanwhile."""
     for _ in range(_ATTEMPTS):
         version = store.version()
+        source = store
         try:
-            snapshot = Snapshot(store, feed)
+            source = readable(store)
+            snapshot = Snapshot(store, feed, source)
             if not snapshot.feeds:
                 _log.warning("The store %s has no runs yet.", store.root)
             with interruptible(snapshot.connection):
@@ -41,8 +43,19 @@ def ask(store: Store, question: Callable[[Snapshot], T], feed: str | None = None
             if store.version() == version:
                 raise
         except duckdb.Error as error:
-            if not (cause := store.file_named_in(str(error))):
+            if not (cause := source.file_named_in(str(error))):
                 raise
             if store.version() == version:
-                raise DamagedStoreError(f"{cause}\nRun `optrace verify` to see what is damaged.") from None
+                advice = "Run `optrace verify` to see what is damaged" if source is store else f"Delete {source.root}"
+                raise DamagedStoreError(f"{cause}\n{advice}.") from None
     raise StoreError("The store kept changing during the query. Try again.")
+
+
+def readable(store: Store) -> Store:
+    """The store itself or, if it has an older format, a copy in the current one."""
+    if not store.needs_upgrade():
+        return store
+    # It needs the readers and pyarrow, which other queries do without.
+    from pipeline.query.old_stores import cached_copy
+
+    return cached_copy(store)

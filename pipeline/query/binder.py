@@ -1,44 +1,25 @@
-"""Binds the tables of the schema `stored` to a store's files. The views in `sql/` are written over those tables."""
+"""Binds the tables of the schema `stored` to a store's files. The views in `sql/` are written over those tables.
 
-from abc import ABC, abstractmethod
+A snapshot names the files of one state. Exported views read the catalog anew in each query, and so follow the store.
+"""
+
 from collections.abc import Collection
 from datetime import datetime
-from pathlib import Path
 
 import duckdb
 
-from pipeline.core.errors import OptraceError, cause_of
+from pipeline.core.errors import OptraceError
 from pipeline.core.escaping import as_glob, quoted
 from pipeline.core.schema import TABLES, sql_type
 from pipeline.query.definitions import Definition, definitions
 from pipeline.store import Store, layout
-from pipeline.store.catalog_sql import CatalogSql
-from pipeline.store.store import State
 
 # A trace's `op` and `date` are in its file's path.
-PATH_COLUMNS = "url_decode(split_part({path}, '/', -3)[4:]) as op, split_part({path}, '/', -2)[6:]::date as date"
-
-
-class Binder(ABC):
-    """Its two kinds differ in when they look for the files: once, or anew in each query."""
-
-    def __init__(self, format: int) -> None:
-        self.format = format
-
-    @abstractmethod
-    def scan(self, table: str) -> str | None:
-        """A query for whatever columns the table's files have. None if it is known to have no file."""
-
-    def rows(self, table: str) -> str | None:
-        """A query for the table's columns in the current format."""
-        found = self.scan(table)
-        names = ", ".join(f'"{column.name}"' for column in TABLES[table])
-        return found and f"select {names} from ({found})"
-
-    def listed_files(self, table: str, condition: str = "true") -> str | None:
-        """A query for each `path` of a table that has files for each run, which another table lists."""
-        lists = self.scan(layout.LISTED_IN[table])
-        return lists and f"from (select unnest(files) as path from ({lists}) where {condition}) where {is_of(table)}"
+_PATH_COLUMNS = "url_decode(split_part({0}, '/', -3)[4:]) as op, split_part({0}, '/', -2)[6:]::date as date"
+# A query pays a little for every period, and for every file of the periods that it reads. Most queries ask about
+# the last days, so the latest period is short, and each earlier one is several times as long as the next.
+_DAYS_OF_LATEST_PERIOD, _GROWTH = 5, 4
+_ADVICE = quoted(". Run the query again; if this stays, run `optrace verify`.")
 
 
 def script(wanted: Collection[Definition], tables: dict[str, str | None]) -> str:
@@ -46,66 +27,171 @@ def script(wanted: Collection[Definition], tables: dict[str, str | None]) -> str
 
     They are bound to empty tables first, so that creating them opens no file.
     """
-    empty = [table for table, query in tables.items() if wanted or not query]
-    return "\n".join(
-        [
-            "create schema if not exists stored;",
-            *(f"create or replace view stored.{table} as {no_rows(table)};\n" for table in empty),
-            *(definition.sql for definition in wanted),
-            *(
-                f"create or replace view stored.{table} with (defer_binding) as\n{query};\n"
-                for table, query in tables.items()
-                if query
-            ),
-        ]
-    )
+    real = [bound(table, query) for table, query in tables.items() if query]
+    return "\n".join(["create schema if not exists stored;", *map(bound, tables), *(one.sql for one in wanted), *real])
 
 
-def no_rows(table: str) -> str:
+def bound(table: str, query: str | None = None) -> str:
+    """SQL that makes a stored table the rows of a query, or empty."""
+    return f"create or replace view stored.{table} with (defer_binding) as\n{query or _no_rows(table)};\n"
+
+
+def read_files(root: str, paths: Collection[str]) -> str:
+    return _read(_file_list(root, "|".join(paths)))
+
+
+class Files:
+    """The files of one state. Each is named in the SQL."""
+
+    def __init__(self, connection: duckdb.DuckDBPyConnection, root: str, history: Collection[str]) -> None:
+        self._connection, self._root, self._history = connection, root, history
+        self._scans: dict[tuple[str, str], str | None] = {}
+
+    def rows(self, table: str, only_runs: Collection[datetime] | None = None) -> str | None:
+        """A query, or None if the table has no file. `only_runs` narrows a table that has files for each run."""
+        if table not in layout.LISTED_IN:
+            return self._scan(table, [path for path in self._history if layout.table_of(path) == table])
+        condition = "true" if only_runs is None else f"run_at in {sorted(map(str, only_runs))}::timestamp[]"
+        if (table, condition) not in self._scans:
+            lists = self.rows(layout.LISTED_IN[table])
+            self._scans[table, condition] = lists and self._scan_listed(table, _listed(table, lists, condition))
+        return self._scans[table, condition]
+
+    def _scan(self, table: str, paths: list[str]) -> str | None:
+        return _with_columns(table, read_files(self._root, paths)) if paths else None
+
+    def _scan_listed(self, table: str, listed: str) -> str | None:
+        if table != "traces":
+            return self._scan(table, [path for (path,) in self._connection.execute(listed).fetchall()])
+        # There is a scan for each period. DuckDB drops those that contradict a filter, and a join with the index
+        # picks files in the rest. Hive partitioning would parse every path of a year in each query.
+        index = f"stored_files.traces_{len(self._scans)}"
+        periods = self._connection.execute(f"""
+            create schema if not exists stored_files;
+            create table {index} as
+            select *, (row_number() over (partition by period order by date, path) - 1)::ubigint as place
+            from (
+                select *, (max(date) over () - date) / {_DAYS_OF_LATEST_PERIOD} as age,
+                    floor(log({_GROWTH}, 1 + {_GROWTH - 1} * age))::integer as period
+                from (select path, {_PATH_COLUMNS.format("path")} from ({listed}))
+            );
+            select period, min(date), max(date), string_agg(path, '|' order by place) from {index}
+            group by period order by period desc""").fetchall()
+
+        def scans(lists: list[str]) -> str:
+            return " union all ".join(
+                f"select op, date, scanned.* {_read(files)} as scanned join {index} "
+                f"on period = {period} and place = scanned.file_index where date between '{first}' and '{last}'"
+                for (period, first, last, _), files in zip(periods, lists, strict=True)
+            )
+
+        if not periods:
+            return None
+        # Variables spare each query the splitting of a year's paths, but a cursor does not see its connection's.
+        lists = {f"{index}.{period}": _file_list(self._root, paths) for period, _, _, paths in periods}
+        quick = quoted(scans([f"getvariable('{name}')" for name in lists]))
+        self._connection.execute(
+            "".join(f'set variable "{name}" = {value};' for name, value in {**lists, index: quick}.items())
+            + f"create view {index}_for_cursors with (defer_binding) as {scans([*lists.values()])}"
+        )
+        return _with_columns(table, f"from query(coalesce(getvariable('{index}'), 'from {index}_for_cursors'))")
+
+
+class ExportedViews:
+    """The views as SQL for any DuckDB. A table gives an error instead of rows if the store is not as it should be."""
+
+    def __init__(self, store: Store, readable: Store) -> None:
+        """`readable` is the store itself, or the copy that answers for one of an older format."""
+        readable.history()
+        for root in (store.root, readable.root):
+            if "\\" in root or not root.isprintable():
+                raise OptraceError(f"DuckDB cannot spell the path {root}. Move the store to export its views.")
+        self._root, self._catalog = readable.root, _catalog_of(readable.root)
+        # Each is a reason to export the views again, and the condition under which it holds.
+        self._outdated = {"The store has a newer format": f"from {self._catalog} where format <> {layout.FORMAT}"}
+        if readable.exists():
+            self._outdated[f"There is no store at {self._root} any more"] = f"where not exists (from {self._catalog})"
+        if readable is not store:
+            is_same = f"exists (from {_catalog_of(store.root)} where serial = {store.catalog().serial})"
+            self._outdated = {"The store has changed since it was copied": f"where not {is_same}"} | self._outdated
+
+    def sql(self) -> str:
+        return script(definitions().values(), {table: self._guarded_rows(table) for table in TABLES})
+
+    def _guarded_rows(self, table: str) -> str:
+        root = quoted(f"{self._root}/")
+        manifests = f"glob({self._pattern(f'{layout.RUNS}/*/[0-9]*.json')})"
+        faults = "\nunion all\n".join(
+            [
+                *(
+                    f"select {quoted(f'{reason}. Run `optrace views` again.')} as fault {condition}"
+                    for reason, condition in self._outdated.items()
+                ),
+                f"select 'The history is behind ' || file || {_ADVICE} from {manifests}\n"
+                f"where file not in (select {root} || unnest(content ->> '$.doomed[*]') from {self._catalog})\n"
+                f"and split_part(file, '.', -2) not in (select load_id from ({self._rows('runs')}))",
+                f"select path || ' is missing' || {_ADVICE} from ({self._committed(table)})\n"
+                f"where {root} || path not in (from glob({self._glob(table)}))",
+            ]
+        )
+        errors = ", ".join(f"error(fault)::{sql_type(column.type)}" for column in TABLES[table])
+        return f"{self._rows(table)}\nunion all\nselect {errors} from (\n{faults}\n) where error(fault) is null"
+
+    def _rows(self, table: str) -> str:
+        # A folder named `op=…` above the store would override the column.
+        is_hive = table == "traces" and "=" not in self._root
+        hive = "true, hive_types = {op: 'varchar', date: 'date'}" if is_hive else "false"
+        read = (
+            f"from read_parquet({self._glob(table)}, filename = true, allow_empty = true, hive_partitioning = {hive})"
+        )
+        if table == "traces" and not is_hive:
+            read = f"select *, {_PATH_COLUMNS.format('filename')} {read}"
+        # The empty rows give it its columns while it has no file.
+        return _with_columns(
+            table,
+            f"from ((select *, null::varchar as filename from ({_no_rows(table)})) union all by name ({read}))\n"
+            f"where filename in (select {quoted(f'{self._root}/')} || path from ({self._committed(table)}))",
+        )
+
+    def _committed(self, table: str) -> str:
+        if table in layout.LISTED_IN:
+            return _listed(table, self._rows(layout.LISTED_IN[table]))
+        feeds = f"{self._catalog}, json_each(content, '$.feeds')"
+        return f"from (select unnest(json_keys(value, '$.history')) as path from {feeds}) where {_is_of(table)}"
+
+    def _glob(self, table: str) -> str:
+        return self._pattern(f"{'traces/*/*' if table == 'traces' else f'{layout.HISTORY}/*/{table}'}/*.parquet")
+
+    def _pattern(self, within: str) -> str:
+        return quoted(f"{as_glob(self._root)}/{within}")
+
+
+def _catalog_of(root: str) -> str:
+    """One row, or none if there is no catalog."""
+    fields = "content, (content ->> 'format')::int as format, (content ->> 'serial')::bigint as serial"
+    return f"(select {fields} from read_text({quoted(f'{as_glob(root)}/{layout.CATALOG}')}))"
+
+
+def _no_rows(table: str) -> str:
     typed = ", ".join(f'null::{sql_type(column.type)} as "{column.name}"' for column in TABLES[table])
     return f"select {typed} where false"
 
 
-def is_of(table: str) -> str:
-    """A condition on `path`: that it is a file of the table."""
+def _with_columns(table: str, query: str) -> str:
+    names = ", ".join(f'"{column.name}"' for column in TABLES[table])
+    return f"select {names} from ({query})"
+
+
+def _listed(table: str, lists: str, condition: str = "true") -> str:
+    """A query for each `path` of a table that has files for each run, which the rows of `lists` name."""
+    return f"from (select unnest(files) as path from ({lists}) where {condition}) where {_is_of(table)}"
+
+
+def _is_of(table: str) -> str:
     return "starts_with(path, 'traces/')" if table == "traces" else f"split_part(path, '/', 3) = '{table}'"
 
 
-class FixedBinder(Binder):
-    def __init__(self, connection: duckdb.DuckDBPyConnection, root: str, state: State) -> None:
-        super().__init__(state.format)
-        self._connection, self._root = connection, root
-        self._history = [path for paths in state.history.values() for path in paths]
-        # If set, the tables that have files for each run hold only these runs.
-        self.only_runs: Collection[datetime] | None = None
-        self._scans: dict[tuple[str, str], str | None] = {}
-
-    def scan(self, table: str) -> str | None:
-        if table not in layout.LISTED_IN:
-            return self._read([path for path in self._history if layout.table_of(path) == table])
-        times = sorted(map(str, self.only_runs or ()))
-        condition = "true" if self.only_runs is None else f"run_at in {times}::timestamp[]"
-        if (table, condition) not in self._scans:
-            listed = self.listed_files(table, condition)
-            self._scans[table, condition] = listed and self._scan_listed(table, listed)
-        return self._scans[table, condition]
-
-    def _scan_listed(self, table: str, listed: str) -> str | None:
-        if table == "traces":
-            return scan_traces(self._connection, self._root, listed, f"stored_files.traces_{len(self._scans)}")
-        return self._read([path for (path,) in self._connection.execute(listed).fetchall()])
-
-    def _read(self, paths: list[str]) -> str | None:
-        return read_files(file_list(self._root, "|".join(paths))) if paths else None
-
-
-# A query pays a little for every period, and for every file of the periods that it reads. Most queries ask about
-# the last days, so the latest period is short, and each earlier one is several times as long as the next.
-_DAYS_OF_LATEST_PERIOD = 5
-_GROWTH = 4
-
-
-def file_list(root: str, paths: str) -> str:
+def _file_list(root: str, paths: str) -> str:
     """`paths` are joined by `|`, which no path within a store has. One string is parsed far faster than a list.
 
     A name in a struct is taken as it is. A bare one would be a pattern, and be looked for on the disk.
@@ -113,115 +199,5 @@ def file_list(root: str, paths: str) -> str:
     return f"[{{filename: {quoted(root + '/')} || path}} for path in string_split({quoted(paths)}, '|')]"
 
 
-def read_files(files: str) -> str:
+def _read(files: str) -> str:
     return f"from read_parquet({files}, hive_partitioning = false)"
-
-
-def scan_traces(connection: duckdb.DuckDBPyConnection, root: str, listed: str, table: str) -> str | None:
-    """A query for the rows of the files that `listed` selects. It needs an index of them, which is kept as `table`.
-
-    There is a scan for each period. DuckDB drops those that contradict a filter, and a join with the index picks
-    files in the rest. Hive partitioning would parse every path of a year in each query.
-    """
-    periods = connection.execute(f"""
-        create schema if not exists stored_files;
-        create table {table} as
-        select *, (row_number() over (partition by period order by date, path) - 1)::ubigint as place
-        from (
-            select *, (max(date) over () - date) / {_DAYS_OF_LATEST_PERIOD} as age,
-                floor(log({_GROWTH}, 1 + {_GROWTH - 1} * age))::integer as period
-            from (select path, {PATH_COLUMNS.format(path="path")} from ({listed}))
-        );
-        select period, min(date), max(date), string_agg(path, '|' order by place) from {table}
-        group by period order by period desc""").fetchall()
-    if not periods:
-        return None
-    from_variables: list[str] = []
-    from_text: list[str] = []
-    for period, first, last, paths in periods:
-        variable, files = f"{table}.{period}", file_list(root, paths)
-        connection.execute(f'set variable "{variable}" = {files}')
-        for scans, names in ((from_variables, f"getvariable('{variable}')"), (from_text, files)):
-            scans.append(
-                f"select op, date, scanned.* {read_files(names)} as scanned join {table} "
-                f"on period = {period} and place = scanned.file_index where date between '{first}' and '{last}'"
-            )
-    # Variables spare each query the splitting of the text, but a cursor does not see those of its connection.
-    connection.execute(f"""
-        set variable "{table}" = {quoted(" union all ".join(from_variables))};
-        create view {table}_for_cursors with (defer_binding) as {" union all ".join(from_text)}""")
-    return f"from query(coalesce(getvariable('{table}'), 'from {table}_for_cursors'))"
-
-
-_ADVICE = " Run the query again; if this stays, run `optrace verify`."
-
-
-def views_sql(store: Store) -> str:
-    binder = _LiveBinder(store)
-    return script(definitions().values(), {table: binder.guarded_rows(table) for table in TABLES})
-
-
-def write_database(store: Store, path: Path) -> None:
-    """Add the views to a database file, or make one. Whatever else the file holds stays."""
-    views = views_sql(store)
-    try:
-        with duckdb.connect(str(path), config={"storage_compatibility_version": "latest"}) as database:
-            database.execute(f"begin; {views} commit;")
-    except duckdb.Error as error:
-        raise OptraceError(f"Cannot write the views to {path}: {cause_of(error)}") from None
-
-
-class _LiveBinder(Binder):
-    def __init__(self, store: Store) -> None:
-        super().__init__(store.state().format)
-        if "\\" in store.root or not store.root.isprintable():
-            raise OptraceError(f"DuckDB cannot spell the path {store.root}. Move the store to export its views.")
-        self._root, self._catalog, self._existed = store.root, CatalogSql(store.root), store.exists()
-
-    def scan(self, table: str) -> str:
-        # The empty rows give it its columns while it has no file.
-        return (
-            f"select * exclude (filename) from (({no_rows(table)}) union all by name ({self._read(table)}) "
-            "union all by name (select null::varchar as filename where false))\n"
-            f"where filename in (select {self._absolute} from ({self._committed_files(table)}))"
-        )
-
-    def guarded_rows(self, table: str) -> str:
-        """The rows, or an error instead of any answer if the store is not as its catalog says."""
-        errors = ", ".join(f"error(fault)::{sql_type(column.type)}" for column in TABLES[table])
-        faults = "\nunion all\n".join(self._faults(table))
-        return f"{self.rows(table)}\nunion all\nselect {errors} from (\n{faults}\n) where error(fault) is null"
-
-    def _faults(self, table: str) -> list[str]:
-        gone = quoted(f"There is no store at {self._root} any more. Run `optrace views` again.")
-        return [
-            "select 'The store has a newer format. Run `optrace views` again.' as fault "
-            f"from ({self._catalog.format}) where format <> {self.format}",
-            *([f"select {gone} where not exists ({self._catalog.format})"] if self._existed else []),
-            f"select 'The history is behind ' || file || {quoted('.' + _ADVICE)} from ({self._catalog.manifests})\n"
-            f"where load_id not in (select load_id from ({self.scan('runs')}))",
-            f"select path || {quoted(' is missing.' + _ADVICE)} from ({self._committed_files(table)})\n"
-            f"where {self._absolute} not in (from glob({self._glob(table)}))",
-        ]
-
-    def _committed_files(self, table: str) -> str | None:
-        if table in layout.LISTED_IN:
-            return self.listed_files(table)
-        return f"from ({self._catalog.history_paths}) where {is_of(table)}"
-
-    def _read(self, table: str) -> str:
-        # A folder named `op=…` above the store would override the column.
-        is_hive = table == "traces" and "=" not in self._root
-        hive = "true, hive_types = {op: 'varchar', date: 'date'}" if is_hive else "false"
-        read = (
-            f"from read_parquet({self._glob(table)}, filename = true, allow_empty = true, hive_partitioning = {hive})"
-        )
-        return read if is_hive or table != "traces" else f"select *, {PATH_COLUMNS.format(path='filename')} {read}"
-
-    def _glob(self, table: str) -> str:
-        folder = "traces/*/*" if table == "traces" else f"{layout.HISTORY}/*/{table}"
-        return quoted(f"{as_glob(self._root)}/{folder}/*.parquet")
-
-    @property
-    def _absolute(self) -> str:
-        return f"{quoted(self._root + '/')} || path"

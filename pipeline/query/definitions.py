@@ -28,6 +28,12 @@ class Definition:
         return "." not in self.name
 
     @property
+    def deferred_sql(self) -> str:
+        """A view that is bound only when it is used costs next to nothing to create. A macro cannot be deferred."""
+        head = f"create or replace view {self.name}"
+        return self.sql.replace(head, f"{head} with (defer_binding)", 1)
+
+    @property
     def comment(self) -> list[str]:
         """The question that it answers, then what a row is."""
         return [line.removeprefix("-- ") for line in self._header.splitlines() if not _MEANING.match(line)]
@@ -68,8 +74,10 @@ def needed_for(query: str | None) -> tuple[list[Definition], list[str]]:
     everything = definitions()
     if query is None or re.search(r"(?i)\b(show|pragma\w*|information_schema|pg_\w+|duckdb_\w+|sqlite_\w+)\b", query):
         return list(everything.values()), list(TABLES)
-    words = set(re.findall(r"\w+", query.lower()))
-    names = words | ({f"stored.{word}" for word in words} if "stored" in words else set())
+    names = set(re.findall(r"(?:\bstored\.)?\w+", re.sub(r'"?\s*\.\s*"?', ".", query.lower())))
+    # After `use stored`, a table needs no schema.
+    if "stored" in names:
+        names |= {f"stored.{name}" for name in names}
     for name in reversed(everything):
         if name in names:
             names |= everything[name].uses

@@ -6,7 +6,6 @@ import signal
 import threading
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from datetime import date, datetime
 from typing import Any
 
@@ -14,29 +13,48 @@ import duckdb
 
 from pipeline.core.escaping import quoted
 from pipeline.core.feeds import chosen_feed
-from pipeline.core.schema import TABLES
-from pipeline.query.binder import FixedBinder, script
+from pipeline.query.binder import Files, bound
 from pipeline.query.definitions import needed_for
 from pipeline.store import Store, layout
-from pipeline.store.layout import ADAPTER_PROTOCOL
 
 Row = dict[str, Any]
 
+# Starting DuckDB and creating the macros take longer than most queries, and a Dagster run asks many questions. So
+# each leaves its database to the next, with the names that it has defined. A forked child lacks the database's
+# threads, and so they are kept by process id.
+_spare: dict[int, tuple[duckdb.DuckDBPyConnection, set[str]]] = {}
+
 
 class Snapshot:
-    def __init__(self, store: Store, feed: str | None) -> None:
-        state = store.state(feed)
-        self.store, self.feeds = store, list(state.history)
-        self._database = take_database()
-        self.connection = self._database.connection
-        self._binder = FixedBinder(self.connection, store.attach(self.connection), state)
-        self._bound_tables: set[str] = set()
+    def __init__(self, store: Store, feed: str | None, readable: Store | None = None) -> None:
+        """`readable` is the copy that answers for a store of an older format. It has no raw pages."""
+        readable = readable or store
+        history = readable.history(feed)
+        self.store, self.feeds = store, list(history)
+        spare = _spare.pop(os.getpid(), None)
+        self.connection, self._defined = spare or (_new_database(), set[str]())
+        self.connection.execute("set enable_progress_bar = false")
+        paths = [path for own in history.values() for path in own]
+        self._files = Files(self.connection, readable.attach(self.connection), paths)
+        self._only_runs: Collection[datetime] | None = None
+        self._bound: dict[str, str | None] = {}
         self._is_handed_out = False
 
     def release(self) -> None:
         """Ends the snapshot. A connection that was handed out stays its holder's, who may have changed anything."""
-        if not self._is_handed_out:
-            give_back(self._database)
+        if self._is_handed_out:
+            return
+        # Temporary tables and variables end with the old connection.
+        connection = self.connection.cursor()
+        connection.execute(
+            "".join(f"drop view stored.{table};" for table in self._bound)
+            + "drop schema if exists stored_files cascade;"
+            # Turning the cache of files off empties it.
+            + "set enable_external_file_cache = false; reset enable_external_file_cache"
+        )
+        if connection.filesystem_is_registered(layout.ADAPTER_PROTOCOL):
+            connection.unregister_filesystem(layout.ADAPTER_PROTOCOL)
+        _spare[os.getpid()] = connection, self._defined
 
     def only_feed(self) -> str:
         return chosen_feed(self.feeds)
@@ -44,16 +62,11 @@ class Snapshot:
     @contextmanager
     def narrowed_to(self, runs: Collection[datetime]) -> Iterator[None]:
         """Leaves other runs' traces and results out of the views, so that their files are not even opened."""
-        before = self._binder.only_runs
-        self._narrow(runs)
+        before, self._only_runs = self._only_runs, runs
         try:
             yield
         finally:
-            self._narrow(before)
-
-    def _narrow(self, runs: Collection[datetime] | None) -> None:
-        self._binder.only_runs = runs
-        self._bound_tables -= set(layout.LISTED_IN)
+            self._only_runs = before
 
     def connection_with_views(self, query: str | None = None) -> duckdb.DuckDBPyConnection:
         """For the caller to keep. It has every view, or those that the query needs."""
@@ -74,47 +87,23 @@ class Snapshot:
 
     def _prepare(self, query: str | None) -> None:
         wanted, tables = needed_for(query)
-        wanted = [definition for definition in wanted if definition.name not in self._database.defined]
-        # New views are bound to empty tables, so those that they use are made again too.
-        tables = [table for table in tables if wanted or table not in self._bound_tables]
-        if tables or wanted:
-            self.connection.execute(script(wanted, {table: self._binder.rows(table) for table in tables}))
-        self._database.defined.update(definition.name for definition in wanted)
-        self._bound_tables.update(tables)
+        if wanted := [one for one in wanted if one.name not in self._defined]:
+            # DuckDB binds a macro as it creates it, and would open the files of the tables that it uses.
+            _, emptied = needed_for(" ".join(one.name for one in wanted if one.parameters))
+            self._bind(dict.fromkeys(emptied))
+            self.connection.execute("\n".join(one.deferred_sql for one in wanted))
+            self._defined.update(one.name for one in wanted)
+        self._bind({table: self._files.rows(table, self._only_runs) for table in tables})
+
+    def _bind(self, tables: dict[str, str | None]) -> None:
+        if changed := {table: query for table, query in tables.items() if self._bound.get(table, "") != query}:
+            self.connection.execute("".join(bound(*one) for one in changed.items()))
+            self._bound |= changed
 
 
-@dataclass(frozen=True)
-class Database:
-    connection: duckdb.DuckDBPyConnection
-    # The names of the views and macros of `sql/` that it has. They are the same for every store.
-    defined: set[str] = field(default_factory=set)
-
-
-# By process id, because a forked child lacks the database's threads.
-_spare: dict[int, Database] = {}
-
-
-def take_database() -> Database:
-    """One that nobody else uses, and that knows nothing of any store."""
-    if not (database := _spare.pop(os.getpid(), None)):
-        database = Database(duckdb.connect(config={"autoinstall_known_extensions": False}))
-        database.connection.execute("set global TimeZone = 'UTC'")
-    database.connection.execute("set enable_progress_bar = false")
-    return database
-
-
-def give_back(database: Database) -> None:
-    # Temporary tables and variables end with the old connection.
-    connection = database.connection.cursor()
-    connection.execute(
-        "".join(f"drop view if exists stored.{table};" for table in TABLES)
-        + "drop schema if exists stored_files cascade;"
-        # Turning the cache of files off empties it.
-        + "set enable_external_file_cache = false; reset enable_external_file_cache"
-    )
-    if connection.filesystem_is_registered(ADAPTER_PROTOCOL):
-        connection.unregister_filesystem(ADAPTER_PROTOCOL)
-    _spare[os.getpid()] = Database(connection, database.defined)
+def _new_database() -> duckdb.DuckDBPyConnection:
+    connection = duckdb.connect(config={"autoinstall_known_extensions": False})
+    return connection.execute("set global TimeZone = 'UTC'; create schema stored")
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Everything that is kept, in a folder or on S3. Only this package knows the catalog."""
+"""Everything that is kept, in a folder or on S3."""
 
 import os
 

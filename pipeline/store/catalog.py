@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 import msgspec
 
@@ -155,12 +156,31 @@ class FeedRecords:
         paths = list(filter(layout.is_dropped, self.paths()))
         return in_parallel(lambda path: read_dropped(self.storage, path), paths, CONNECTIONS)
 
+    def mark_paths(self) -> list[str]:
+        """The file that counts, of each mark that has not been removed."""
+        paths = set(committed_paths(self.storage, self.catalog, layout.marks_prefix(self.feed)))
+        marks = [path for path in paths if layout.is_mark(path) and layout.removal_path(path) not in paths]
+        return sorted({newer if (newer := layout.upgraded_path(path)) in paths else path for path in marks})
 
-def mark_paths(storage: Storage, catalog: Catalog, feed: str) -> list[str]:
-    """Of the marks that have not been removed."""
-    paths = set(committed_paths(storage, catalog, layout.marks_prefix(feed)))
-    return sorted(path for path in paths if layout.is_mark(path) and layout.removal_path(path) not in paths)
+    def marks(self) -> list[Mark]:
+        return in_parallel(lambda path: read_mark(self.storage, path), self.mark_paths(), CONNECTIONS)
 
+    def history_files(self, table: str) -> list[bytes]:
+        state = self.catalog.feeds.get(self.feed)
+        files = state.history.items() if state else ()
+        return [one.check(path, self.read(path)) for path, one in files if layout.table_of(path) == table]
 
-def read_marks(storage: Storage, catalog: Catalog, feed: str) -> list[Mark]:
-    return in_parallel(lambda path: read_mark(storage, path), mark_paths(storage, catalog, feed), CONNECTIONS)
+    def history_rows(self, table: str) -> list[dict[str, Any]]:
+        """With the columns that the store's format has."""
+        # A query starts the faster for not importing pyarrow.
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        files = (pq.ParquetFile(pa.BufferReader(content)) for content in self.history_files(table))
+        return [row for file in files for row in file.read().to_pylist()]
+
+    def runs_in_history(self) -> set[datetime]:
+        """Empty if the history cannot be read."""
+        with suppress(DamagedStoreError):
+            return {row["run_at"] for row in self.history_rows("runs")}
+        return set()

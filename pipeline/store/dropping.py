@@ -8,7 +8,14 @@ from itertools import groupby
 from pipeline.core.errors import DamagedStoreError
 from pipeline.core.parallel import CONNECTIONS, in_parallel
 from pipeline.store import layout
-from pipeline.store.catalog import Catalog, check_manifests, committed_paths, manifest_paths, mark_paths, read_catalog
+from pipeline.store.catalog import (
+    Catalog,
+    FeedRecords,
+    check_manifests,
+    committed_paths,
+    manifest_paths,
+    read_catalog,
+)
 from pipeline.store.feed_writer import FeedWriter
 from pipeline.store.rebuilding import clear_after_killed_rebuild
 from pipeline.store.records import read_fetch, read_manifest
@@ -60,7 +67,7 @@ class Drop:
         leaving = [path for path in manifests if layout.run_time_of(path) in self._times]
         if len(leaving) == len(manifests):
             others = [*fetch_paths(self._storage, self._feed), layout.report_path(self._feed)]
-            marks = len(mark_paths(self._storage, catalog, self._feed))
+            marks = len(FeedRecords(self._storage, catalog, self._feed).mark_paths())
         else:
             days = _days_of(leaving) - _days_of(set(manifests) - set(leaving))
             others, marks = [layout.fetch_path(self._feed, day) for day in days], 0

@@ -9,10 +9,10 @@ from pipeline.core.files import File
 from pipeline.core.staging import Staging
 from pipeline.core.times import now
 from pipeline.store import layout, records
-from pipeline.store.catalog import FeedRecords, FeedState, check_history, digest_of, read_marks
+from pipeline.store.catalog import FeedRecords, FeedState, check_history, digest_of
 from pipeline.store.history import History
 from pipeline.store.raw import raw_files_to_store
-from pipeline.store.records import DroppedRun, Manifest, Mark, Removal, read_manifest, written_after
+from pipeline.store.records import DroppedRun, Manifest, Mark, Removal, read_manifest, row_per_target, written_after
 from pipeline.store.staged_run import StagedRun
 from pipeline.store.transaction import Transaction
 
@@ -81,17 +81,17 @@ class FeedWriter:
             history,
             self._state.pcc_threshold,
             layout.manifest_path(self._feed, **left[-1]) if left else None,
-            new_records={note.path: note for note in notes} | ({} if left else _removals(self._marks())),
+            new_records={note.path: note for note in notes} | ({} if left else _removals(self._records.marks())),
             superseded=[*(path for one in manifests for path in (one.path, *one.files)), *unneeded],
         )
 
     def change_marks(self, added: Sequence[Mark] = (), removed_target: str | None = None) -> list[Mark]:
         """Returns the marks that were removed."""
-        history, marks = self._current_history(self._records), self._marks()
-        removed = [mark for mark in marks if mark.target == removed_target]
+        history, marks = self._current_history(self._records), self._records.marks()
+        removed = [mark for mark in marks if removed_target in mark.targets]
         if added or removed:
             assert self._state
-            history.set_marks([*(mark for mark in marks if mark not in removed), *added])
+            history.set_marks(row_per_target([*(mark for mark in marks if mark not in removed), *added]))
             new_records = {mark.path: mark for mark in added} | _removals(removed)
             self._commit(history, self._state.pcc_threshold, self._state.latest_manifest, new_records=new_records)
         return removed
@@ -99,9 +99,6 @@ class FeedWriter:
     def stored_manifests(self, times: Collection[datetime]) -> list[Manifest]:
         paths = [path for path in self._records.paths() if layout.is_manifest(path)]
         return [read_manifest(self._storage, path) for path in paths if layout.run_time_of(path) in times]
-
-    def _marks(self) -> list[Mark]:
-        return read_marks(self._storage, self.catalog, self._feed)
 
     def _current_history(self, source: FeedRecords, threshold: float | None = None) -> History:
         check_history(self._storage, self.catalog, self._feed, threshold)

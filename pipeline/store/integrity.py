@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
+from pathlib import PurePosixPath
 
 from pipeline.core.errors import DamagedStoreError, StaleHistoryError
 from pipeline.core.parallel import CONNECTIONS, in_parallel
@@ -15,12 +16,10 @@ from pipeline.store.catalog import (
     check_history,
     check_manifests,
     manifest_paths,
-    mark_paths,
     read_catalog,
 )
-from pipeline.store.history import history_rows
 from pipeline.store.raw import read_raw
-from pipeline.store.rebuilding import run_name, runs_in_history, strays_among
+from pipeline.store.rebuilding import run_name, strays_among
 from pipeline.store.records import Fingerprint, read_dropped, read_manifest, read_mark
 from pipeline.store.storage import Storage
 
@@ -87,7 +86,7 @@ class _Inspection:
         self._found.files += len(files)
         if problems := [f"Feed '{feed}': {fault}. {_REBUILD}" for fault in self._faults(files)]:
             return problems
-        known, stored = runs_in_history(self._storage, catalog, feed), set(map(layout.run_time_of, paths))
+        known, stored = FeedRecords(self._storage, catalog, feed).runs_in_history(), set(map(layout.run_time_of, paths))
         problems += [f"{run_name(feed, at)}: its manifest is missing. {_RESTORE}" for at in sorted(known - stored)]
         problems += [f"{run_name(feed, at)}: history is behind it. {_REBUILD}" for at in sorted(stored - known)]
         try:
@@ -99,16 +98,15 @@ class _Inspection:
 
     def _check_notes(self, catalog: Catalog, feed: str) -> list[str]:
         """Marks, and the notes of dropped runs."""
-        marks, problems = mark_paths(self._storage, catalog, feed), []
-        dropped = filter(layout.is_dropped, FeedRecords(self._storage, catalog, feed).paths())
+        source = FeedRecords(self._storage, catalog, feed)
+        marks, dropped, problems = source.mark_paths(), filter(layout.is_dropped, source.paths()), []
         for path in (*marks, *dropped):
             self._found.files += 1
             try:
                 (read_mark if layout.is_mark(path) else read_dropped)(self._storage, path)
             except DamagedStoreError as error:
                 problems.append(f"Feed '{feed}': {error}. {_RESTORE_OR_GIVE_UP}")
-        known = {layout.mark_path(feed, row["mark_id"]) for row in history_rows(self._storage, catalog, feed, "marks")}
-        if known != set(marks):
+        if {row["mark_id"] for row in source.history_rows("marks")} != {PurePosixPath(path).stem for path in marks}:
             problems.append(f"Feed '{feed}': its history does not match its marks. {_REBUILD}")
         return problems
 

@@ -28,7 +28,7 @@ _MANIFEST = re.compile(rf"{_RUN}\.json")
 _DROPPED = re.compile(rf"{_RUN}\.dropped")
 _RAW = re.compile(rf"{RAW}/([0-9a-f]{{2}})/\1[0-9a-f]{{62}}\.zst")
 _FETCH = re.compile(rf"{FETCHES}/[^/]+/\d{{4}}-\d\d-\d\d\.json")
-_MARK = re.compile(rf"{RUNS}/[^/]+/marks/{_ID}\.json")
+_MARK = re.compile(rf"{RUNS}/[^/]+/marks/{_ID}\.(json|upgraded)")
 _DERIVED = re.compile(
     rf"{TRACES}/op=[^/]+/date=[\d-]+/({_ID})-\d+\.parquet|{HISTORY}/[^/]+/\w+/[\w.]+\.({_ID})\.parquet"
 )
@@ -107,7 +107,12 @@ def mark_path(feed: str, mark_id: str) -> str:
 
 
 def removal_path(mark: str) -> str:
-    return mark.removesuffix(".json") + ".removed"
+    return f"{mark.rpartition('.')[0]}.removed"
+
+
+def upgraded_path(mark: str) -> str:
+    """It overrides a mark of format 2, which stays as it is for the sake of a backup that only gains files."""
+    return f"{mark.rpartition('.')[0]}.upgraded"
 
 
 def feed_of(record: str) -> str:

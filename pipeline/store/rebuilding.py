@@ -17,11 +17,20 @@ from pipeline.core.schema import DEFAULT_PCC_THRESHOLD
 from pipeline.core.staging import Staging
 from pipeline.core.times import show_time
 from pipeline.store import layout, records
-from pipeline.store.catalog import Catalog, FeedRecords, FeedState, digest_of, manifest_paths, mark_paths
-from pipeline.store.history import History, history_rows
-from pipeline.store.records import DroppedRun, Manifest, Mark, read_mark, write_time, written_after
+from pipeline.store.catalog import Catalog, FeedRecords, FeedState, digest_of, manifest_paths
+from pipeline.store.history import History
+from pipeline.store.records import (
+    DroppedRun,
+    Manifest,
+    Mark,
+    latest_run,
+    read_mark,
+    row_per_target,
+    write_time,
+    written_after,
+)
 from pipeline.store.staged_run import StagedRun
-from pipeline.store.storage import Storage
+from pipeline.store.storage import Files, Storage
 from pipeline.store.transaction import Transaction, refuse_newer_format, transaction
 
 
@@ -30,11 +39,13 @@ class Record:
     """A feed's record at one moment. Of several records of a run, as a backup has, it keeps the one written last."""
 
     feed: str
+    source: FeedRecords
     # Every file that was read for it, whether or not it counts.
     paths: list[str]
     manifests: dict[datetime, Manifest] = field(default_factory=dict)
     dropped: list[DroppedRun] = field(default_factory=list)
-    marks: list[Mark] = field(default_factory=list)
+    # By path.
+    marks: dict[str, Mark] = field(default_factory=dict)
     # A sentence for each file that is damaged or missing.
     damage: list[str] = field(default_factory=list)
 
@@ -44,11 +55,13 @@ class Record:
 
 
 def record_paths(storage: Storage, catalog: Catalog, feed: str) -> list[str]:
-    return [*FeedRecords(storage, catalog, feed).paths(), *mark_paths(storage, catalog, feed)]
+    source = FeedRecords(storage, catalog, feed)
+    return [*source.paths(), *source.mark_paths()]
 
 
 def read_record(storage: Storage, catalog: Catalog, feed: str, paths: list[str]) -> Record:
-    record, source = Record(feed, paths), FeedRecords(storage, catalog, feed)
+    source = FeedRecords(storage, catalog, feed)
+    record = Record(feed, source, paths)
     of_runs = [path for path in paths if not layout.is_mark(path)]
     intact = source.intact(of_runs)
     for run_at, latest in sorted({one.run_at: one for one in intact}.items()):
@@ -59,21 +72,14 @@ def read_record(storage: Storage, catalog: Catalog, feed: str, paths: list[str])
     for path in sorted(set(of_runs) - {one.path for one in intact}):
         record.damage.append(f"{run_name(feed, layout.run_time_of(path))}: {path} is truncated or altered.")
     # A run whose manifest has gone would otherwise vanish without a word.
-    for run_at in sorted(runs_in_history(storage, catalog, feed) - set(map(layout.run_time_of, of_runs))):
+    for run_at in sorted(source.runs_in_history() - set(map(layout.run_time_of, of_runs))):
         record.damage.append(f"{run_name(feed, run_at)}: its manifest is missing.")
     for path in filter(layout.is_mark, paths):
         try:
-            record.marks.append(read_mark(storage, path))
+            record.marks[path] = read_mark(storage, path)
         except DamagedStoreError as error:
             record.damage.append(f"A mark of feed '{feed}': {error}.")
     return record
-
-
-def runs_in_history(storage: Storage, catalog: Catalog, feed: str) -> set[datetime]:
-    """Empty if the history cannot be read."""
-    with suppress(DamagedStoreError):
-        return {row["run_at"] for row in history_rows(storage, catalog, feed, "runs")}
-    return set()
 
 
 def run_name(feed: str, run_at: datetime) -> str:
@@ -88,7 +94,16 @@ class RebuiltFeed:
         self.history = History(record.feed, {}, self)
         self.manifests: dict[datetime, Manifest] = {}
         self.files: dict[str, Path] = {}
+        self.upgraded_marks: dict[str, Mark] = {}
+        self.mark_losses: list[str] = []
         self._read_from: dict[datetime, str] = {}
+        self._page_losses: dict[datetime, list[str]] = {}
+
+    @property
+    def losses(self) -> list[str]:
+        """What was given up as damaged, and what today's readers get less from than the earlier ones did."""
+        of_pages = [loss for run_at in sorted(self.manifests) for loss in self._page_losses[run_at]]
+        return [*self.record.damage, *of_pages, *self.mark_losses]
 
     def follow(self, record: Record) -> None:
         """Forget the runs that were replaced or dropped since they were read."""
@@ -96,7 +111,13 @@ class RebuiltFeed:
         current = {run_at: manifest.path for run_at, manifest in record.manifests.items()}
         outdated = [run_at for run_at, path in self._read_from.items() if current.get(run_at) != path]
         self.history.remove(outdated)
-        self.history.set_marks(record.marks)
+        # A mark of format 2 covered whatever was wrong, and so gets the latest run that it has covered.
+        self.upgraded_marks = {
+            path: replace(mark, as_of=latest_run(record.manifests))
+            for path, mark in record.marks.items()
+            if record.manifests and not mark.as_of
+        }
+        self.mark_losses = []
         for run_at in outdated:
             del self._read_from[run_at]
             for path in self.manifests.pop(run_at).files:
@@ -105,12 +126,25 @@ class RebuiltFeed:
     def unread(self) -> list[Manifest]:
         return [manifest for run_at, manifest in self.record.manifests.items() if run_at not in self.manifests]
 
-    def add(self, run: StagedRun, old: Manifest, staging: Staging) -> None:
+    def add(self, run: StagedRun, old: Manifest, staging: Staging, losses: list[str]) -> None:
         manifest = replace(run.manifest, ingested_at=old.ingested_at, written_at=written_after([old]))
         self.manifests[old.run_at], self._read_from[old.run_at] = manifest, old.path
+        self._page_losses[old.run_at] = losses
         # The files of all runs wait for one commit, and may not fit in memory.
         self.files |= {path: staging.on_disk(file) for path, file in run.files.items()}
         self.history.add(replace(run, manifest=manifest))
+
+    def saved(self) -> tuple[FeedState | None, dict[str, bytes], dict[str, bytes]]:
+        """Its state, which is None if it has no runs; the files of its history; and those of its new records."""
+        if not self.manifests:
+            return None, {}, {}
+        self.history.set_marks(row_per_target((self.record.marks | self.upgraded_marks).values()))
+        history, fingerprints = self.history.save()
+        manifests = {one.path: records.encode(one) for one in self.manifests.values()}
+        marks = {layout.upgraded_path(path): records.encode(mark) for path, mark in self.upgraded_marks.items()}
+        latest = self.manifests[max(self.manifests)]
+        state = FeedState(latest.pcc_threshold, digest_of(manifests), latest.path, fingerprints, [])
+        return state, history, manifests | marks
 
     # The rest implements `history.FeedFiles`, through which the history reads these runs.
 
@@ -135,7 +169,7 @@ class Rebuilding:
     def survey(self) -> tuple[list[str], bool]:
         """The feeds that have a record, and whether the store needs an upgrade."""
         with self._transaction() as writing:
-            return sorted(_feeds_in(writing)), writing.catalog.needs_upgrade
+            return sorted(feeds_in(self._storage, writing.catalog)), writing.catalog.needs_upgrade
 
     def record_of(self, feed: str) -> Record:
         with self._transaction() as writing:
@@ -153,9 +187,7 @@ class Rebuilding:
         files = {path: file for feed in feeds for path, file in feed.files.items() if path not in self._written}
         self._storage.put(files)
         self._written |= files.keys()
-        history: dict[str, bytes] = {}
-        states = {feed.record.feed: _state_of(feed, history) for feed in feeds}
-        manifests = {one.path: records.encode(one) for feed in feeds for one in feed.manifests.values()}
+        states, stages = _saved(feeds)
         with self._transaction() as writing:
             if self._storage.read(layout.REBUILD_MARKER) != self._token:
                 raise StoreError(f"Another writer took over the store {self._storage.root}. Try again.")
@@ -164,14 +196,22 @@ class Rebuilding:
             # After the loss of the catalog, a feed that awaits its turn must not look like no feed at all.
             waiting = {
                 feed: FeedState(DEFAULT_PCC_THRESHOLD, digest_of(paths), paths[-1], {}, [])
-                for feed, paths in _feeds_in(writing).items()
+                for feed, paths in feeds_in(self._storage, writing.catalog).items()
                 if paths and feed not in writing.catalog.feeds
             }
             superseded = [path for feed in feeds for path in _superseded(feed.record)]
-            writing.commit({}, [history, manifests], {**waiting, **states}, superseded)
+            writing.commit({}, stages, {**waiting, **states}, superseded)
 
     def _transaction(self) -> AbstractContextManager[Transaction]:
         return transaction(self._storage, "a rebuild's commit", repairing=True)
+
+
+def write_copy(storage: Storage, feeds: Sequence[RebuiltFeed]) -> None:
+    """Makes a store for queries, without raw pages, where nobody else writes. It exists once it has its catalog."""
+    states, stages = _saved(feeds)
+    catalog = records.encode(Catalog(serial=1).with_feeds(states))
+    for files in (*(feed.files for feed in feeds), *stages, {layout.CATALOG: catalog}):
+        storage.put(files)
 
 
 @contextmanager
@@ -205,27 +245,27 @@ def _sweep(storage: Storage) -> None:
     storage.delete([layout.REBUILD_MARKER])
 
 
-def _feeds_in(writing: Transaction) -> dict[str, list[str]]:
+def feeds_in(storage: Storage, catalog: Catalog) -> dict[str, list[str]]:
     """Each with the paths of its manifests."""
-    feeds: dict[str, list[str]] = {feed: [] for feed in writing.catalog.feeds}
-    for path in manifest_paths(writing.storage, writing.catalog):
+    feeds: dict[str, list[str]] = {feed: [] for feed in catalog.feeds}
+    for path in manifest_paths(storage, catalog):
         feeds.setdefault(layout.feed_of(path), []).append(path)
     return feeds
 
 
-def _state_of(feed: RebuiltFeed, history_files: dict[str, bytes]) -> FeedState | None:
-    """None if it has no runs. Its files of history are added to `history_files`."""
-    if not feed.manifests:
-        return None
-    new, fingerprints = feed.history.save()
-    history_files |= new
-    latest = feed.manifests[max(feed.manifests)]
-    paths = (manifest.path for manifest in feed.manifests.values())
-    return FeedState(latest.pcc_threshold, digest_of(paths), latest.path, fingerprints, [])
+def _saved(feeds: Sequence[RebuiltFeed]) -> tuple[dict[str, FeedState | None], list[Files]]:
+    states: dict[str, FeedState | None] = {}
+    histories: dict[str, bytes] = {}
+    new_records: dict[str, bytes] = {}
+    for feed in feeds:
+        states[feed.record.feed], history, own = feed.saved()
+        histories |= history
+        new_records |= own
+    return states, [histories, new_records]
 
 
 def _superseded(record: Record) -> set[str]:
-    return set(record.paths) - {note.path for note in record.dropped} - {mark.path for mark in record.marks}
+    return set(record.paths) - {note.path for note in record.dropped} - record.marks.keys()
 
 
 def derived_paths(storage: Storage) -> list[str]:

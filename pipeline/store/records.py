@@ -5,7 +5,7 @@ Each is a JSON file with its format and a checksum, so that a changed byte is no
 
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from datetime import date, datetime, timedelta
@@ -15,7 +15,7 @@ import msgspec
 
 from pipeline.core.errors import DamagedStoreError, OptraceError
 from pipeline.core.page import Page
-from pipeline.core.times import now
+from pipeline.core.times import is_far_ahead, now
 from pipeline.store import layout
 from pipeline.store.layout import FORMAT
 from pipeline.store.storage import Storage
@@ -233,6 +233,12 @@ class Mark:
     marked_at: datetime
     # The feed's latest run at that time. The mark covers what was wrong by then, and nothing worse.
     as_of: datetime | None = None
+    # Incidents that are the marked one, or parts of it, under the ids that they have had since an upgrade.
+    renamed_to: tuple[str, ...] = ()
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return (self.target, *self.renamed_to)
 
     @property
     def path(self) -> str:
@@ -244,6 +250,15 @@ class Removal:
     """It stands beside its mark, so that a backup that only gains files knows of it too."""
 
     removed_at: datetime
+
+
+def latest_run(times: Collection[datetime]) -> datetime:
+    """For a mark's `as_of`. A mistyped year must not make a mark cover all that is still to come."""
+    return max((time for time in times if not is_far_ahead(time)), default=min(times))
+
+
+def row_per_target(marks: Iterable[Mark]) -> list[Mark]:
+    return [replace(mark, target=target) for mark in marks for target in mark.targets]
 
 
 def read_mark(storage: Storage, path: str) -> Mark:

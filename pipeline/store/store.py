@@ -1,4 +1,4 @@
-"""The store's one owner. Operations ask it, and never see the catalog.
+"""The store, as operations and queries use it.
 
 Whatever needs pyarrow is imported where it is used, since a query does without it and starts the faster for that.
 """
@@ -22,7 +22,17 @@ from pipeline.core.times import now
 from pipeline.store import layout, records
 from pipeline.store.catalog import Catalog, FeedRecords, check_history, manifest_paths, read_catalog
 from pipeline.store.folder import Folder
-from pipeline.store.records import DroppedRun, Fetch, FetchRecord, Manifest, Mark, TargetKind, read_fetch, read_manifest
+from pipeline.store.records import (
+    DroppedRun,
+    Fetch,
+    FetchRecord,
+    Manifest,
+    Mark,
+    TargetKind,
+    latest_run,
+    read_fetch,
+    read_manifest,
+)
 from pipeline.store.storage import Storage
 from pipeline.store.transaction import transaction
 
@@ -38,15 +48,6 @@ if TYPE_CHECKING:
 
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class State:
-    """What a query needs to know of one committed state."""
-
-    format: int
-    # The files of each feed's history, which name all the others.
-    history: dict[str, list[str]]
 
 
 @dataclass(frozen=True)
@@ -71,10 +72,13 @@ class Store:
         self.storage = open_storage(settings.store)
         self.root = self.storage.root
 
+    def catalog(self) -> Catalog:
+        return read_catalog(self.storage)
+
     def exists(self) -> bool:
         """A folder that only happens to have a file named like the catalog is no store."""
         try:
-            return bool(read_catalog(self.storage).serial)
+            return bool(self.catalog().serial)
         except DamagedStoreError:
             return bool(manifest_paths(self.storage, Catalog()))
 
@@ -87,18 +91,18 @@ class Store:
         return self.storage.read(layout.CATALOG)
 
     def needs_upgrade(self) -> bool:
-        return read_catalog(self.storage).needs_upgrade
+        return self.catalog().needs_upgrade
 
     def feeds(self) -> list[str]:
-        return sorted(read_catalog(self.storage).feeds)
+        return sorted(self.catalog().feeds)
 
     def threshold_of(self, feed: str) -> float:
         """The one at which a run of the feed is to be read now."""
-        return self._threshold_in(read_catalog(self.storage), feed)
+        return self._threshold_in(self.catalog(), feed)
 
-    def state(self, feed: str | None = None) -> State:
-        """Of one feed, or of all. Raises if a history must not answer."""
-        catalog = read_catalog(self.storage)
+    def history(self, feed: str | None = None) -> dict[str, list[str]]:
+        """The files of a feed's history, or of each feed's, which name all others. Raises if one must not answer."""
+        catalog = self.catalog()
         feeds = [feed] if feed else sorted(catalog.feeds)
         # A feed whose manifests were copied in has no history yet, and must not pass for no feed.
         listed = manifest_paths(self.storage, catalog) if self.storage.is_local and not feed else []
@@ -106,7 +110,7 @@ class Store:
             check_history(self.storage, catalog, name, self.settings.threshold_of(name))
         if feed and feed not in catalog.feeds:
             raise no_such_feed(feed, self.root, list(catalog.feeds))
-        return State(catalog.format, {name: list(catalog.feeds[name].history) for name in feeds})
+        return {name: list(catalog.feeds[name].history) for name in feeds}
 
     def needs_rebuild(self, feed: str) -> bool:
         """Whether the feed's history is behind its runs, damaged, or at another threshold than the settings'."""
@@ -119,12 +123,14 @@ class Store:
 
     def runs(self, feed: str) -> list[StoredRun]:
         """Oldest first. Empty for a feed that the store lacks."""
-        from pipeline.store.history import history_rows
 
         def rows(catalog: Catalog) -> list[StoredRun]:
             check_history(self.storage, catalog, feed, threshold=None)
-            found = history_rows(self.storage, catalog, feed, "runs")
-            return [StoredRun(*(row[name] for name in StoredRun.__match_args__)) for row in found]
+            found = FeedRecords(self.storage, catalog, feed).history_rows("runs")
+            return [
+                StoredRun(row["run_at"], row["commit"], row.get("link"), row["traces"], row["missing_pages"])
+                for row in found
+            ]
 
         return sorted(self._look(rows), key=lambda run: run.run_at)
 
@@ -144,7 +150,7 @@ class Store:
 
     def inventory(self, feed: str) -> Inventory:
         """It reads each of the feed's manifests, and leaves out any that is damaged."""
-        catalog = read_catalog(self.storage)
+        catalog = self.catalog()
         source = FeedRecords(self.storage, catalog, feed)
         manifests = [record for record in source.intact(source.paths()) if isinstance(record, Manifest)]
         pages = {layout.raw_path(page.sha256) for manifest in manifests for page in manifest.pages if page.sha256}
@@ -185,11 +191,11 @@ class Store:
     def _look(self, find: Callable[[Catalog], T]) -> T:
         """A writer can take a file away meanwhile, so damage counts only if the catalog has not changed."""
         while True:
-            catalog = read_catalog(self.storage)
+            catalog = self.catalog()
             try:
                 return find(catalog)
             except DamagedStoreError:
-                if read_catalog(self.storage) == catalog:
+                if self.catalog() == catalog:
                     raise
 
     # The methods above take no lock and write nothing.
@@ -219,8 +225,9 @@ class Store:
         self, feed: str, target: str, target_kind: TargetKind, reason: str, ticket: str | None, until: date | None
     ) -> Mark:
         """Any earlier mark on the target stays beside it."""
-        mark = Mark(feed, secrets.token_hex(8), target, target_kind, reason, ticket, until, now())
         with self._writer(feed, f"a mark of feed '{feed}'", must_exist=True) as writer:
+            as_of = latest_run([run.run_at for run in self.runs(feed)])
+            mark = Mark(feed, secrets.token_hex(8), target, target_kind, reason, ticket, until, now(), as_of)
             writer.change_marks(added=[mark])
         return mark
 

@@ -11,7 +11,7 @@ import pipeline
 from benchmarks.inputs import CORPUS, FIRST_NIGHT
 from benchmarks.peers.with_python import from_mlir
 from benchmarks.timing import OPTRACE, Measure, listed, median_seconds, peak_mib, require_same
-from pipeline.dialects.mlir import attributes, tensors
+from pipeline.dialects.mlir import calls
 from tests.made_up_ci import graph, op, typed
 
 # The real graphs have from 24 to 2,471 ops, and a night has larger ones.
@@ -46,10 +46,9 @@ def measure_mlir(scratch: Path) -> Iterator[Measure]:
 
 def _forget(_rival: str) -> None:
     """The reader remembers tensors and attributes from file to file. It must not from round to round."""
-    for module in (attributes, tensors):
-        for member in vars(module).values():
-            if hasattr(member, "cache_clear"):
-                member.cache_clear()
+    for member in vars(calls).values():
+        if hasattr(member, "cache_info") and member.cache_info().maxsize:
+            member.cache_clear()
 
 
 def _read_each(read: Callable[[Path], pa.Table], paths: list[Path]) -> None:

@@ -5,6 +5,7 @@ is taken out: `ttnn_qwen_3_bs32_runcf4a_g0_1784008145090.mlir` is of `qwen_3_bs3
 """
 
 import re
+from functools import lru_cache
 from pathlib import PurePosixPath
 
 # What the tools put around a model's name.
@@ -18,6 +19,7 @@ _PER_RUN = re.compile(
     r"""(?ix) (?:^|[-_.]) (?:
         20[0-9]{2} ([-_]?) [01][0-9] \1 [0-3][0-9] (?: [-_T] [0-2][0-9] (?:[-_:]?[0-5][0-9]){1,2} Z? )?  # a date
         | [0-9]{9,}                                           # a time since 1970, or the id of a job
+        | rank[-_]?[0-9]+ (?![-_.][a-z])                      # one of several hosts
         | run[0-9a-f]{4,}                                     # the id of a test run
         | (?=[a-f]*[0-9]) (?=[0-9]*[a-f]) [0-9a-f]{7,}        # a commit or another hash
     ) (?=$|[-_.])"""
@@ -48,6 +50,7 @@ def graph_numbers(name: str) -> list[str]:
     return _GRAPH_NUMBER_IN_PATH.findall(name)
 
 
+@lru_cache(maxsize=4096)
 def _model_in(part: str) -> str | None:
     name = _PER_RUN.sub("", _SUFFIX.sub("", _EXTENSIONS.sub("", part)))
     name = _PREFIX.sub("", _GRAPH_NUMBER.sub("", name)).strip("-_. ")

@@ -159,6 +159,8 @@ def from_records(dialect: Dialect, traces: TraceColumns) -> tuple[pa.RecordBatch
     names, texts = strings(traces.extra_names), strings(traces.extra_texts)
     values["extra"] = pa.MapArray.from_arrays(integers(traces.extra_offsets), names, texts)
     values["line"] = integers(traces.lines)
+    if traces.fed_by:
+        values["fed_by"] = pa.array(traces.fed_by, PARSED_SCHEMA.field("fed_by").type)
     batch = _batch(dialect, calls_of(traces.calls), values)
     return _without_faults(batch, _faults_in_op_names(batch["op"]), lambda row: traces.texts[row])
 

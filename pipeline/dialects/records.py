@@ -81,6 +81,8 @@ class TraceColumns:
         self.calls: list[Call] = []
         self.outcomes: list[Outcome] = []
         self.texts: list[str] = []
+        # Only a graph fills it.
+        self.fed_by: list[list[int | None]] = []
         # The `extra` of all traces end to end, and where that of each one starts.
         self.extra_names: list[str] = []
         self.extra_texts: list[str] = []

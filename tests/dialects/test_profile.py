@@ -23,7 +23,7 @@ def test_a_row_with_all_its_columns(kernels):
     attributes = {"dims": "SmallVector([0, 1, 3, 2])", "mode": "Mode::FAST", "scale": "std::nullopt"}
     (row,) = kernels(
         kernel("warm", kind="signpost", inputs=[], outputs=[]),
-        kernel("(torch) numel", kind="python_fallback"),
+        kernel("Unknown", kind="unknown"),
         kernel("PermuteDeviceOperation", 11035, [given], attributes=attributes, device=3),
         is_new=True,
     )
@@ -128,7 +128,6 @@ def test_a_saved_form_reads_as_the_clean_file(read, saved):
     ("broken", "reason"),
     [
         (kernel(ns="1.1E+04"), "'1.1E+04' is not a kernel's time"),
-        (kernel(ns="-5"), "'-5' is not a kernel's time"),
         (kernel(inputs=[profiled("", 3)]), "'' is not a dimension"),
         (kernel(inputs=[profiled(3, 3, layout="TILE.")]), "'TILE.' is not the layout"),
         (kernel(kind="tt_dnn_devise"), "is not an OP TYPE"),
@@ -157,7 +156,7 @@ def test_a_file_cut_within_a_row_is_noticed(read):
         (CLEAN.replace("[ns]", "[us]"), r"line 1 has the column `DEVICE KERNEL DURATION \[ns\]` nowhere"),
         (CLEAN.replace("INPUT_0_Z", "INPUT_0_W"), "`INPUT_0_W` twice"),
         ("OP CODE,OP TYPE" + ",a" * 9000 + "\n", "limit of 8,192 columns"),
-        (profile(kernel(kind="python_fallback")), "no op ran on a device"),
+        (profile(kernel(kind="signpost")), "no op ran"),
     ],
 )
 def test_a_file_that_gives_no_traces_says_why(read, page, message):

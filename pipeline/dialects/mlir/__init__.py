@@ -1,81 +1,102 @@
-"""TTNN MLIR: the compiled graph of a model, as tt-xla and tt-mlir print it. Each TTNN op is a trace."""
+"""TTNN MLIR: the compiled graph of a model, as tt-xla and tt-mlir print it. Each TTNN op is a trace.
+
+This file says which pages are read and what their graphs are called. `lines.py` cuts a page into modules and ops,
+`calls.py` reads one op, and `graph.py` works out a module's dataflow and locations.
+"""
 
 import re
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice
-from pathlib import PurePosixPath
+from collections.abc import Iterator
+from itertools import chain
 
 from pipeline.core import limits
 from pipeline.core.errors import PageError
 from pipeline.core.page import COMPRESSED
 from pipeline.dialects.base import Dialect, Document, RecordReader, SkippedPageError
-from pipeline.dialects.models import model_in_path
-from pipeline.dialects.records import TraceColumns
+from pipeline.dialects.models import graph_numbers, model_in_path
+from pipeline.dialects.records import OtherRows, TraceColumns
 from pipeline.tables.cells import Reject
-from pipeline.tables.text import Chunk, Text, after_last_line
+from pipeline.tables.text import CHUNK_CHARS, Text, after_last_line
 
 _MLIR_FILE = re.compile(rf"(?i)\.mlir(?:\.txt)?{COMPRESSED}$")
-_LOG_FILE = re.compile(rf"(?i)(?:\.txt|\.log|\.out|(?:^|/)[^./]*){COMPRESSED}$")
+_LOG_FILE = re.compile(rf"(?i)(?:\.txt|\.log(?:\.[0-9]+)?|\.(?:std)?(?:out|err)|(?:^|/)[^./]*){COMPRESSED}$")
 # GitHub Actions puts the time before each line of a job's log.
 _JOB_TIME = "[0-9-]{10}T[0-9:.]+Z "
 _TIME = re.compile(f"(?m)^{_JOB_TIME}")
 _FIRST_LINE = rf"(?:{_JOB_TIME})?(?:#\w+ = (?:#tt\w*\.\w+<|loc\()|module (?:@|attributes |\{{))"
 _STARTS_AS_MLIR = re.compile(rf"(?:\s|//.*\n)*+{_FIRST_LINE}")
-_HAS_MLIR = re.compile(rf"(?m)^{_FIRST_LINE}")
+_HAS_MLIR = re.compile(rf"\n{_FIRST_LINE}")
+_HAS_OP = re.compile(r'"ttnn\.')
 _OTHER_STAGE = re.compile(r"(?:vhlo|shlo|stablehlo|ttir)(?:[_.].*)?")
-# tt-xla's name for a dump: `ttnn_MODEL_runHEX_gN_EPOCHMS.mlir`, of which the middle may be absent.
+# tt-xla's name for a dump: `STAGE_MODEL_runHEX_gN_EPOCHMS.mlir`, of which the middle may be absent.
+_DUMP = re.compile(r".*_[0-9]{9,}\.mlir.*")
 _END_OF_DUMP = r"(?:_[0-9]{9,})?\.mlir[^/]*"
 _RUNTIME_DUMP = re.compile(rf"(?P<folder>(?:.*/)?)ttnn_runtime(?P<middle>[^/]*?){_END_OF_DUMP}")
+_NO_OP = "it is MLIR with no TTNN op"
 
 
 def _claims(document: Document) -> bool:
     """A README or a test that only quotes MLIR is not claimed."""
-    name, head = document.name, document.text.head
-    return bool(
-        _MLIR_FILE.search(name) or _STARTS_AS_MLIR.match(head) or (_LOG_FILE.search(name) and _HAS_MLIR.search(head))
-    )
+    if _MLIR_FILE.search(document.name) or _STARTS_AS_MLIR.match(document.text.head):
+        return True
+    return bool(_LOG_FILE.search(document.name)) and _holds(document, _HAS_MLIR)
 
 
-def _read(document: Document) -> Iterator[TraceColumns | Reject]:
-    # Their many regexes are slow to compile, and most runs have no graph.
-    from pipeline.dialects.mlir.graph import Graph
-    from pipeline.dialects.mlir.locations import Locations
+def _holds(document: Document, pattern: re.Pattern[str]) -> bool:
+    """Searches the whole page, and leaves its text unread."""
+    if pattern.search(document.text.head):
+        return True
+    with document.reopen() as text:
+        block = ""
+        while more := text.read(CHUNK_CHARS):
+            # A match may span two blocks.
+            if pattern.search(block := block[-200:] + more):
+                return True
+    return False
 
+
+def _read(document: Document) -> Iterator[TraceColumns | OtherRows | Reject]:
+    file_name, head = document.name.rpartition("/")[2], document.text.head
     if original := _original_of(document):
         raise SkippedPageError(f"it is the runtime's copy of {original}")
-    file_name = PurePosixPath(document.name).name
-    is_other_stage = _OTHER_STAGE.fullmatch(file_name)
-    if not document.text.head.strip() and not is_other_stage:
+    if _OTHER_STAGE.fullmatch(file_name) and "#ttnn." not in head:
+        # A file that a person has named may hold later stages too.
+        if _DUMP.fullmatch(file_name) or not _holds(document, _HAS_OP):
+            raise SkippedPageError(_NO_OP)
+    elif not head.strip():
         raise PageError("it is empty, or is not text")
+    # Its many regexes are slow to compile, and most runs have no graph.
+    from pipeline.dialects.mlir.lines import Reader
+
     model = document.model or model_in_path(document.name, document.source)
-    chunks = _chunks(document.text)
-    start = list(islice(chunks, 2))
-    # The locations need a pass of their own. Most files are one chunk, and need not be opened again for it.
-    locations = Locations(start if len(start) == 1 else _chunks_again(document))
-    graph = Graph(locations, [model] if model else [], is_named_ttnn="ttnn" in file_name)
-    rows = graph.rows(_lines(chain(start, chunks)))
-    first = next(rows, None)
-    # No op is lost if the StableHLO of a graph is cut.
-    if not first or (is_other_stage and not graph.has_ops and isinstance(first, Reject) and first.cut_off):
-        raise SkippedPageError("it is MLIR with no TTNN op")
+    rows = Reader(model, _graph_name(document), is_named_ttnn="ttnn" in file_name).rows(_lines(document.text))
+    if not (first := next(rows, None)):
+        raise SkippedPageError(_NO_OP)
     return chain([first], rows)
 
 
-def _chunks(text: Text) -> Iterator[Chunk]:
-    chunks = text.chunks(after_last_line, limits.MLIR_LINE_CHARS)
-    if _TIME.match(text.head):
-        return (Chunk(first_line, _TIME.sub("", chunk)) for first_line, chunk in chunks)
-    return chunks
-
-
-def _chunks_again(document: Document) -> Iterator[Chunk]:
-    with document.reopen() as text:
-        yield from _chunks(text)
-
-
-def _lines(chunks: Iterable[Chunk]) -> Iterator[str]:
+def _lines(text: Text) -> Iterator[str]:
     """Without their newlines. `Text.lines` takes several times as long, and most lines are only glanced at."""
-    return chain.from_iterable(chunk.removesuffix("\n").split("\n") for _, chunk in chunks)
+    chunks = (chunk for _, chunk in text.chunks(after_last_line, limits.MLIR_LINE_CHARS))
+    if _TIME.match(text.head):
+        chunks = (_TIME.sub("", chunk) for chunk in chunks)
+    return chain.from_iterable(chunk.removesuffix("\n").split("\n") for chunk in chunks)
+
+
+def _graph_name(document: Document) -> str:
+    """By the number in the file's name, or else by its place among the model's dumps in its folder."""
+    if numbers := graph_numbers(document.name):
+        return f"g{numbers[-1]}"
+    folder, model = document.name.rpartition("/")[0], model_in_path(document.name)
+    earlier = (
+        name
+        for name in document.run_pages
+        if name < document.name
+        and (parts := name.rpartition("/"))[0] == folder
+        and _MLIR_FILE.search(name)
+        and not (_OTHER_STAGE.fullmatch(parts[2]) or _RUNTIME_DUMP.fullmatch(name))
+        and (document.model or model_in_path(name) == model)
+    )
+    return f"g{len(list(earlier))}"
 
 
 def _original_of(document: Document) -> str | None:
@@ -87,5 +108,5 @@ def _original_of(document: Document) -> str | None:
 
 
 DIALECT = Dialect(
-    "mlir", [RecordReader("mlir", _claims, _read)], contents="graph", extensions=["mlir"], is_sharded=True
+    "mlir", [RecordReader("mlir", _claims, _read)], version=2, contents="graph", extensions=["mlir"], is_sharded=True
 )

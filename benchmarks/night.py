@@ -28,6 +28,8 @@ from pipeline.core.page import Page
 from pipeline.core.schema import DEFAULT_PCC_THRESHOLD
 from pipeline.core.staging import Staging
 from pipeline.load import load_pages, new_load
+from pipeline.load.assemble import Run, assemble
+from pipeline.store import layout
 
 _CHECKSUM = """
     select op, count(*), count(pcc), sum(list_sum([list_sum(t.shape) for t in {shapes}])),
@@ -53,11 +55,12 @@ def pages_to_parquet(pages: Path, out: Path) -> None:
     files = [Page(name=path.name, source="", sha256=str(path), size=path.stat().st_size) for path in pages.iterdir()]
     info = new_load("default", FIRST_NIGHT, DEFAULT_PCC_THRESHOLD)
     staging = _PagesInPlace(out, str.encode)
-    for page in load_pages(files, info, staging):
-        for op, staged in page.files.items():
-            (out / f"op={op}").mkdir(exist_ok=True)
-            path = staging.on_disk(staged)
-            path.rename(out / f"op={op}" / f"{path.name}.parquet")
+    run = assemble(Run("default", FIRST_NIGHT), load_pages(files, info, staging), info, staging)
+    for path, staged in run.files.items():
+        if layout.table_of(path) == layout.TRACES:
+            folder = out / path.split("/")[1]
+            folder.mkdir(exist_ok=True)
+            staging.on_disk(staged).rename(folder / Path(path).name)
 
 
 def measure_night(scratch: Path) -> Iterator[Measure]:

@@ -1,7 +1,8 @@
 """`optrace ingest`."""
 
+import secrets
 import sys
-from typing import TYPE_CHECKING
+from datetime import datetime
 
 import click
 
@@ -11,9 +12,6 @@ from pipeline.cli.terminal import Exit, progress_shown, warn
 from pipeline.core.errors import OptraceError
 from pipeline.core.times import is_far_ahead, parse_when, show_time
 from pipeline.store import Store, open_store
-
-if TYPE_CHECKING:
-    from pipeline.operations.ingest import Run
 
 
 @click.command(epilog="\b\nExample: optrace ingest docs/src/ops --date 2025-02-14")
@@ -59,10 +57,10 @@ def ingest(
         raise OptraceError(f"--commit names one run, and these sources are {len(runs)}.")
     if is_far_ahead(max(runs)):
         warn(f"{show_time(max(runs))} is in the future, so that run will be the feed's latest until then.")
-    complete = []
+    complete, arrival = {}, secrets.token_hex(8)
     with progress_shown() as progress:
         for run_at, own in runs.items():
-            run = Run(feed, run_at, commit)
+            run = Run(feed, run_at, commit, arrival=arrival)
             try:
                 stored = ingest_run(
                     store, run, own, "replace" if replace else "append" if append else "keep_pages", progress, model
@@ -72,21 +70,19 @@ def ingest(
                     raise
                 warn(str(error), "error")
                 continue
-            complete.append(summarise(stored))
-    if len(complete) == len(runs) == 1:
-        _alert(store, run)
+            complete[run_at] = summarise(stored)
     if not complete:
         sys.exit(Exit.REFUSED)
-    sys.exit(Exit.DONE if all(complete) and len(complete) == len(runs) else Exit.PARTIAL)
+    _alert(store, feed, max(complete))
+    sys.exit(Exit.DONE if all(complete.values()) and len(complete) == len(runs) else Exit.PARTIAL)
 
 
-def _alert(store: Store, run: "Run") -> None:
-    declared = store.settings.feed(run.feed)
-    if declared.webhook_env:
+def _alert(store: Store, feed: str, run_at: datetime) -> None:
+    if store.settings.feed(feed).webhook_env:
         from pipeline.outputs.alerts import alert_on_news
 
         try:
-            warn(alert_on_news(store, run.feed, run.run_at), "note")
+            warn(alert_on_news(store, feed, run_at), "note")
         except OptraceError as error:
             warn(str(error))
 

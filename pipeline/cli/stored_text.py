@@ -13,9 +13,11 @@ if TYPE_CHECKING:
 def summarise(stored: "Stored") -> bool:
     """Returns whether every page and row was stored."""
     run = stored.manifest
-    counts = [counted(len(run.read_pages), "page"), counted(run.traces, "trace"), counted(stored.configs, "config")]
-    counts += [counted(run.rejects, "rejected row")] if run.rejects else []
-    counts += [counted(len(run.missing), "missing page")] if run.missing else []
+    counts = [counted(len(run.read_pages), "page")]
+    if run.traces or not (stored.tests or stored.measures):
+        counts += [counted(run.traces, "trace"), counted(stored.configs, "config")]
+    if_any = {"test": stored.tests, "measure": stored.measures, "rejected row": run.rejects}
+    counts += [counted(count, noun) for noun, count in (if_any | {"missing page": len(run.missing)}).items() if count]
     name = show_run(run.run_at, run.commit)
     if stored.appended:
         say(f"Appended to run {name} of feed {run.feed}, which now has {', '.join(counts)}.")
@@ -26,6 +28,11 @@ def summarise(stored: "Stored") -> bool:
     warn_of_each(
         (f"{page.name} is missing: {page.reason}" for page in run.missing),
         "optrace sql \"from pages where status = 'missing'\"",
+    )
+    warn_of_each(
+        (f"{page.name}: {page.note}" for page in run.read_pages if page.note),
+        'optrace sql "select page, note from pages where note is not null"',
+        label="note",
     )
     warn_of_each(stored.rejects, 'optrace sql "from rejects"')
     twins = [page for page in run.pages if page.status == "twin" and page.reason]

@@ -31,12 +31,12 @@ def warn(text: str, label: str = "warning") -> None:
     print(f"{label}: " + for_terminal(text, keep="\n"), file=sys.stderr)
 
 
-def warn_of_each(texts: Iterable[str], rest: str, most: int = 10) -> None:
+def warn_of_each(texts: Iterable[str], rest: str, most: int = 10, label: str = "warning") -> None:
     listed = list(texts)
     for text in listed[:most]:
-        warn(text.replace("\n", "\\n"))
+        warn(text.replace("\n", "\\n"), label)
     if len(listed) > most:
-        warn(f"and more: {rest}")
+        warn(f"and more: {rest}", label)
 
 
 def width() -> int | None:

@@ -2,18 +2,15 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, as_completed
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from itertools import takewhile
-from threading import Event, Semaphore
+from threading import Event
 from typing import TypeVar
 
 from pipeline.core.progress import Progress, silent
 
 T = TypeVar("T")
 R = TypeVar("R")
-Task = Callable[[], None]
-HandOver = Callable[[Task], None]
 
 CORES = min(4, os.cpu_count() or 1)
 CONNECTIONS = 8
@@ -56,26 +53,3 @@ def in_shares(work: Callable[[Iterator[T]], Iterable[R]], items: Iterable[T], co
             return [result for share in as_completed(running) for result in share.result()]
         finally:
             stopped.set()
-
-
-@contextmanager
-def in_background(most_waiting: int) -> Iterator[HandOver]:
-    """A thread to hand tasks to. When the block ends they are all done, and the first error is raised.
-
-    While `most_waiting` tasks are unfinished, a caller does its task itself, so memory is bounded.
-    """
-    places = Semaphore(most_waiting)
-    taken: list[Future[None]] = []
-
-    def hand_over(task: Task) -> None:
-        if places.acquire(blocking=False):
-            future = thread.submit(task)
-            future.add_done_callback(lambda _: places.release())
-            taken.append(future)
-        else:
-            task()
-
-    with ThreadPoolExecutor(1) as thread:
-        yield hand_over
-    for future in taken:
-        future.result()

@@ -1,27 +1,23 @@
-"""One page's traces, written to staged Parquet and summed up on the way."""
+"""A page that has been read. Its traces wait, compressed and by op, until it is known whether it counts."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
-import pyarrow.parquet as pq
-from xxhash import xxh3_64
+import pyarrow.compute as pc
 
-from pipeline.core import limits
-from pipeline.core.files import File
+from pipeline.core.errors import PageError
+from pipeline.core.files import File, content_of
 from pipeline.core.page import Page
-from pipeline.core.parallel import HandOver
-from pipeline.core.staging import Staging
-from pipeline.core.vectors import table_of, value_bytes
-from pipeline.dialects.base import Dialect
+from pipeline.core.schema import PARSED
+from pipeline.core.vectors import arrow_schema
 from pipeline.dialects.names import op_in_name
-from pipeline.load.tally import Tally
-from pipeline.load.trace_files import TraceFiles
-from pipeline.store.parquet import TRACE_SCHEMA
-from pipeline.store.records import PageRecord, Status
-from pipeline.tables.cells import Reject
+from pipeline.store.records import FetchRecord, PageRecord, Status
+
+_PARSED = arrow_schema(PARSED)
+_ROWS_PER_PIECE = 8_000
 
 
 @dataclass(frozen=True)
@@ -34,58 +30,71 @@ class LoadInfo:
     pcc_threshold: float
 
 
-@dataclass
-class LoadedPage:
-    page: Page
-    record: PageRecord
-    tally: Tally = field(default_factory=Tally)
-    rejects: list[Reject] = field(default_factory=list)
-    # The Parquet file of each op.
-    files: dict[str, File] = field(default_factory=dict)
-    # A hash of its calls in their order. Only pages that share it can be twins.
-    calls_digest: str = ""
-    # Its rows of the tables that readers fill.
-    tables: dict[str, pa.Table] = field(default_factory=dict)
+class Piece(NamedTuple):
+    """Some traces of one op, as compressed Arrow. They do not say which page or run they are of."""
 
-    def column(self, name: str) -> pa.ChunkedArray:
-        """Reads a column of its traces back, op by op."""
-        sources = (pa.BufferReader(file) if isinstance(file, bytes) else file for file in self.files.values())
-        parts = [pq.ParquetFile(source).read([name], use_threads=False)[name] for source in sources]
-        return pa.chunked_array([chunk for part in parts for chunk in part.chunks], TRACE_SCHEMA.field(name).type)
+    file: File
+    size: int
+    rows: int
+
+    def read(self) -> pa.RecordBatch:
+        return pa.ipc.read_record_batch(pa.decompress(content_of(self.file), self.size, "lz4_raw"), _PARSED)
+
+
+@dataclass(frozen=True)
+class LoadedPage:
+    """Plain data, which one process can hand to another."""
+
+    record: PageRecord
+    page: Page
+    pieces: dict[str, list[Piece]] = field(default_factory=dict)
+    # Its rows of `rejects`, `tests`, `graphs` and `measures`, without the page's name.
+    tables: dict[str, pa.Table] = field(default_factory=dict)
+    # It is part of the run that is appended to, and has not been read again. Its rows are in that run's files.
+    is_kept: bool = False
+
+    def columns(self, *names: str) -> list[pa.ChunkedArray]:
+        """Of its traces, op by op."""
+        # Copies, so that the other columns can be freed.
+        parts = [pa.concat_batches([one.read().select(names)]) for op in sorted(self.pieces) for one in self.pieces[op]]
+        columns: list[pa.ChunkedArray] = pa.Table.from_batches(parts, pa.schema(map(_PARSED.field, names))).columns
+        return columns
+
+    def as_page(self, page: Page) -> "LoadedPage":
+        """The same rows, as those of a copy or under another name."""
+        return replace(self, page=page, record=replace(self.record, **vars(FetchRecord.of(page))))
 
 
 def without_rows(page: Page, status: Status, reason: str | None, **more: Any) -> LoadedPage:
     more.setdefault("op", op_in_name(page.name) if status == "missing" else None)
-    return LoadedPage(page, PageRecord.of(page, **more, status=status, reason=reason))
+    return LoadedPage(PageRecord.of(page, **more, status=status, reason=reason), page)
 
 
-def write_traces(
-    page: Page,
-    dialect: Dialect,
-    batches: Iterable[pa.RecordBatch],
-    info: LoadInfo,
-    staging: Staging,
-    hand_over: HandOver,
-) -> LoadedPage:
-    """Its files are complete once the task that `hand_over` is given has been done."""
-    loaded = without_rows(page, "stored", None)
-    # Two profiles of one model differ in their times alone.
-    hashed = ["variant_id", "verdict", "pcc", "atol", *(["kernel_ns"] if dialect.contents == "profile" else [])]
-    digests = {name: xxh3_64() for name in hashed}
-    count = errors = 0
-    most_ops = limits.OPS_PER_SHARD if dialect.is_sharded else limits.OPS_PER_PAGE
-    with TraceFiles(staging, most_ops, hand_over) as files:
-        for batch in batches:
-            files.add(batch["op"], table_of(TRACE_SCHEMA, batch, **vars(info), page=page.name))
-            loaded.tally.add(batch.append_column("page", pa.repeat(page.name, batch.num_rows)), info.pcc_threshold)
-            count += batch.num_rows
-            errors += batch.num_rows - batch["error"].null_count
-            for name, digest in digests.items():
-                digest.update(value_bytes(batch[name]))
-    whole = xxh3_64(b"".join(digest.digest() for digest in digests.values()))
-    return replace(
-        loaded,
-        record=replace(loaded.record, traces=count, errors=errors, digest=whole.hexdigest()),
-        files=dict(files.paths),
-        calls_digest=digests["variant_id"].hexdigest(),
-    )
+def in_pieces(
+    batches: Iterable[pa.RecordBatch], most_ops: int, set_aside: Callable[[bytes], File]
+) -> dict[str, list[Piece]]:
+    pieces: dict[str, list[Piece]] = {}
+    for batch in joined(batches, _ROWS_PER_PIECE):
+        counts = sorted((one["values"], one["counts"]) for one in batch["op"].value_counts().to_pylist())
+        if len({*pieces, *dict(counts)}) > most_ops:
+            raise PageError(f"it has more than the limit of {most_ops:,} different ops")
+        rest = batch.take(pc.sort_indices(batch["op"])) if len(counts) > 1 else batch
+        for op, count in counts:
+            content, rest = rest.slice(0, count).serialize(), rest.slice(count)
+            file = set_aside(pa.compress(content, "lz4_raw", asbytes=True))
+            pieces.setdefault(op, []).append(Piece(file, content.size, count))
+    return pieces
+
+
+def joined(batches: Iterable[pa.RecordBatch], least_rows: int) -> Iterator[pa.RecordBatch]:
+    """Each step has a cost for every batch, whatever its size."""
+    waiting, rows = [], 0
+    for batch in batches:
+        waiting.append(batch)
+        rows += batch.num_rows
+        if rows >= least_rows:
+            waiting, rows = [pa.concat_batches(waiting)], 0
+            yield waiting.pop()
+    if waiting:
+        waiting = [pa.concat_batches(waiting)]
+        yield waiting.pop()

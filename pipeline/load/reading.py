@@ -1,86 +1,193 @@
-"""Reads pages on several threads, and records what became of each."""
+"""Reads each page once, on several threads, and records what became of it."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count, groupby
 from pathlib import PurePosixPath
 from typing import IO, Any
 
 import pyarrow as pa
-from xxhash import xxh3_64_hexdigest
+import pyarrow.compute as pc
+from xxhash import xxh3_64, xxh3_64_hexdigest
 
+from pipeline.core import limits
 from pipeline.core.errors import PageError
+from pipeline.core.files import File
 from pipeline.core.page import Page
-from pipeline.core.parallel import HandOver, in_background, in_shares
-from pipeline.core.progress import Progress
+from pipeline.core.parallel import in_shares
+from pipeline.core.progress import Progress, silent
 from pipeline.core.staging import Staging
-from pipeline.core.vectors import table_of
+from pipeline.core.vectors import table_of, value_bytes
+from pipeline.dialects.base import Dialect
 from pipeline.dialects.names import op_in_name
 from pipeline.dialects.parse import parse
 from pipeline.dialects.reading import Reading
-from pipeline.load.page import LoadedPage, LoadInfo, without_rows, write_traces
+from pipeline.load.copies import changes_reading, copy_key, graph_place, without_spacing
+from pipeline.load.page import LoadedPage, Piece, in_pieces, without_rows
+from pipeline.store.parquet import SCHEMAS
+from pipeline.store.records import PageRecord
 
-Openers = Mapping[str, Callable[[], IO[bytes]]]
+_Opener = Callable[[], IO[bytes]]
+# By all that its rows depend on: a page, and those that it could look at.
+_Entries = dict[tuple[object, ...], tuple[LoadedPage, object]]
 
-_PAGES_WAITING_FOR_WRITER = 8
+# mdBook copies every chapter into the first, and the first chapter into the second.
+_BOOK_COPIES = ("print.html", "index.html")
 # The ids and results of the rows that are no traces.
-_TOLD = {
-    "tests": ["test", "target", "verdict", "is_expected", "pcc"],
-    "measures": ["subject", "target", "metric", "value"],
+_RESULTS = {
+    "tests": ["test", "model", "target", "verdict", "is_expected", "pcc"],
+    "measures": ["subject", "model", "target", "metric", "value"],
 }
 
 
-def read_pages(
-    pages: Sequence[Page], info: LoadInfo, openers: Openers, staging: Staging, progress: Progress
-) -> list[LoadedPage]:
-    """`openers` has every page of the run, by name."""
-    started = count()
+@dataclass
+class PageCache:
+    """The pages of the run that was read last, in memory. In a backfill, the next run has most of them too."""
 
-    def reported(page: Page) -> Page:
-        progress("Reading pages", next(started), len(pages))
-        return page
+    entries: _Entries = field(default_factory=dict)
 
-    # Pages of one form mostly have one header, and so share batches. Small ones come last, to even out the threads.
-    in_order = sorted(pages, key=lambda page: (PurePosixPath(page.name).suffix, -(page.size or 0)))
-    # Writing Parquet does not need the GIL, so one more thread uses the time in which the readers wait for it.
-    with in_background(_PAGES_WAITING_FOR_WRITER) as hand_over:
-        read = partial(_read_in_turn, info=info, openers=openers, staging=staging, hand_over=hand_over)
-        return in_shares(lambda own: read(map(reported, own)), in_order, _cost)
+    def has_room_for(self, pages: Sequence[Page]) -> bool:
+        return sum(page.size or 0 for page in pages) <= 128 * limits.MIB
 
 
-def _cost(page: Page) -> int:
-    """Writing a file, however small, takes about as long as reading 80 KB."""
-    return (page.size or 0) + 80_000
+class Reader:
+    """It parses no page that it has parsed before, or that is in the cache, and no copy of one."""
+
+    def __init__(self, staging: Staging, progress: Progress = silent, cache: PageCache | None = None) -> None:
+        self._staging, self._progress, self._cache = staging, progress, cache
+        self._known = dict(cache.entries) if cache else {}
+
+    def read(self, pages: Sequence[Page], threshold: float, others: Sequence[PageRecord] = ()) -> list[LoadedPage]:
+        """In the order of `pages`. `others` are the rest of their run."""
+        has_chapters = any(op_in_name(page.name) and page.name.endswith(".html") for page in pages)
+        loaded = {page.name: unread for page in pages if (unread := _unread(page, has_chapters))}
+        copies = defaultdict(list)
+        for page in sorted(pages, key=lambda page: (not page.was_stored, page.name)):
+            if page.name not in loaded:
+                copies[copy_key(page)].append(page)
+        keys = {one.name: (*key, one.name, one.was_stored, not one.url, threshold) for key, (one, *_) in copies.items()}
+        together = frozenset((page.name, page.sha256) for page in pages)
+
+        def seen_by(page: LoadedPage) -> object:
+            seen = {other.sha256 for other in others if changes_reading(page.record, other)}
+            return (together, seen) if page.record.looks_at_others else None
+
+        def is_known(page: Page) -> bool:
+            entry = self._known.get(keys[page.name])
+            return entry is not None and entry[1] == seen_by(entry[0])
+
+        cache = self._cache if self._cache and self._cache.has_room_for(pages) else None
+        new = [own[0] for own in copies.values() if not is_known(own[0])]
+        everyone: list[Page | PageRecord] = [*others, *pages]
+        openers = {page.name: partial(self._staging.open, page.sha256) for page in everyone if page.sha256}
+        for one in self._parse(new, threshold, openers, bytes if cache else self._staging.on_disk):
+            self._known[keys[one.page.name]] = one, seen_by(one)
+        if cache:
+            cache.entries = {key: self._known[key] for key in keys.values()}
+        for own in copies.values():
+            loaded |= {page.name: self._known[keys[own[0].name]][0].as_page(page) for page in own}
+        return [loaded[page.name] for page in pages]
+
+    def _parse(
+        self, pages: list[Page], threshold: float, openers: Mapping[str, _Opener], set_aside: Callable[[bytes], File]
+    ) -> list[LoadedPage]:
+        started = count()
+
+        def reported(page: Page) -> Page:
+            self._progress("Reading pages", next(started), len(pages))
+            return page
+
+        # Pages of one form mostly have one header, and so share batches. Small ones come last, to even out the threads.
+        pages.sort(key=lambda page: (PurePosixPath(page.name).suffix, -(page.size or 0)))
+        read = partial(_read_in_turn, threshold=threshold, openers=openers, set_aside=set_aside)
+        return in_shares(lambda own: read(map(reported, own)), pages, lambda page: (page.size or 0) + 40_000)
+
+
+def _unread(page: Page, has_chapters: bool) -> LoadedPage | None:
+    if not page.sha256:
+        return without_rows(page, "skipped" if page.is_binary else "missing", page.problem)
+    if has_chapters and PurePosixPath(page.name).name in _BOOK_COPIES:
+        return without_rows(page, "skipped", "it repeats other pages of the book")
+    return None
+
+
+class _RunPages(Mapping[str, _Opener]):
+    """Notes whether a page's reader looks at the run's other pages, since its rows then depend on them."""
+
+    def __init__(self, openers: Mapping[str, _Opener]) -> None:
+        self._openers, self.was_used = openers, False
+
+    def __getitem__(self, name: str) -> _Opener:
+        self.was_used = True
+        return self._openers[name]
+
+    def __iter__(self) -> Iterator[str]:
+        self.was_used = True
+        return iter(self._openers)
+
+    def __len__(self) -> int:
+        return len(self._openers)
+
+
+class _Traces:
+    """A page's traces, counted and hashed as they are set aside."""
+
+    def __init__(self) -> None:
+        self.pieces: dict[str, list[Piece]] = {}
+        self.count = self.errors = 0
+        self.has_model = False
+        self._hashes: dict[str, xxh3_64] = defaultdict(xxh3_64)
+
+    def watch(self, batches: Iterable[pa.RecordBatch], dialect: Dialect) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            self.count += batch.num_rows
+            self.errors += batch.num_rows - batch["error"].null_count
+            columns = {name: batch[name] for name in _trace_results(dialect)}
+            if dialect.is_sharded:
+                models, errors = batch["models"].flatten(), without_spacing(batch["error"].drop_null())
+                columns |= {"models": models, "target": pc.fill_null(batch["target"], ""), "error": errors}
+                self.has_model |= bool(models)
+            for name, column in columns.items():
+                self._hashes[name].update(value_bytes(column) if len(column) else b"")
+            yield batch
+
+    def hash_of(self, names: Iterable[str]) -> str:
+        return xxh3_64_hexdigest(b"".join(self._hashes[name].digest() for name in names))
+
+
+def _trace_results(dialect: Dialect) -> list[str]:
+    # Two profiles of one model differ in their times alone.
+    return ["variant_id", "verdict", "pcc", "atol", *(["kernel_ns"] if dialect.contents == "profile" else [])]
 
 
 def _read_in_turn(
-    pages: Iterator[Page], info: LoadInfo, openers: Openers, staging: Staging, hand_over: HandOver
+    pages: Iterator[Page], threshold: float, openers: Mapping[str, _Opener], set_aside: Callable[[bytes], File]
 ) -> Iterator[LoadedPage]:
-    """One thread's work. Pages are taken one at a time, and small ones share their batches."""
-    taken: list[Reading] = []
+    """One worker's share. Pages are taken one at a time, and small ones share their batches."""
+    taken: dict[Reading, tuple[_RunPages, _Traces]] = {}
 
     def readings() -> Iterator[Reading]:
         for page in pages:
-            taken.append(Reading(page, openers[page.name], openers))
-            yield taken[-1]
+            reading = Reading(page, openers[page.name], run_pages := _RunPages(openers))
+            taken[reading] = run_pages, _Traces()
+            yield reading
 
-    def write(reading: Reading, batches: Iterable[pa.RecordBatch]) -> LoadedPage:
-        if not reading.dialect:
-            return without_rows(reading.page, "missing", None)
-        return write_traces(reading.page, reading.dialect, batches, info, staging, hand_over)
-
-    written = {}
-    for reading, pairs in groupby(parse(readings(), info.pcc_threshold), key=lambda pair: pair[0]):
+    for reading, pairs in groupby(parse(readings(), threshold), key=lambda pair: pair[0]):
+        traces, dialect = taken[reading][1], reading.dialect
+        assert dialect
+        most_ops = limits.OPS_PER_SHARD if dialect.is_sharded else limits.OPS_PER_PAGE
         try:
-            written[reading] = write(reading, (batch for _, batch in pairs))
+            traces.pieces = in_pieces(traces.watch((batch for _, batch in pairs), dialect), most_ops, set_aside)
         except PageError as error:
             reading.failure = str(error)
-    for reading in taken:
-        yield _with_status(reading, written.get(reading) or write(reading, []))
+    for reading, (run_pages, traces) in taken.items():
+        loaded = _outcome(reading, traces)
+        yield replace(loaded, record=replace(loaded.record, looks_at_others=run_pages.was_used))
 
 
-def _with_status(reading: Reading, loaded: LoadedPage) -> LoadedPage:
+def _outcome(reading: Reading, traces: _Traces) -> LoadedPage:
     page, dialect = reading.page, reading.dialect
     read_as: dict[str, Any] = {"form": reading.form or None}
     if dialect:
@@ -94,24 +201,36 @@ def _with_status(reading: Reading, loaded: LoadedPage) -> LoadedPage:
         return without_rows(page, "missing", reading.failure or reason, **read_as)
     if reading.skipped:
         return without_rows(page, "skipped", reading.skipped, **read_as)
-    ops: list[str | None] = [*loaded.files] or [reading.title or op_in_name(page.name)]
-    tables = {}
-    for name, batches in reading.tables.items():
-        rows = pa.Table.from_batches(batches)
-        if rows.num_rows:
-            tables[name] = table_of(rows.schema, rows, page=page.name, dialect=read_as["dialect"])
-    told = [rows.select(_TOLD[name]).to_pydict() for name, rows in tables.items() if name in _TOLD]
-    record = replace(
-        loaded.record,
+    given = {name: pa.Table.from_batches(batches) for name, batches in reading.tables.items()}
+    tables = {name: table_of(SCHEMAS[name], rows, dialect=read_as["dialect"]) for name, rows in given.items() if rows}
+    ops: list[str | None] = [*traces.pieces] or [reading.title or op_in_name(page.name)]
+    record = PageRecord.of(
+        page,
         **read_as,
         **reading.about._asdict(),
-        digest=xxh3_64_hexdigest(f"{loaded.record.digest}{told}".encode()) if told else loaded.record.digest,
-        status="stored" if not first else "partial" if loaded.files or tables else "missing",
+        **(_digests(page, dialect, traces, tables) if dialect else {}),
+        status="stored" if not first else "partial" if traces.count or tables else "missing",
         reason=reason,
         op=ops[0] if len(ops) == 1 and not (dialect and dialect.is_sharded) else op_in_name(page.name),
+        traces=traces.count,
         rejects=len(rejects),
-        errors=loaded.record.errors if reading.can_have_errors else None,
+        errors=traces.errors if reading.can_have_errors else None,
         is_cut_off=bool(cut),
         unknown_columns=sorted(reading.unknown_columns),
+        # `assemble` gives the paths.
+        files=dict.fromkeys(traces.pieces, ""),
     )
-    return replace(loaded, record=record, rejects=rejects, tables=tables)
+    if rejects:
+        tables["rejects"] = pa.Table.from_pylist([vars(reject) for reject in rejects], SCHEMAS["rejects"])
+    return LoadedPage(record, page, traces.pieces, tables)
+
+
+def _digests(page: Page, dialect: Dialect, traces: _Traces, tables: Mapping[str, pa.Table]) -> dict[str, str]:
+    digest = traces.hash_of(_trace_results(dialect))
+    if others := [tables[name].select(columns).to_pydict() for name, columns in _RESULTS.items() if name in tables]:
+        digest = xxh3_64_hexdigest(f"{digest}{others}".encode())
+    if not dialect.is_sharded:
+        return {"digest": digest, "likeness": traces.hash_of(["variant_id"])}
+    place = graph_place(page.name, traces.has_model) if dialect.contents == "graph" else None
+    subjects = traces.hash_of(["models", "target", "error"])
+    return {"digest": digest, "likeness": xxh3_64_hexdigest(f"{digest}{subjects}{place!a}".encode())}

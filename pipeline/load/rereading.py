@@ -9,7 +9,7 @@ from pipeline.core.settings import Settings
 from pipeline.core.staging import Staging
 from pipeline.load import load_pages, new_load
 from pipeline.load.assemble import Run, assemble
-from pipeline.load.cache import PageCache
+from pipeline.load.reading import PageCache
 from pipeline.store.rebuilding import RebuiltFeed, Record, run_name
 from pipeline.store.records import Manifest, PageRecord
 
@@ -39,7 +39,8 @@ class Rereading:
             losses: list[str] = []
             info = new_load(old.feed, old.run_at, threshold)
             pages = [self._page(old, page, losses) for page in old.pages]
-            run = assemble(Run.of(old), load_pages(pages, info, self.staging, cache=cache), info)
+            with self.staging.for_one_run() as own:
+                run = assemble(Run.of(old), load_pages(pages, info, own, cache=cache), info, self.staging)
             feed.add(run, old, self.staging, losses + _pages_read_worse(old, run.manifest))
         return feed
 

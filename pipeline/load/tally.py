@@ -20,6 +20,15 @@ from pipeline.core.vectors import (
 from pipeline.dialects import DIALECTS
 from pipeline.load.calls import Calls
 
+# The columns of a trace file that `Tally.add` looks at.
+TALLIED = [
+    *("config_id", "variant_id", "dialect", "page", "models", "target", "verdict", "pcc", "pcc_text", "error"),
+    *("is_expected", "is_const_eval", "is_repeat", "device", "kernel_ns", "host_ns"),
+    *(f"inputs.list.element.{name}" for name in ("shape", "symbolic_shape", "is_destination")),
+    *(f"outputs.list.element.{name}" for name in ("shape", "memory_space")),
+]
+_RUN_ALONE = strings(dialect.name for dialect in DIALECTS if dialect.rows_ran_alone)
+_SHARDED = strings(dialect.name for dialect in DIALECTS if dialect.is_sharded)
 _KEYS = pa.schema([(name, pa.string()) for name in ("op", "config_id", "target", "signature")])
 # What is kept of a config's traces, with its type and how two of them are combined.
 _SUMS = {
@@ -55,13 +64,13 @@ class Tally:
         # What ran on the host says nothing about the device.
         pcc = pc.if_else(has["fallback"], _NO_PCC, traces["pcc"])
         # A row that ran alone cannot have failed for another op, so a passing row does not make its config `mixed`.
-        ran_alone = pc.is_in(traces["dialect"], strings(one.name for one in DIALECTS if one.rows_ran_alone))
-        in_shard = pc.is_in(traces["dialect"], strings(one.name for one in DIALECTS if one.is_sharded))
+        ran_alone = pc.is_in(traces["dialect"], _RUN_ALONE)
+        in_shard = pc.is_in(traces["dialect"], _SHARDED)
         shard = pc.if_else(pc.or_(has["pass"], has["fail"]), pc.if_else(in_shard, traces["page"], literal("")), NO_TEXT)
         is_unexpected = pc.and_not(has["fail"], traces["is_expected"].fill_null(False))
         counted = pa.repeat(_ONE_TRACE, traces.num_rows)
         columns = [*has.values(), pc.and_(has["fail"], ran_alone), is_unexpected, pcc, pcc, counted, shard, shard]
-        self._keys.append(traces.select(_KEYS.names).cast(_KEYS))
+        self._keys.append(pa.RecordBatch.from_arrays(traces.select(_KEYS.names).columns, schema=_KEYS))
         self._sums.append(pa.RecordBatch.from_arrays(columns, schema=_SUM_SCHEMA))
         if has["fail"].true_count:
             self._failures += _failures_in(traces, has["fail"], pcc_threshold)

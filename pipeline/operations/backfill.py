@@ -14,8 +14,8 @@ from pipeline.core.staging import Staging
 from pipeline.core.times import now, show_time
 from pipeline.dialects.reading import FORMATS
 from pipeline.load import new_load, read_ahead
-from pipeline.load.cache import PageCache
 from pipeline.load.page import LoadInfo
+from pipeline.load.reading import PageCache
 from pipeline.operations.backfill_common import Outcome, Skipped, begin, store_or_skip, with_model
 from pipeline.operations.backfill_plan import Plan
 from pipeline.operations.ingest import Run, Stored

@@ -8,8 +8,8 @@ from pipeline.core.feeds import checked_feed
 from pipeline.core.page import Page
 from pipeline.core.progress import Progress
 from pipeline.core.staging import Staging
-from pipeline.load.cache import PageCache
-from pipeline.load.replacing import Mode
+from pipeline.load.copies import Mode
+from pipeline.load.reading import PageCache
 from pipeline.operations.ingest import Run, Stored, prepare_feed, store_run
 from pipeline.store import Store
 

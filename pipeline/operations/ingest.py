@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from itertools import groupby, islice
 
 from pipeline.core.errors import ConflictError, DamagedStoreError, OptraceError
 from pipeline.core.feeds import checked_feed
@@ -13,16 +13,15 @@ from pipeline.core.phrases import first_few
 from pipeline.core.progress import Progress, silent
 from pipeline.core.staging import Staging
 from pipeline.core.urls import is_url
+from pipeline.dialects.names import dialect_named
 from pipeline.dialects.reading import FORMATS
-from pipeline.load import load_pages, new_load
-from pipeline.load.appending import appended
-from pipeline.load.assemble import Run, assemble
-from pipeline.load.cache import PageCache
-from pipeline.load.identity import is_shard
-from pipeline.load.page import LoadedPage, LoadInfo
-from pipeline.load.replacing import Mode, check_replacement, shrunken_pages
+from pipeline.load import new_load
+from pipeline.load.assemble import Earlier, Run, assemble
+from pipeline.load.copies import Mode, appended, check_replacement, is_shard, settled, to_read_again
+from pipeline.load.page import LoadedPage
+from pipeline.load.reading import PageCache, Reader
 from pipeline.operations.rebuild import rebuild, upgrade
-from pipeline.sources.fetch import fetch_pages
+from pipeline.sources.fetch import fetch_pages, with_unique_names
 from pipeline.sources.files import Stager
 from pipeline.store import Store, is_store_folder
 from pipeline.store.records import Manifest, PageRecord
@@ -41,6 +40,9 @@ class Stored:
     warnings: list[str] = field(default_factory=list)
     # The run was there already, and has been added to. `replaced` is then true too.
     appended: bool = False
+    tests: int = 0
+    # Those that pages give, as a benchmark's report does.
+    measures: int = 0
 
 
 def ingest(
@@ -85,61 +87,88 @@ def store_run(
     progress: Progress = silent,
     cache: PageCache | None = None,
 ) -> Stored:
-    """Pages are read outside the lock. If another writer changes the run meanwhile, they are read again."""
-    notes: list[str] = []
+    """Pages are read once, outside the lock. If another writer changes the run meanwhile, it is assembled anew."""
+    reader, notes, trusts_files = Reader(staging, progress, cache), list[str](), True
     while True:
         stored = _stored_manifest(store, run, mode)
-        is_appending = bool(stored) and mode == "append"
         info = new_load(run.feed, run.run_at, store.threshold_of(run.feed))
-        loaded = load_pages(pages, info, staging, progress, cache)
-        # A shard whose job died, or the manifest of the shards, has no traces but can be appended alone.
-        if not (is_appending and any(is_shard(page.record) for page in loaded)):
+        earlier = Earlier(stored, store.storage.read) if stored and mode == "append" else None
+        if earlier:
+            can_keep = trusts_files and not store.needs_upgrade() and _is_current(earlier.manifest, info.pcc_threshold)
+            loaded, warnings = _with_stored(earlier.manifest, pages, can_keep, reader, info.pcc_threshold, staging)
+        else:
+            can_keep, loaded, warnings = False, settled(reader.read(pages, info.pcc_threshold), info.pcc_threshold), []
             check_has_traces([page.record for page in loaded], pages)
-        ready = _prepare(run, loaded, stored, mode, info, staging, progress)
+        records = [page.record for page in loaded]
+        warnings += check_replacement(stored, records, mode, staging) if stored else []
+        described = _as_known(run, stored, records, mode) if stored else run
+        try:
+            staged = assemble(described, loaded, info, staging, progress, earlier if can_keep else None)
+        except DamagedStoreError:
+            # Unless another writer has replaced them, the run's files are damaged, and its pages will do instead.
+            trusts_files = _stored_manifest(store, run, mode) != stored
+            continue
         # Only now, so that a source that is refused leaves an older store as it was.
         notes += upgrade(store, progress)
         try:
-            put = store.put_run(ready.run, staging, replaces=stored)
+            put = store.put_run(staged, staging, replaces=stored)
         except ConflictError:
             continue
         if put.awaits_rebuild:
             notes.append(_catch_up(store, run.feed, progress))
-        configs = ready.run.tables["results"].num_rows
-        return Stored(put.manifest, configs, bool(stored), ready.rejects, notes + ready.warnings, is_appending)
+        return Stored(
+            put.manifest,
+            configs=len(staged.tables["results"]["config_id"].unique()),
+            replaced=bool(stored),
+            rejects=_first_rejects(staged),
+            warnings=notes + warnings,
+            appended=bool(earlier),
+            tests=staged.tables["tests"].num_rows,
+            measures=staged.tables["page_measures"].num_rows,
+        )
 
 
-class _Prepared(NamedTuple):
-    run: StagedRun
-    rejects: list[str]
-    warnings: list[str]
+def _with_stored(
+    stored: Manifest, pages: Sequence[Page], can_keep: bool, reader: Reader, threshold: float, staging: Staging
+) -> tuple[list[LoadedPage], list[str]]:
+    """All the pages of a run that is appended to, and warnings."""
+
+    def named_after(others: Sequence[PageRecord], own: Sequence[Page]) -> list[Page]:
+        return with_unique_names([*(other.as_page() for other in others), *own])[len(others) :]
+
+    read = reader.read(named_after(stored.pages, pages), threshold, stored.pages)
+    by_name = {page.name: one.as_page(page) for page, one in zip(pages, read, strict=True)}
+    new = settled(by_name.values(), threshold)
+    # A shard whose job died, or the manifest of the shards, has no traces but can be appended alone.
+    if not any(is_shard(page.record) for page in new):
+        check_has_traces([page.record for page in new], pages)
+    kept, added, warnings = appended(stored, new, lambda old: reader.read([old], threshold)[0], threshold, staging)
+    loaded = [by_name[page.name].as_page(named) for page, named in zip(added, named_after(kept, added), strict=True)]
+    records = [page.record for page in loaded]
+    again = to_read_again(kept, records) if can_keep else {old.name for old in kept}
+    loaded += reader.read([old.as_page() for old in kept if old.name in again], threshold, [*kept, *records])
+    loaded += [LoadedPage(old, old.as_page(), is_kept=True) for old in kept if old.name not in again]
+    return settled(loaded, threshold), warnings
 
 
-def _prepare(
-    run: Run,
-    loaded: Sequence[LoadedPage],
-    stored: Manifest | None,
-    mode: Mode,
-    info: LoadInfo,
-    staging: Staging,
-    progress: Progress,
-) -> _Prepared:
-    """Puts the run together, and checks that it may take the place of the stored one."""
-    warnings: list[str] = []
-    if stored and mode == "append":
-        pages, warnings = appended(stored, loaded, info, staging)
-        loaded = load_pages(pages, info, staging, progress)
-    staged = assemble(run, loaded, info)
-    if stored:
-        check_replacement(stored, staged.manifest, mode, staging)
-        warnings += shrunken_pages(stored, staged.manifest)
-        if mode == "append" or _hashes(stored) == _hashes(staged.manifest):
-            staged = replace(staged, manifest=_with_known_origin(staged.manifest, stored))
-    rejects = [f"{page.record.name}, line {one.line}: {one.reason}" for page in loaded for one in page.rejects[:5]]
-    return _Prepared(staged, rejects, warnings)
+def _is_current(stored: Manifest, threshold: float) -> bool:
+    """Whether its pages would be read today as they were."""
+    readers = [(page.reader_version, dialect) for page in stored.pages if (dialect := dialect_named(page.dialect))]
+    return stored.pcc_threshold == threshold and all(version == dialect.version for version, dialect in readers)
 
 
-def _hashes(manifest: Manifest) -> set[str | None]:
-    return {page.sha256 for page in manifest.read_pages}
+def _as_known(run: Run, stored: Manifest, pages: Sequence[PageRecord], mode: Mode) -> Run:
+    """A run keeps its arrival. If it is added to, or has the same pages, it keeps its commit unless given another."""
+    is_same = {page.sha256 for page in pages if page.was_read} == {page.sha256 for page in stored.read_pages}
+    if (mode == "append" or is_same) and run.commit in (None, stored.commit) and not run.commits:
+        return replace(Run.of(stored), link=run.link or stored.link)
+    return replace(run, arrival=stored.arrival)
+
+
+def _first_rejects(run: StagedRun) -> list[str]:
+    rejects = run.tables["rejects"].select(["page", "line", "reason"]).to_pylist()
+    by_page = (islice(own, 5) for _, own in groupby(rejects, lambda row: row["page"]))
+    return [f"{row['page']}, line {row['line']}: {row['reason']}" for own in by_page for row in own]
 
 
 def prepare_feed(store: Store, feed: str, progress: Progress = silent) -> list[str]:
@@ -158,14 +187,6 @@ def _stored_manifest(store: Store, run: Run, mode: Mode) -> Manifest | None:
         if mode == "replace":
             return None
         raise DamagedStoreError(f"{error}. Ingest the run with --replace to store it anew.") from None
-
-
-def _with_known_origin(new: Manifest, stored: Manifest) -> Manifest:
-    """A run that is added to, or stored again with the same pages, keeps its commit unless it is given another."""
-    if new.commit not in (None, stored.commit) or new.commits:
-        return new
-    known = Run.of(stored)
-    return replace(new, **vars(replace(known, link=new.link or known.link)))
 
 
 def _catch_up(store: Store, feed: str, progress: Progress) -> str:

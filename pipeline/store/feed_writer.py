@@ -66,7 +66,7 @@ class FeedWriter:
             raw=raw_files_to_store(self._storage, staging, manifest.pages),
             derived=run.files,
             new_records={manifest.path: manifest},
-            superseded=[*old_paths, *(replaces.files if replaces else ())],
+            superseded=[*old_paths, *(replaces.files.keys() - manifest.files.keys() if replaces else ())],
         )
         return PutRun(manifest, awaits_rebuild=history is None)
 

@@ -102,7 +102,8 @@ class History:
     def _add_signatures(self, earlier: RunResults | None, run: RunResults) -> None:
         """Signatures are never removed, so those of the run before are there already."""
         new = without_configs(run.results, earlier.results) if earlier else run.results
-        if new.num_rows:
+        # After an append, the configs that the run had already come without theirs.
+        if (new := rows_where(new, new["signature"].is_valid())).num_rows:
             part = _part("configs", run.manifest.run_at)
             known = self._read("configs", part)
             if (new := without_configs(new, known)).num_rows:

@@ -119,7 +119,8 @@ class _Inspection:
             if not layout.writer_of(path)
         ]
         if self._storage.read(layout.REBUILD_MARKER) is None:
-            problems += [f"{path} belongs to no run. {_REBUILD}" for path in strays_among(paths, catalog, manifests)]
+            strays = strays_among(self._storage, paths, catalog, manifests)
+            problems += [f"{path} belongs to no run. {_REBUILD}" for path in strays]
         return problems
 
     def _faults(self, files: dict[str, Fingerprint]) -> Iterator[str]:

@@ -1,10 +1,7 @@
 """How the store's Parquet is encoded."""
 
-import io
-from collections.abc import Iterator
-from datetime import datetime, timedelta
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -46,25 +43,8 @@ _PLAIN = (
 _DICTIONARY = [
     leaf for leaf in _leaves("", TRACE_FILE) if leaf not in _ENCODINGS and not set(leaf.split(".")) & set(_PLAIN)
 ]
-# These are one uncompressed dictionary entry each, so that `with_load` can change them in a finished file.
-_OF_THE_LOAD = ["run_at", "load_id"]
-_COMPRESSED = [leaf for leaf in _leaves("", TRACE_FILE) if leaf not in _OF_THE_LOAD]
 # Setting up a dictionary and zstd for each of some 60 columns doubles the time of a small file, and saves no space.
 _SMALL_FILE_ROWS = 128
-
-
-class _ReopenedFile(io.RawIOBase):
-    """Holds no descriptor between writes, since a page may have more ops than a process may have open files."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-
-    def writable(self) -> bool:
-        return True
-
-    def write(self, content: Any) -> int:
-        with self._path.open("ab") as file:
-            return file.write(content)
 
 
 class TraceWriter:
@@ -72,12 +52,12 @@ class TraceWriter:
         """`total_rows` is given if it is known."""
         is_small = total_rows is not None and total_rows < _SMALL_FILE_ROWS
         # Unbuffered, each column costs several system calls.
-        self._file = pa.output_stream(_ReopenedFile(path), compression=None, buffer_size=1 << 20)
+        self._file = pa.output_stream(path, compression=None, buffer_size=1 << 20)
         self._writer = pq.ParquetWriter(
             self._file,
             TRACE_SCHEMA,
-            compression=dict.fromkeys(_COMPRESSED, "snappy" if is_small else "zstd"),
-            use_dictionary=_OF_THE_LOAD if is_small else _DICTIONARY,
+            compression="snappy" if is_small else "zstd",
+            use_dictionary=False if is_small else _DICTIONARY,
             column_encoding=_ENCODINGS,
             # Version 2 leaves the nesting levels uncompressed, which adds a fifth to the size.
             data_page_version="1.0",
@@ -92,22 +72,6 @@ class TraceWriter:
     def close(self) -> None:
         with self._file:
             self._writer.close()
-
-
-def with_load(content: bytes, old: tuple[datetime, str], new: tuple[datetime, str]) -> bytes:
-    """A file of traces with another `run_at` and `load_id`: byte for byte what `TraceWriter` would write.
-
-    Both have a fixed width, so nothing in the file moves. The old values must be random, so that no row has them.
-    """
-    for before, after in zip(_as_stored(*old), _as_stored(*new), strict=True):
-        assert len(before) == len(after)
-        content = content.replace(before, after)
-    return content
-
-
-def _as_stored(run_at: datetime, load_id: str) -> tuple[bytes, bytes]:
-    microseconds = (run_at - datetime(1970, 1, 1)) // timedelta(microseconds=1)
-    return microseconds.to_bytes(8, "little", signed=True), load_id.encode()
 
 
 def encode(table: pa.Table) -> bytes:
@@ -128,3 +92,7 @@ def encode(table: pa.Table) -> bytes:
 def decode(content: bytes, schema: pa.Schema) -> pa.Table:
     """A column that an earlier format lacks is null."""
     return table_of(schema, pq.ParquetFile(pa.BufferReader(content)).read())
+
+
+def batches_in(content: bytes, columns: Sequence[str] | None, rows: int) -> Iterator[pa.RecordBatch]:
+    yield from pq.ParquetFile(pa.BufferReader(content)).iter_batches(rows, columns=columns, use_threads=False)

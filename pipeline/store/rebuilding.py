@@ -24,6 +24,7 @@ from pipeline.store.records import (
     Manifest,
     Mark,
     latest_run,
+    read_manifest,
     read_mark,
     row_per_target,
     write_time,
@@ -241,7 +242,7 @@ def _sweep(storage: Storage) -> None:
     paths = derived_paths(storage)
     with transaction(storage, "the clean-up after a rebuild") as writing:
         manifests = manifest_paths(storage, writing.catalog)
-    storage.delete(strays_among(paths, writing.catalog, manifests))
+    storage.delete(strays_among(storage, paths, writing.catalog, manifests))
     storage.delete([layout.REBUILD_MARKER])
 
 
@@ -273,10 +274,17 @@ def derived_paths(storage: Storage) -> list[str]:
     return [storage.finished_name(path) for top in (layout.TRACES, layout.HISTORY) for path in storage.list(f"{top}/")]
 
 
-def strays_among(paths: Collection[str], catalog: Catalog, manifests: Collection[str]) -> list[str]:
+def strays_among(storage: Storage, paths: Collection[str], catalog: Catalog, manifests: Collection[str]) -> list[str]:
     """The files that optrace wrote, and that neither a run nor the catalog names."""
     loads = {layout.load_of(manifest) for manifest in manifests}
     named = set(catalog.pending_deletes)
     for state in catalog.feeds.values():
         named.update(state.history, *state.retired)
-    return [path for path in paths if layout.writer_of(path) not in (None, *loads) and path not in named]
+    strays = {path for path in paths if layout.writer_of(path) not in (None, *loads) and path not in named}
+    # A run that was appended to has trace files of its earlier loads.
+    for manifest in manifests if strays else ():
+        try:
+            strays -= read_manifest(storage, manifest).files.keys()
+        except DamagedStoreError:
+            strays = {path for path in strays if f"/date={layout.run_time_of(manifest).date()}/" not in path}
+    return sorted(strays)

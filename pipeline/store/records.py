@@ -119,6 +119,10 @@ class PageRecord(FetchRecord):
     # A hash of what in the page shows when it ran, such as its time stamps. None if nothing does.
     stamp: str | None = None
     note: str | None = None
+    # Only pages that share this hash can be twins.
+    likeness: str | None = None
+    # Its rows depend on the run's other pages, as those of a report do on its manifest.
+    looks_at_others: bool = False
     twin_of: str | None = None
     unknown_columns: list[str] = field(default_factory=list)
     # The page's file in `traces/` for each of its ops.

@@ -19,7 +19,7 @@ def op_rows(manifest: Manifest, results: pa.Table) -> list[dict[str, Any]]:
         for op in {*page.files, *([page.op] if page.op and page.status not in ("skipped", "twin") else [])}:
             row = ops.setdefault(op, dict.fromkeys(("traces", "configs", *VERDICTS), 0) | {"whole": True, "files": []})
             row["whole"] &= page.status == "stored" and not (unplaced_loss and not page.op)
-            row["files"] += [page.files[op]] if op in page.files else []
+            row["files"] += [page.files[op]] if op in page.files and page.files[op] not in row["files"] else []
     counts = results.group_by(["op", "verdict"], use_threads=False).aggregate([("traces", "sum"), ([], "count_all")])
     for count in counts.to_pylist():
         row = ops[count["op"]]

@@ -5,7 +5,7 @@ import pytest
 
 from pipeline.core.page import Page
 from pipeline.core.staging import open_staging
-from pipeline.load import load_pages
+from pipeline.load import load_pages, reading
 from pipeline.load.page import LoadInfo
 
 INFO = LoadInfo("default", datetime(2025, 1, 1), "0123456789abcdef", 0.99)
@@ -24,3 +24,11 @@ def load():
 
     with open_staging({}.__getitem__) as staging:
         yield load_files
+
+
+@pytest.fixture
+def parsed(monkeypatch):
+    """The names of the pages that have been parsed."""
+    names, real = [], reading.Reading
+    monkeypatch.setattr(reading, "Reading", lambda page, *more: names.append(page.name) or real(page, *more))
+    return names

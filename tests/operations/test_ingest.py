@@ -1,6 +1,7 @@
 import gzip
 import hashlib
 import shutil
+from datetime import datetime
 from pathlib import Path
 
 import polars
@@ -9,6 +10,7 @@ import pyarrow.dataset
 import pyarrow.parquet
 import pytest
 
+from pipeline.store import open_store
 from tests.made_up import HEADER, as_json, aten, call, markdown, op_by_op, pipe_table, write
 from tests.support import VIEWS, answers, files_of
 
@@ -126,3 +128,16 @@ def test_an_appended_page_keeps_its_richer_twin_and_replaces_any_other_page_of_i
     assert sql("select error from traces") == [("Made up",)]
     ingest("2025-01-01", {"export.txt": markdown([call(2)])}, "--append")
     assert sql("select page from pages") == [("export.txt",)]
+
+
+def test_the_runs_of_one_command_share_an_arrival_and_keep_it(optrace, ingest, store):
+    def arrivals():
+        return [open_store(store).manifest("default", datetime(2025, 1, day)).arrival for day in (1, 2, 3)]
+
+    optrace("ingest", *(write(f"2025-01-0{day}", {"ttnn.add.md": markdown([ADD])}) for day in (1, 2)))
+    ingest("2025-01-03", [ADD])
+    first, second, third = before = arrivals()
+    assert first == second != third
+    ingest("2025-01-01", [EXP], "--append")
+    ingest("2025-01-02", [EXP], "--replace")
+    assert arrivals() == before

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 from collections.abc import Sequence
 from xml.sax.saxutils import escape, quoteattr
 
@@ -108,3 +109,19 @@ def profile(*kernels, is_new=False, delimiter=","):
     text = io.StringIO()
     csv.writer(text, delimiter=delimiter).writerows([shown, *rows])
     return text.getvalue()
+
+
+def benchmark(measurements=(("total_samples", 64), ("total_time", 0.5)), **fields):
+    """A benchmark report, from pairs of a name and a value."""
+    listed = [{"step_name": "toy", "measurement_name": name, "value": value} for name, value in measurements]
+    usual = {
+        "model": "pytorch_Toy_nlp",
+        "run_type": "pytorch_Toy_nlp_8_128_12_1",
+        "config": {"display_name": "toy_1.5b"},
+        "num_layers": 12,
+        "batch_size": 8,
+        "input_sequence_length": 128,
+        "measurements": listed,
+        "device_info": {"device_name": "host-1", "arch": "blackhole", "device_type": "p150"},
+    }
+    return json.dumps(usual | fields, indent=1)

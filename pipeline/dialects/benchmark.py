@@ -163,7 +163,8 @@ def _text(value: object) -> str:
 
 
 def _size(value: object) -> str:
-    return str(value) if re.fullmatch(r"[1-9][0-9]{0,17}", cell_of(value)) else ""
+    size = re.fullmatch(r"([1-9][0-9]{0,17})(?:\.0+)?", cell_of(value))
+    return size[1] if size else ""
 
 
 DIALECT = Dialect("benchmark", [RecordReader("json", _claims, _read)], contents="benchmark", is_sharded=True)

@@ -164,11 +164,12 @@ class Reading:
     def _judge_without_table(self, head: str) -> None:
         """Such a page is skipped, unless its name or its text says that it should have had rows."""
         reason = NO_TABLE if self.page.size != 0 else "it is empty"
-        if _JSON_AFTER_TEXT.match(head) and TRACE_TEXT.search(head):
+        has_results = _seems_to_hold_results(self.page.name, head)
+        if _JSON_AFTER_TEXT.match(head) and (has_results or TRACE_TEXT.search(head)):
             self.failure = "its JSON has a comment or a code fence above it; remove that"
         elif op_in_name(self.page.name) or (self.page.size == 0 and self.page.name.lower().endswith(".json")):
             self.failure = reason
-        elif _seems_to_hold_results(self.page.name, head):
+        elif has_results:
             self.failure = "it seems to hold results, but is no JUnit XML or benchmark report that can be read"
         elif len(TABLE_ROW_TEXT.findall(head)) > _SHAPES_IN_PROSE:
             self.failure = f"it seems to hold traces, but {NO_TABLE} that can be read"

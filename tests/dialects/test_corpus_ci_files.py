@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 
 import pipeline
+from tests.dialects.pages import reading_of, rows_of
 
 FIGURES = {
     "mlir": lambda rows: [len(rows), len(set(rows["op"].to_pylist()))],
@@ -21,7 +22,7 @@ FIGURES = {
 @pytest.fixture(scope="module")
 def unpacked(corpus, tmp_path_factory):
     folder = tmp_path_factory.mktemp("corpus")
-    for kind in FIGURES:
+    for kind in (*FIGURES, "tests", "benchmarks"):
         with tarfile.open(corpus / f"{kind}.tar.gz") as archive:
             archive.extractall(folder / kind, filter="data")
     return folder
@@ -32,10 +33,27 @@ def test_each_file_gives_its_figures_and_no_reject(corpus, unpacked, kind):
     _, *expected = csv.reader((corpus / f"expected-{kind}.csv").read_text().splitlines())
     for name, *figures in expected:
         if figures[0] == "0":
-            with pytest.raises(pipeline.OptraceError, match=r"no TTNN op|no case names an op"):
+            with pytest.raises(pipeline.OptraceError, match=r"no TTNN op|it has no traces"):
                 pipeline.read_page(unpacked / kind / name)
         else:
             assert FIGURES[kind](pipeline.read_page(unpacked / kind / name).read_all()) == list(map(int, figures)), name
+
+
+def test_each_folder_of_reports_gives_its_tests(corpus, unpacked):
+    _, *expected = csv.reader((corpus / "expected-tests.csv").read_text().splitlines())
+    for folder, *figures in expected:
+        readings = [reading_of(path.read_bytes()) for path in (unpacked / "tests" / folder).rglob("*.xml")]
+        rows = [row for reading in readings for row in rows_of(reading, "tests")]
+        count, marked = Counter(row["verdict"] for row in rows), sum(row["is_expected"] for row in rows)
+        found = [len(readings), len(rows), count["pass"], count["fail"], marked, count["unknown"]]
+        assert (found, [one.rejects for one in readings if one.rejects]) == (list(map(int, figures)), []), folder
+
+
+def test_each_benchmark_gives_a_measure_with_a_direction_and_no_reject(unpacked):
+    readings = [reading_of(path.read_bytes()) for path in (unpacked / "benchmarks").rglob("*.json")]
+    assert [(any(row["better"] for row in rows_of(one, "measures")), one.rejects) for one in readings] == [
+        (True, [])
+    ] * 13
 
 
 def test_a_graph_has_the_same_variants_as_its_runtime_copy(unpacked):

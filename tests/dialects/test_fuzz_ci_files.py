@@ -2,7 +2,9 @@
 
 import io
 import itertools
+import math
 import random
+import re
 import time
 
 import pytest
@@ -11,9 +13,10 @@ from pipeline.core.page import Page
 from pipeline.core.streams import page_stream
 from pipeline.dialects.parse import parse
 from pipeline.dialects.reading import Reading
-from tests.dialects import test_junit, test_mlir_files, test_profile
+from tests.dialects import test_junit, test_junit_tests, test_mlir_files, test_profile
+from tests.dialects.pages import rows_of
 from tests.dialects.test_fuzz import SECONDS, mutated
-from tests.made_up_ci import builder_case, function, graph, kernel, op, profile, profiled, report, typed
+from tests.made_up_ci import benchmark, builder_case, function, graph, kernel, op, profile, profiled, report, typed
 
 ATTRIBUTES = (
     "value = dense<[[1.5e+00], [0xFF800000]]> : tensor<2x1xf32>, kernel_height = 3 : i32, flag, callee = @f, "
@@ -28,6 +31,8 @@ SEEDS = {
         *[graph(CONCAT, CONCAT, CONCAT, functions=function([CONCAT], "weights", "const_eval"))] * 6,
     ],
     "report.xml": [test_junit.CLEAN, report(builder_case(param_dim="[0, 1]", input_shapes="['(1, 2)', [3]]"))],
+    "tests.xml": [report(*(ending[0] for ending in test_junit_tests.ENDINGS[start::4])) for start in range(4)],
+    "benchmark.json": [benchmark(), benchmark([("perf_time_1", 1e308), ("perf_time_2", 1e308), ("ttft", "2")])],
     "ops_perf_results.csv": [
         test_profile.CLEAN,
         profile(*[kernel(inputs=[profiled("32[19]", "64[64]")] * 2, attributes=MEMBERS)] * 3, is_new=True),
@@ -53,11 +58,20 @@ def test_a_mutated_file_gives_sound_traces_or_a_reason(name):
                     assert row["op"]
                     assert row["line"] > 0
                     assert (row["kernel_ns"] or 0) >= 0
-                    assert (row["verdict"] == "fail") == bool(row["error"])
+                    assert row["verdict"] == "fail" or not row["error"]
                     traces += 1
-            assert all(
-                one.reason.encode() and one.line > 0 and one.text.encode() is not None for one in reading.rejects
-            )
+            for row in rows_of(reading, "tests"):
+                assert row["test"]
+                assert row["verdict"] == "fail" or not (row["error"] or row["is_expected"] or row["is_inaccurate"])
+                traces += 1
+            for row in rows_of(reading, "measures"):
+                assert all((row["subject"], row["metric"], math.isfinite(row["value"])))
+                traces += 1
+            for one in reading.rejects:
+                assert one.reason
+                assert one.line > 0
+                # Half of a surrogate pair could not be stored.
+                assert not re.search("[\ud800-\udfff]", one.reason + one.text)
         except Exception as error:
             error.add_note(f"seed {seed}: {page!r}")
             raise

@@ -52,7 +52,7 @@ def test_a_case_with_tags(cases):
         (result("skipped", "Needs 8 chips", "pytest.skip") + result("error", "teardown"), None, "fail", "teardown"),
     ],
 )
-def test_the_result_alone_decides_the_verdict(cases, child, pcc, verdict, error):
+def test_the_threshold_of_the_feed_decides_no_verdict(cases, child, pcc, verdict, error):
     (row,) = cases(tagged_case(result=child, pcc=pcc))
     assert (row["verdict"], row["error"]) == (verdict, error)
 
@@ -174,8 +174,8 @@ def test_limits(cases, monkeypatch):
 
 
 def test_a_run_of_several_reports(ingest, sql):
-    model_test = case("test_bert", tags="{'model_name': 'bert', 'info': <ModelInfo>}")
-    for day, child in (("2026-01-01", ""), ("2026-01-02", result("skipped", "Hangs", "pytest.xfail"))):
+    model_test = case("test_bert", tags={"model_name": "bert"})
+    for day, child in (("2026-01-01", ""), ("2026-01-02", result("failure", "Hangs"))):
         files = {
             "a/report.xml": report(builder_case(result=child), model_test),
             "b/report.xml": report(builder_case(), card="n300"),
@@ -183,6 +183,4 @@ def test_a_run_of_several_reports(ingest, sql):
         }
         ingest(day, files)
     assert sql("select op, count(*) from regressions group by all") == [("ttir.add", 1)]
-    assert sql("select distinct page, reason from pages where status = 'skipped'") == [
-        ("c/report.xml", "it is a test report in which no case names an op")
-    ]
+    assert sql("select distinct status from pages") == [("stored",)]

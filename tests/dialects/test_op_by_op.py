@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.dialects.pages import reading_of
 from tests.made_up import op_by_op
 
 
@@ -21,6 +22,12 @@ def test_a_success_that_was_only_compiled_is_unknown(read):
 @pytest.mark.parametrize("error", ["None", "Skipped after a timeout"])
 def test_a_skipped_op_is_unknown(read, error):
     assert read(op_by_op({"success": "False", "skipped": "True", "error_message": error}))[0]["verdict"] == "unknown"
+
+
+def test_the_stamp_shows_that_a_report_ran_again():
+    one, other = (reading_of(op_by_op({"test_start_ts": f"2026-01-01 02:00:0{n}"})).about.stamp for n in (1, 2))
+    assert None not in (one, other)
+    assert one != other
 
 
 def test_models_are_split(read):

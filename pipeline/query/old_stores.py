@@ -48,6 +48,14 @@ _INCIDENTS = "select run_at, config_id, incident_id from breaks"
 def cached_copy(store: Store) -> Store:
     """What an upgrade would make of the store, in the user's cache. The store itself once it has been upgraded."""
     folder = _copies_of(store)
+    try:
+        folder.parent.mkdir(0o700, parents=True, exist_ok=True)
+        folder.mkdir(exist_ok=True)
+    except OSError as error:
+        raise StoreError(
+            f"The store {store.root} has an older format, and its copy cannot be kept in {folder}: "
+            f"{cause_of(error)}. Set XDG_CACHE_HOME to another folder, or run `optrace rebuild`."
+        ) from None
     while (catalog := store.catalog()).needs_upgrade:
         state = _state_of(store, catalog)
         copy = Store(msgspec.structs.replace(store.settings, store=str(folder / state)))
@@ -61,18 +69,11 @@ def cached_copy(store: Store) -> Store:
             if len(losses) > _LOSSES_SHOWN:
                 _log.warning("There are more such losses in %s/%s.", copy.root, _LOSSES)
             return copy
-        try:
-            folder.parent.mkdir(0o700, parents=True, exist_ok=True)
-            with Folder(folder).lock("the copy of an older store"):
-                # Another process may have made it while this one waited.
-                if not _is_whole(copy) and state == _state_of(store, store.catalog()):
-                    _clear_all_but_lock(folder)
-                    _derive(store, catalog, copy)
-        except OSError as error:
-            raise StoreError(
-                f"The store {store.root} has an older format, and its copy cannot be kept in {folder}: "
-                f"{cause_of(error)}. Set XDG_CACHE_HOME to another folder, or run `optrace rebuild`."
-            ) from None
+        with Folder(folder).lock("the copy of an older store"):
+            # Another process may have made it while this one waited.
+            if not _is_whole(copy) and state == _state_of(store, store.catalog()):
+                _clear_earlier_copies(folder)
+                _derive(store, catalog, copy)
     return store
 
 
@@ -136,7 +137,7 @@ def _is_whole(copy: Store) -> bool:
     return False
 
 
-def _clear_all_but_lock(folder: Path) -> None:
+def _clear_earlier_copies(folder: Path) -> None:
     """Removes the store's earlier copies, and those of stores that nobody asks about any more."""
     os.utime(folder)
     for other in folder.parent.glob("[0-9a-f]" * 16):

@@ -1,119 +1,264 @@
-"""`format-1-every-dialect.tar.gz` is a made-up store that the first release wrote, with that release's answers.
+"""Each archive here is a made-up store that a release wrote, and must open in every later one. Never write one again.
 
-It has every dialect, and pages in UTF-8, UTF-16, Windows-1252 and a mix of two. Never write it again.
+`ARCHIVES` have that release's answers too. `format-1-every-dialect` has pages in UTF-8, UTF-16, Windows-1252 and a
+mix of two. `sample.py` shows what those named `in-use` hold, as far as their release had the commands.
 """
 
+import io
 import json
 import math
+import os
+import re
 import shutil
 import signal
+from datetime import date, datetime
 from pathlib import Path
 
 import duckdb
-import pyarrow.parquet as pq
 import pytest
 
-from pipeline.store import open_store
-from pipeline.store import s3 as lease
+import pipeline
+from pipeline.core.staging import Staging
+from pipeline.store import open_store, s3
+from pipeline.store.alert_log import AlertLog
 from pipeline.store.store import open_storage
 from tests.corpus_stores import unpacked
 from tests.made_up import call
 from tests.store import victim
-from tests.support import VIEWS, answers, files_of, rows_in_plain_glob
+from tests.store.test_backup import back_up
+from tests.support import BASE_VIEWS, answers, files_of, rows_in_plain_glob
 
-# A run that is read again is another load.
-OF_THE_LOAD = ("load_id", "ingested_at")
-CHECKED = ["runs", "pages", "tensors", "regressions", "incidents"]
+ARCHIVES = ["format-1-every-dialect", "format-1-in-use", "format-2-in-use"]
+PLACES = [(name, place) for name in ARCHIVES for place in ("folder", "s3")]
+if not victim.ALL_CRASHES:
+    PLACES = [("format-1-in-use", "s3"), ("format-2-in-use", "folder")]
+# A run that is read again is another load, and the digest of a JUnit report now covers its tests too.
+CHANGED = {"load_id", "digest"}
+CHECKED = ["runs", "pages", "results", "incidents", "stored.marks"]
+NEWS = "select op from incidents where is_news and feed = 'ttnn' order by run_at, op"
 
 
-@pytest.fixture(autouse=True)
-def _unpacked():
-    unpacked(Path(__file__).with_name("format-1-every-dialect.tar.gz"), ".")
+def unpack(name="format-2-in-use"):
+    unpacked(Path(__file__).with_name(f"{name}.tar.gz"), ".")
 
 
-@pytest.fixture(params=["folder", "s3"])
-def storage(request, store, monkeypatch):
-    if request.param == "folder":
-        return open_storage(str(store))
-    # There is one writer at a time, so none need wait for the lease of one that was killed.
-    monkeypatch.setattr(lease, "_age_seconds", lambda _: math.inf)
-    bucket = open_storage(request.getfixturevalue("s3"))
-    bucket.put({path: content for path, content in files_of(store).items() if path != ".lock"})
-    return bucket
+@pytest.fixture
+def opened(request, store, monkeypatch):
+    def storage_of(name, place):
+        unpack(name)
+        if place == "folder":
+            return open_storage(store)
+        # There is one writer at a time, so none need wait for the lease of one that was killed.
+        monkeypatch.setattr(s3, "_age_seconds", lambda _: math.inf)
+        bucket = open_storage(request.getfixturevalue("s3"))
+        bucket.put({path: content for path, content in files_of(store).items() if not path.startswith(".lock")})
+        return bucket
+
+    return storage_of
 
 
 def contents(storage):
     return {path: storage.read(path) for path in storage.list("")}
 
 
-def as_released(answer, released, ignored):
+def copies():
+    return [path.parent for path in Path(".cache/optrace").glob("*/*/catalog.json")]
+
+
+def as_released(answer, released):
     """Without the fields that were added since."""
-    if isinstance(released, dict):
-        return {
-            key: value if key in ignored else as_released(answer[key], value, ignored)
-            for key, value in released.items()
-        }
-    if isinstance(released, list) and len(answer) == len(released):
-        return [as_released(*pair, ignored) for pair in zip(answer, released, strict=True)]
+    if isinstance(released, dict) and isinstance(answer, dict):
+        return {key: old if key in CHANGED else as_released(answer[key], old) for key, old in released.items()}
+    if isinstance(released, list) and isinstance(answer, list) and len(answer) == len(released):
+        return [as_released(*pair) for pair in zip(answer, released, strict=True)]
     return answer
 
 
-def check_the_released_answers(optrace, ignored=()):
+def check_the_released_answers(optrace):
     for asked in json.loads(Path("answers.json").read_text()):
         answer = json.loads(optrace(*asked["command"]).out)
-        assert as_released(answer, asked["answer"], ignored) == asked["answer"], asked["command"]
+        assert as_released(answer, asked["answer"]) == asked["answer"], asked["command"]
 
 
-def test_it_gives_the_released_answers_without_being_written_to(storage, optrace, sql):
-    before = contents(storage)
+@pytest.mark.parametrize("name", ARCHIVES)
+def test_it_gives_its_releases_answers(name, optrace):
+    unpack(name)
     check_the_released_answers(optrace)
+
+
+@pytest.mark.parametrize(("name", "place"), PLACES)
+def test_queries_write_nothing_and_answer_as_they_do_after_the_upgrade(name, place, opened, optrace, sql, caplog):
+    storage = opened(name, place)
+    before = contents(storage)
     ((config,),) = sql("select config_id from regressions where op = 'ttnn.neg'")
-    assert "échec" in optrace("show", config, "--feed", "ttnn").out
-    assert "ttnn.neg" in optrace("triage", "2025-01-02", "--feed", "ttnn").out
+    commands = [["show", config], ["triage", "2025-01-02", "--format=json"], ["diff", "--format=json"]]
+
+    def asked():
+        return answers(None, [*BASE_VIEWS, *CHECKED]), [optrace(*one, "--feed=ttnn", status=None) for one in commands]
+
+    copied = asked()
+    assert "ttnn.neg" in copied[1][1].out
     optrace("report", "--out", "report.html")
-    optrace("status")
     optrace("verify")
+    assert all(feed["warnings"] for feed in json.loads(optrace("status", "--format=json").out))
+    assert pipeline.connect().execute("select count(*) from traces").fetchall() == [(len(copied[0]["traces"]),)]
     assert contents(storage) == before
+    assert (len(copies()), caplog.text.count("optrace rebuild")) == (1, 1)
 
-
-def test_it_gives_the_same_answers_after_its_upgrade(storage, optrace):
-    derived = answers(None, ["breaks", "incidents"])
-    assert len(derived["breaks"]) == 11
-    assert "upgraded" in optrace("rebuild").out
-    assert not open_store().needs_upgrade()
-    check_the_released_answers(optrace, OF_THE_LOAD)
-    assert answers(None, ["breaks", "incidents"]) == derived
+    optrace("rebuild")
+    assert (open_store().needs_upgrade(), copies()) == (False, [])
+    assert asked() == copied
     optrace("verify")
+    kept = {path: file for path, file in before.items() if re.match(r"raw|fetches|alerts|runs.*(marks|dropped)", path)}
+    assert contents(storage).items() >= kept.items()
 
 
-def test_exported_views_answer_and_ask_to_be_exported_again_after_the_upgrade(optrace, store):
+@pytest.mark.parametrize("format", [1, 2])
+def test_the_first_write_upgrades_every_feed_and_says_so(format, ingest, store, sql):
+    unpack(f"format-{format}")
+    traces = sql("select count(*) from traces")[0][0]
+    assert traces == 8
+    said = ingest("2025-01-04", [call(1)]).err
+    assert "Upgrading feed default" in said
+    assert "earlier releases can no longer open it" in said
+    assert sql("select pcc_before from fixes") == [(0.5,)]
+    assert sql("select count(*) from traces") == [(rows_in_plain_glob(store),)] == [(traces + 1,)]
+
+
+@pytest.mark.parametrize("name", ARCHIVES[1:])
+def test_an_old_run_takes_more_pages_and_a_fetched_day_is_still_there(name, ingest, sql, optrace):
+    unpack(name)
+    ingest("2025-01-04", [call(1, op="ttnn.log")], "--feed=ttnn", "--append")
+    assert sql("select traces from runs where day(date) = 4") == [(7,)]
+    optrace("drop", "--feed=ci", "--all", "--yes")
+    (page,) = open_store().fetched("ttnn", date(2025, 1, 9))
+    assert b"tensor<[9,3,bf16]>" in open_store().open_page(page.sha256).read()
+
+
+def test_marks_cover_what_they_did_and_nothing_later_also_in_a_backup(store, ingest, optrace, sql):
+    unpack()
+    back_up(store)
+    assert sql(NEWS) == [("ttnn.abs",), ("ttnn.add",)]
+    marks = sql("from stored.marks order by all")
+    assert sql("select distinct feed, day(as_of) from stored.marks order by all") == [("ci", 2), ("ttnn", 4)]
+    optrace("rebuild")
+    assert sql(NEWS) == [("ttnn.abs",), ("ttnn.add",)]
+    ingest("2025-01-05", [call(1, 0.5)], "--feed=ttnn")
+    back_up(store)
+    for place in (store, "backup"):
+        optrace("rebuild", "--store", place)
+        assert sql("from stored.marks order by all", place) == marks
+    optrace("mark", "ttnn.neg", "--remove")
+    back_up(store)
+    optrace("rebuild", "--store", "backup")
+    optrace("verify", "--store", "backup")
+    assert sql("from stored.marks order by all", "backup") == [mark for mark in marks if "ttnn.neg" not in mark]
+    assert [run.run_at.day for run in open_store("backup").dropped("ttnn")] == [3]
+    assert [alert.text for alert in AlertLog(open_store().storage, "ttnn").queued()] == ["A made-up alert"]
+
+
+def test_a_mark_is_made_as_of_the_latest_run_that_is_not_in_the_future(ingest):
+    for day in ("2025-01-02", "2025-01-01", "2205-01-03"):
+        ingest(day, [call(1)])
+    assert open_store().put_mark("default", "ttnn.add", "op", "Made up", None, None).as_of == datetime(2025, 1, 2)
+
+
+def test_every_incident_that_was_shown_can_be_marked(optrace, sql):
+    unpack(ARCHIVES[0])
+    shown = sql("select incident_id from incidents where is_news")
+    assert len(shown) > 3
+    for (incident,) in shown:
+        optrace("mark", incident, "--reason", "Made up")
+    assert set(sql("select incident_id from incidents where not is_news")) >= set(shown)
+    assert sql("from incidents where is_news") == []
+
+
+def test_removing_a_mark_upgrades_too(optrace, sql):
+    unpack()
+    optrace("mark", "ttnn.neg", "--remove")
+    assert ("ttnn.neg",) in sql(NEWS)
+
+
+@pytest.mark.parametrize(("read_as", "is_kept"), [(b"Made-up fault", True), (b"Made-up lack of memory", False)])
+def test_a_mark_follows_an_incident_whose_id_changes_or_says_that_it_cannot(
+    read_as, is_kept, optrace, sql, monkeypatch
+):
+    def reworded(staging, sha256, real=Staging.open):
+        return io.BytesIO(real(staging, sha256).read().replace(b"Made-up crash in kernel 7", read_as))
+
+    unpack()
+    monkeypatch.setattr(Staging, "open", reworded)
+    query = "select is_news from breaks where op in ('stablehlo.abs', 'stablehlo.sine') order by op"
+    assert sql(query) == [(not is_kept,), (True,)]
+    ((marked,),) = sql("select target from marks where feed = 'ci' except select incident_id from incidents")
+    assert (marked in optrace("rebuild", status=0 if is_kept else 3).err) != is_kept
+    optrace("rebuild")
+    optrace("verify")
+    assert sql(query) == [(not is_kept,), (True,)]
+    optrace("mark", marked, "--remove")
+    assert sql(query) == [(True,), (True,)]
+
+
+def test_exported_views_answer_and_ask_to_be_exported_again_after_the_upgrade(optrace, sql):
+    unpack("format-2")
     optrace("views", "--database", "views.duckdb")
     with duckdb.connect("views.duckdb", read_only=True) as database:
-        counts = {view: database.execute(f"select count(*) from {view}").fetchone()[0] for view in VIEWS}
-        assert counts == {view: len(rows) for view, rows in answers(store).items()}
+        assert database.execute("select op, count(*) from traces join regressions using (op) group by op").fetchall()
         optrace("rebuild")
         with pytest.raises(duckdb.Error, match="optrace views"):
             database.execute("from regressions").fetchall()
 
 
-def test_the_first_write_upgrades_every_feed_and_says_so(ingest, store, sql):
-    said = ingest("2025-01-04", [call(1)], "--feed", "ttnn").err
-    assert "Upgrading feed aten" in said
-    assert "earlier releases can no longer open it" in said
-    assert len({pq.read_schema(path).remove_metadata() for path in (store / "traces").rglob("*.parquet")}) == 1
-    assert sql("select count(*) from traces") == [(rows_in_plain_glob(store),)]
-
-
-def test_an_upgrade_that_meets_a_damaged_page_changes_nothing(store, optrace):
-    max((store / "raw").rglob("*.zst")).write_bytes(b"damaged")
-    before = answers(store, CHECKED)
+def test_a_damaged_page_stops_the_upgrade_and_every_query_tells_of_it(store, optrace, sql, caplog):
+    unpack("format-1")
+    damaged = max((store / "raw").rglob("*.zst"))
+    damaged.write_bytes(b"damaged")
     assert "--skip-damaged" in optrace("rebuild", status=2).err
     assert open_store().needs_upgrade()
-    assert answers(store, CHECKED) == before
+    for _ in range(2):
+        caplog.clear()
+        assert sql("select count(*), bool_or(missing_pages > 0) from runs") == [(3, True)]
+        assert damaged.name in caplog.text
 
 
-def test_a_kill_leaves_it_usable_and_upgraded_whole_or_not_at_all(storage, optrace, store):
+def test_a_copy_is_made_again_when_it_is_outdated_or_damaged_and_unused_ones_go(store, sql):
+    unpack("format-1")
+    shutil.copytree(store, "other")
+    sql("from runs", "other")
+    os.utime(copies()[0].parent, (0, 0))
+    assert len(sql("from regressions")) == 1
+    Path("optrace.toml").write_text("pcc_threshold = 0.4")
+    assert sql("from regressions") == []
+    (copy,) = copies()
+    shutil.rmtree(copy / "history")
+    assert len(sql("from runs")) == 3
+
+
+def test_a_cache_that_cannot_be_written_is_named(optrace):
+    unpack("format-1")
+    Path(".cache").write_text("no folder")
+    assert "XDG_CACHE_HOME" in optrace("sql", "from runs", status=2).err
+
+
+def test_processes_share_one_copy_and_a_kill_leaves_none_that_answers(store, sql):
+    unpack("format-2")
+    before, query = files_of(store), ["sql", "from traces"]
+    ends = [one.ended() for one in [victim.Started(*query) for _ in range(2)]]
+    assert [end.status for end in ends] == [0, 0]
+    (steps,) = [end.steps for end in ends if any(step.endswith("catalog.json") for step in end.steps)]
+    expected = answers(store, CHECKED)
+    for step in victim.chosen_steps(len(steps) - 10, 2):
+        shutil.rmtree(".cache")
+        assert victim.command(*query, harm="kill", at_step=step).status == -signal.SIGKILL
+        assert answers(store, CHECKED) == expected
+    assert files_of(store) == before
+
+
+@pytest.mark.parametrize(("name", "place"), PLACES)
+def test_a_kill_leaves_it_usable_and_upgraded_whole_or_not_at_all(name, place, opened, optrace, store):
+    storage = opened(name, place)
     original, expected = contents(storage), answers(None, CHECKED)
+    shutil.rmtree(".cache")
 
     def restore():
         if storage.is_local:
@@ -124,14 +269,14 @@ def test_a_kill_leaves_it_usable_and_upgraded_whole_or_not_at_all(storage, optra
 
     restore()
     steps = victim.command("rebuild").steps
-    commit = max(
-        number for number, step in enumerate(steps, 1) if step.endswith("catalog.json") and "fsync" not in step
-    )
-    for step in victim.chosen_steps(len(steps), 2, commit, commit + 1):
+    traces = len(storage.list("traces/"))
+    commit = max(n for n, step in enumerate(steps, 1) if step.endswith("catalog.json") and "fsync" not in step)
+    for step in victim.chosen_steps(len(steps), 1, commit, commit + 1):
         restore()
         assert victim.command("rebuild", harm="kill", at_step=step).status == -signal.SIGKILL
         assert open_store().needs_upgrade() == (step <= commit), steps[step - 1]
         assert answers(None, CHECKED) == expected
         optrace("verify")
         optrace("rebuild")
-        assert len(storage.list("traces/")) == sum(path.startswith("traces/") for path in original)
+        assert len(storage.list("traces/")) == traces
+        shutil.rmtree(".cache", ignore_errors=True)

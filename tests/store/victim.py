@@ -20,7 +20,7 @@ from typing import NamedTuple
 from pipeline.cli.main import run
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_IMPORTED_LATE = "operations.drop operations.backfill store.integrity store.s3"
+_IMPORTED_LATE = "operations.drop query.old_stores operations.backfill store.integrity store.s3"
 _PRELOADED = [__name__, "pytest", "pandas", "pyarrow.acero", "tests.store.warm_up"]
 _CONTEXT.set_forkserver_preload([*_PRELOADED, *(f"pipeline.{name}" for name in _IMPORTED_LATE.split())])
 ALL_CRASHES = bool(os.environ.get("OPTRACE_TEST_ALL_CRASHES"))
@@ -55,7 +55,7 @@ def _main(arguments, folder, logs, environment, harm, at_step, started):
 
     def audit(event, details):
         is_write = event == "open" and isinstance(details[1], str) and "w" in details[1]
-        if (event in _CHANGES or is_write) and str(details[0]).startswith(f"{folder}/store"):
+        if (event in _CHANGES or is_write) and str(details[0]).startswith((f"{folder}/store", f"{folder}/.cache")):
             step(f"{event} {details[event == 'os.rename']}")
 
     def fsync(descriptor, real=os.fsync):

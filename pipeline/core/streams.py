@@ -17,7 +17,7 @@ READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, 
 
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b\x08": gzip.open,
-    b"BZh91AY": bz2.open,
+    **{b"BZh%d1AY" % level: bz2.open for level in range(1, 10)},
     b"\xfd7zXZ\0": lzma.open,
 }
 

@@ -16,8 +16,7 @@ from pipeline.dialects.records import AboutPage, OtherRows, UnreadableError
 from pipeline.dialects.syntax import NOTHING
 from pipeline.dialects.targets import target_in_path, target_named
 from pipeline.tables.cells import Reject
-from pipeline.tables.json_rows import cell_of
-from pipeline.tables.json_values import JsonValue, is_json, values_in
+from pipeline.tables.json_rows import JsonValue, cell_of, is_json, values_in
 
 _KEY = re.compile(r'"(measurements|measurement_name|run_type|model_type|device_info)"\s*:')
 _MEASUREMENT = re.compile(r'"measurement_name"')

@@ -22,8 +22,7 @@ from pipeline.dialects.rows import read_error, read_truth, row_by_row, split_mod
 from pipeline.dialects.syntax import NOTHING, shape_fields, show_tensor, signature, split_outside_brackets
 from pipeline.dialects.values import read_value
 from pipeline.tables.cells import Reject, column_key
-from pipeline.tables.json_rows import cell_of, check_depth
-from pipeline.tables.json_values import JsonValue, is_json, values_in
+from pipeline.tables.json_rows import JsonValue, cell_of, check_depth, is_json, values_in
 from pipeline.tables.text import Text
 
 _TENSOR = re.compile(r"TensorDesc\((.*)\)")

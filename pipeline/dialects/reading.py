@@ -32,11 +32,10 @@ from pipeline.dialects.records import AboutPage, OtherRows, Trace, TraceColumns,
 from pipeline.dialects.rows import Look, Origin
 from pipeline.tables import read_tables
 from pipeline.tables.cells import Cells, Reject
-from pipeline.tables.json_values import is_json
+from pipeline.tables.json_rows import is_json
 from pipeline.tables.text import Text
 
 NO_TABLE = "it has no trace table"
-_UNDECODABLE = "its text is not UTF-8, UTF-16 or Windows-1252; save it as UTF-8"
 _JSON_AFTER_TEXT = re.compile(r'\s*(?:```|//|/\*|#).*\n\s*\[?\s*\{\s*"')
 # Results in a form that no reader knows: JUnit within other XML, NUnit, xUnit, TRX, TestNG, CTest's own XML and Catch2;
 # the JSON of gtest, lit and Google Benchmark.
@@ -81,8 +80,6 @@ class Reading:
                 yield from self._records(reader, document) if reader else self._tables(text)
                 if not (self.dialect or self.rejects):
                     self._judge_without_table(text.head)
-                elif text.has_failed:
-                    self.failure = _UNDECODABLE
         except SkippedPageError as reason:
             self.skipped = str(reason)
         except PageError as error:
@@ -118,7 +115,7 @@ class Reading:
     @contextmanager
     def _text(self) -> Iterator[Text]:
         with self.open() as stream:
-            yield Text(stream, self.page.was_stored)
+            yield Text(stream)
 
     def _reader_that_claims(self, document: Document) -> RecordReader | None:
         for dialect in DIALECTS:

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import takewhile
+from typing import TextIO
 
-from pipeline.core.text import DecodedText
 from pipeline.dialects.junit.cases import full_name
 from pipeline.query.snapshot import Row
 
@@ -20,7 +20,7 @@ _JSON_START = re.compile(r'\s*[\[{"]')
 _DECODER = json.JSONDecoder()
 
 
-def published_row(page: DecodedText, trace: Row) -> str | None:
+def published_row(page: TextIO, trace: Row) -> str | None:
     """None if it cannot be told. The trace is the `place`th of the `traces_on_line` that its op has on its line."""
     op, text = trace["op"], _from_line(page, trace["line"])
     first = text.partition("\n")[0]
@@ -36,7 +36,7 @@ def published_row(page: DecodedText, trace: Row) -> str | None:
     return rows[trace["place"] - 1] if len(rows) == trace["traces_on_line"] else None
 
 
-def _from_line(page: DecodedText, line: int) -> str:
+def _from_line(page: TextIO, line: int) -> str:
     """The whole of that line, and enough of what follows for a row that starts on it."""
     blocks, wanted = [], line - 1
     while block := page.read(_ROW_CHARS):

@@ -7,7 +7,7 @@ from textwrap import indent
 from pipeline.core.errors import DamagedStoreError, PageError
 from pipeline.core.escaping import for_terminal, shortened
 from pipeline.core.phrases import counted, first_few
-from pipeline.core.text import DecodedText
+from pipeline.core.text import decoded
 from pipeline.core.times import show_time
 from pipeline.outputs.formats import table_lines
 from pipeline.outputs.published_row import published_row
@@ -115,7 +115,7 @@ def _source_lines(store: Store, history: ConfigHistory) -> Iterator[str]:
 def _row_text(store: Store, source: Row) -> str:
     try:
         with store.open_page(source["sha256"]) as page:
-            row = published_row(DecodedText(page, was_stored=True), source)
+            row = published_row(decoded(page), source)
     except (DamagedStoreError, PageError) as error:
         # The history does not need the page, and is still worth showing.
         return f"The stored page cannot be read: {error}. Run `optrace verify`."

@@ -30,6 +30,8 @@ IsStore = Callable[[list[str], list[str]], bool]
 # By name, since a spreadsheet, a wheel and a checkpoint are zip files too.
 _ARCHIVE = re.compile(r"(?i)\.(?:zip|tar(?:\.(?:gz|bz2|xz))?|t[gbx]z2?)$")
 _ARCHIVE_DEPTH = 3
+# A compiler prints raw bytecode into these.
+_LOGS = (".log", ".txt", ".out", ".err", ".mlir")
 _LFS_POINTER = b"version https://git-lfs"
 
 
@@ -49,7 +51,7 @@ class Stager:
             with file:
                 stream = page_stream(file)
                 head = stream.peek(64)
-                if not is_text(head):
+                if not (is_text(head) or name.endswith(_LOGS)):
                     return page(problem="it is not text", is_binary=not self.formats.op_in_name(name))
                 if head.startswith(_LFS_POINTER):
                     is_binary = not self.formats.has_page_extension(name)

@@ -24,7 +24,7 @@ from pipeline.core.page import Formats, Page, stem_of
 from pipeline.core.parallel import CONNECTIONS, in_parallel
 from pipeline.core.progress import Progress
 from pipeline.core.streams import page_stream
-from pipeline.core.text import DecodedText
+from pipeline.core.text import decoded
 from pipeline.core.urls import without_secrets
 from pipeline.sources.files import Stager, fetch_archive
 from pipeline.sources.http import (
@@ -94,7 +94,7 @@ class Book:
 
 def head_of_page(file: Path) -> str:
     with file.open("rb") as page:
-        return DecodedText(page).read(_CONTENTS_CHARS)
+        return decoded(page).read(_CONTENTS_CHARS)
 
 
 def book_of(url: httpx.URL, links: Links, formats: Formats) -> Book:
@@ -196,7 +196,7 @@ class WebPages:
         if not page.sha256:
             return ""
         with self.stager.staging.open(page.sha256) as content:
-            return DecodedText(content).read(_HEAD_CHARS)
+            return decoded(content).read(_HEAD_CHARS)
 
 
 def is_gone(page: Page) -> bool:

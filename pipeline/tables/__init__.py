@@ -9,7 +9,7 @@ from pipeline.core import limits
 from pipeline.core.errors import PageError
 from pipeline.tables import delimited, html, json_rows, markdown
 from pipeline.tables.cells import Found, Headers
-from pipeline.tables.json_values import is_json
+from pipeline.tables.json_rows import is_json
 from pipeline.tables.text import Text
 
 Form = Literal["json", "markdown", "csv", "html"]
@@ -49,7 +49,5 @@ def _read_web_archive(text: Text, headers: Headers) -> Iterator[Found]:
     for part in email.parser.BytesParser().parsebytes(whole.encode()).walk():
         content = part.get_payload(decode=True)
         if part.get_content_type() == "text/html" and isinstance(content, bytes):
-            page = Text(io.BytesIO(content), text.was_stored)
-            yield from html.read(page, headers)
-            text.has_failed |= page.has_failed
+            yield from html.read(Text(io.BytesIO(content)), headers)
             return

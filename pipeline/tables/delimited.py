@@ -2,7 +2,7 @@
 
 import csv
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 import pyarrow.compute as pc
@@ -10,8 +10,7 @@ import pyarrow.compute as pc
 from pipeline.core import limits
 from pipeline.core.vectors import integers, strings
 from pipeline.tables.cells import CHARS_PER_BATCH, ROWS_PER_BATCH, Found, Headers, Reject, cut_off
-from pipeline.tables.finder import TITLE, Tables
-from pipeline.tables.grid import Grid
+from pipeline.tables.grid import TITLE, Grid, Tables
 from pipeline.tables.text import Text
 
 csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_CHARS))
@@ -56,32 +55,35 @@ def read(text: Text, headers: Headers, delimiter: str) -> Iterator[Found]:
 
 
 def csv_rows(text: Text, delimiter: str) -> Iterator[Row | Reject]:
-    consumed: list[str] = []
-
-    def lines() -> Iterator[str]:
-        for line in text.lines():
-            consumed.append(line)
-            yield line
-
-    reader = csv.reader(lines(), delimiter=delimiter, strict=True, skipinitialspace=True)
-    while True:
-        line = reader.line_num + 1
-        consumed.clear()
+    lines, number = text.lines(), 1
+    for first in lines:
+        # A profile's rows are long and have no quotes, and `split` is five times as fast as `csv`.
+        if '"' not in first and first != "\n":
+            yield Row(number, first, first.removesuffix("\n").split(delimiter))
+            number += 1
+            continue
+        consumed = [first]
+        source = chain([first], _noted(lines, consumed))
         try:
-            cells = next(reader)
-        except StopIteration:
-            return
+            cells = next(csv.reader(source, delimiter=delimiter, strict=True, skipinitialspace=True))
         except csv.Error as error:
             row = "".join(consumed)
-            yield (cut_off(line, row) if "end of data" in str(error) else Reject(line, row, f"bad CSV: {error}"))
-            continue
-        yield Row(line, "".join(consumed), cells)
+            yield (cut_off(number, row) if "end of data" in str(error) else Reject(number, row, f"bad CSV: {error}"))
+        else:
+            yield Row(number, "".join(consumed), cells)
+        number += len(consumed)
+
+
+def _noted(lines: Iterator[str], consumed: list[str]) -> Iterator[str]:
+    for line in lines:
+        consumed.append(line)
+        yield line
 
 
 def _grid(rows: Sequence[Row], headers: Headers, delimiter: str) -> Grid:
     def unpadded(cells: list[str]) -> list[str]:
         """A spreadsheet pads a line of prose to the width of the table."""
-        is_prose = cells and not any(cells[1:]) and not TITLE.fullmatch(cells[0])
+        is_prose = cells and not "".join(cells[1:]).strip() and not TITLE.fullmatch(cells[0].strip())
         return cells[:1] if is_prose and not headers.row_text.search(cells[0]) else cells
 
     split = [unpadded(row.cells) for row in rows]

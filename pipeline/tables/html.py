@@ -15,10 +15,8 @@ import pyarrow.compute as pc
 
 from pipeline.core.vectors import ONE, rewrite, strings
 from pipeline.tables.cells import Found, Headers, cut_off, trim
-from pipeline.tables.comments import Comments
-from pipeline.tables.finder import Tables
-from pipeline.tables.grid import Grid
-from pipeline.tables.text import Text, as_typed, in_chunks
+from pipeline.tables.grid import Grid, Tables
+from pipeline.tables.text import Comments, Text, as_typed, in_chunks
 
 _UNSEEN = re.compile(r"<(?:!--|(?i:(script|style))(?=[\s>]))")
 # Nearly every tag is a row's or a cell's, and the lookahead passes over those quickly.

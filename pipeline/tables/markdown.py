@@ -8,11 +8,9 @@ import pyarrow.compute as pc
 
 from pipeline.core.vectors import ONE, ZERO, sequence, strings
 from pipeline.tables.cells import Found, Headers, cut_off, trim
-from pipeline.tables.comments import Comments
-from pipeline.tables.finder import Tables
-from pipeline.tables.grid import Grid
+from pipeline.tables.grid import Grid, Tables
 from pipeline.tables.html import unescape
-from pipeline.tables.text import Text, after_last_line, in_chunks
+from pipeline.tables.text import Comments, Text, after_last_line, in_chunks
 
 # Stands for an escaped pipe while the row is split. Unicode keeps it out of real text.
 _ESCAPED_PIPE = "\ufdd0"

@@ -4,8 +4,6 @@ import functools
 
 import boto3
 import botocore.session
-import chardet
 
-chardet.detect("Un échec, déjà vu à côté".encode("cp1252"))
 botocore.session.create_loader = functools.cache(botocore.session.create_loader)
 boto3.session.Session("made-up", "made-up", region_name="us-east-1").client("s3", endpoint_url="http://127.0.0.1")

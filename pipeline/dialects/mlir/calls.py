@@ -14,7 +14,7 @@ from collections.abc import Callable, Mapping
 from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
-from xxhash import xxh3_64_digest, xxh3_64_hexdigest
+from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 from pipeline.core import limits
 from pipeline.dialects.records import Call, UnreadableError
@@ -318,7 +318,7 @@ class _Tensors(NamedTuple):
 class Op(NamedTuple):
     call: Call
     # A hash of the variant.
-    label: bytes
+    label: int
     # For each operand, whether it is among the call's inputs. A device is not.
     is_input: tuple[bool, ...]
 
@@ -360,7 +360,7 @@ class CallReader:
         shown = signature(op, inputs.shown, attributes.computed, outputs.shown)
         placement = "; ".join([*inputs.placements, "->", *outputs.placements, attributes.settings])
         call = Call(op, shown, inputs.fields, outputs.fields, attributes.typed, placement)
-        return Op(call, xxh3_64_digest(f"{shown} @ {placement}".encode()), is_input)
+        return Op(call, xxh3_64_intdigest(f"{shown} @ {placement}".encode()), is_input)
 
     def _read_tensors(self, listed: str) -> tuple[_Tensors, tuple[bool, ...]]:
         types = list(map(self._tensor, split_types(listed)))

@@ -8,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-
-from xxhash import xxh3_64_digest, xxh3_64_intdigest
+from itertools import accumulate, chain, compress
+from operator import itemgetter, or_
 
 from pipeline.core import limits
 from pipeline.dialects.mlir.calls import STRING, Op
@@ -19,10 +19,7 @@ from pipeline.dialects.records import OtherRows, Outcome, TraceColumns
 _Trace = tuple[int, Op, bool, Mapping[str, str], str]
 # A statement's results and operands, its place among the traces if it is one, and the function that it calls.
 _Statement = tuple[str, list[str], int | None, str]
-# The node that made a value, and which of its results it is.
-_Value = tuple[int, int]
 
-_64_BITS = (1 << 64) - 1
 _NAME = r"%[\w$.-]+"
 _OPERAND = re.compile(rf"{_NAME}(?:#[0-9]+)?")
 _RESULT = re.compile(rf"({_NAME})(?::([0-9]{{1,5}}))?")
@@ -33,9 +30,11 @@ _CALLEE = re.compile(r'@"?([\w$.-]+)')
 
 # A name or a file, with its line and column; or an alias.
 _PART = re.compile(rf"({STRING})((?::[0-9]+)*)(?:\(([^()]*)\))?|(#loc[0-9]*)")
+_PLAIN_NAME = re.compile(r'"([^"\\]+)"(?!:)')
 _NAMES_SHOWN = 8
 # tt-xla's name for an op: `…|Linear[layers[1].mlp.up]|/path/model.py:81|forward|82|aten__view`. 81 is the `def`.
-_SOURCE = re.compile(r"(?:\[([^|]*)\]\|)?(?:[^|]*/)?([^|/]+\.py):[0-9]+\|[^|]*\|([0-9]+)\|")
+_SOURCE = re.compile(r"(?:^|\|)(?:\w+\[([^|]*)\]\|)?(?:[^|]*/)?([^|/]+\.py):[0-9]+\|[^|]*\|([0-9]+)\|")
+_FILE_AND_LINE = re.compile(r"(?<![\w.-])[\w.-]+\.py:[0-9]+")
 
 
 @dataclass
@@ -66,18 +65,19 @@ class Graph:
     def add_op(self, results: str, operands: str, trace: _Trace) -> None:
         callee = trace[1].call.attributes.get("capture_callee")
         called = callee.text.strip('@"') if callee and callee.text else ""
-        self._function.statements.append((results, _OPERAND.findall(operands), len(self.traces), called))
+        names = operands.replace(" ", "").split(",") if operands else []
+        self._function.statements.append((results, names, len(self.traces), called))
         self.traces.append(trace)
 
     def add_other(self, line: str) -> None:
         """A call, a return, an op of another dialect, or more of a function's signature."""
         function = self._function
         if _RETURN.match(line):
-            function.returned = _OPERAND.findall(line)
+            function.returned = _OPERAND.findall(line.partition(" : ")[0])
         elif assignment := _ASSIGNMENT.match(line):
             callee = _CALLEE.search(line) if "@" in line else None
             if callee or self.traces:
-                operands = _OPERAND.findall(assignment[2])
+                operands = _OPERAND.findall(assignment[2].partition(" : (")[0])
                 function.statements.append((assignment[1], operands, None, callee[1] if callee else ""))
         elif not function.statements and line.startswith(("%", "^")):
             function.signature += line
@@ -92,28 +92,34 @@ class Graph:
             Outcome(models=[model] if model else [], is_const_eval=flag, target=target, graph=name)
             for flag in (False, True)
         ]
-        describe = cache(self._describe)
+        has_sources = ".py" in "".join(chain(self.locations.values(), (trace[4] for trace in self.traces)))
+        describe = cache(self._with_layer if has_sources else self._located)
         for start in range(0, len(self.traces), TraceColumns.FULL):
             batch, end = TraceColumns(), start + TraceColumns.FULL
-            for line, op, is_const_eval, extra, location in self.traces[start:end]:
-                batch.add(line, op.call, outcomes[is_const_eval], op.call.op, {**extra, **describe(location)})
-            batch.fed_by = flow.fed_by[start:end]
+            batch.lines, ops, flags, facts, locations = map(list, zip(*self.traces[start:end], strict=True))
+            batch.calls, batch.fed_by = [op.call for op in ops], flow.fed_by[start:end]
+            batch.outcomes, batch.texts = [outcomes[flag] for flag in flags], [call.op for call in batch.calls]
+            extras = list(map(or_, facts, map(describe, locations)))
+            batch.extra_names, batch.extra_texts = list(chain(*extras)), list(chain(*map(dict.values, extras)))
+            batch.extra_offsets = list(accumulate(map(len, extras), initial=0))
             yield batch
         row = {"kind": "graph", "dialect": "mlir", "model": model, "target": target, "graph": name}
         yield OtherRows("graphs", [row | {"traces": len(self.traces), "digest": flow.digest()}])
 
-    def _describe(self, location: str) -> dict[str, str]:
-        """`location` has the names as printed. `layer` is the model's own layer and source line, in short."""
-        text = self.locations.get(location, location)
-        # Nearly every location is one name.
-        is_plain = text.startswith('"') and text.find('"', 1) == len(text) - 1
-        names = [text[1:-1]] if is_plain else self._names(location, unwrap=False)
-        described = {"location": ", ".join(names)} if any(names) else {}
-        for name in names if is_plain else self._names(location, unwrap=True):
-            if ".py:" in name:
-                source = _SOURCE.search(name)
-                layer = f"{source[1] or ''} {source[2]}:{source[3]}".lstrip() if source else name.rpartition("/")[2]
-                return described | {"layer": layer}
+    def _located(self, location: str) -> dict[str, str]:
+        """The names as printed. Nearly every location is one name."""
+        plain = _PLAIN_NAME.match(self.locations.get(location, location))
+        names = plain[1] if plain else ", ".join(self._names(location, unwrap=False))
+        return {"location": names} if names else {}
+
+    def _with_layer(self, location: str) -> dict[str, str]:
+        """Adds the model's own layer and source line, in short."""
+        described = self._located(location)
+        for name in [own] if ".py:" in (own := described.get("location", "")) else self._names(location, unwrap=True):
+            if source := _SOURCE.search(name):
+                return described | {"layer": f"{source[1] or ''} {source[2]}:{source[3]}".lstrip()}
+            if source := _FILE_AND_LINE.search(name):
+                return described | {"layer": source[0]}
         return described
 
     def _names(self, location: str, unwrap: bool) -> list[str]:
@@ -139,73 +145,80 @@ class Graph:
 class _Dataflow:
     """Follows each value from the op that makes it to the ops that take it, into functions and out again.
 
-    A node is a statement or an argument of the graph. Nodes are numbered so that each comes after those it takes.
+    A node is a value, or an op that makes none or several. Each is numbered after the nodes that it takes.
+    Python's hash of a tuple of integers is the same in every process, and several times as fast as any other.
     """
 
     def __init__(self, functions: Mapping[str, _Function], traces: Sequence[_Trace]) -> None:
         self.fed_by: list[list[int | None]] = [[]] * len(traces)
         self._functions, self._traces = functions, traces
-        # For each node: its line if it is a trace, what it takes, and a hash of it with all that leads to it.
+        # For each node: its line if a trace made it, what it takes, and a hash of it with all that leads to it.
         self._lines: list[int | None] = []
-        self._taken: list[list[_Value]] = []
-        self._hashes: list[bytes] = []
-        self._returned: dict[str, list[_Value]] = {}
+        self._taken: list[Sequence[int]] = []
+        self._hashes: list[int] = []
+        self._returned: dict[str, list[int]] = {}
         self._calls: dict[str, set[tuple[str, ...]]] = defaultdict(set)
         for name, function in functions.items():
-            for _, operands, _, callee in function.statements:
-                if callee:
-                    self._calls[callee].add((name, *operands))
+            for _, operands, _, callee in filter(itemgetter(3), function.statements):
+                self._calls[callee].add((name, *operands))
         for name in sorted(functions, key=self._calls.__contains__):
             self._run(name, [], 0)
 
     def digest(self) -> str:
         """The sum of the traces' hashes, each with all that it feeds too. No name and no order is part of it."""
-        fed, total = [0] * len(self._lines), 0
+        fed = [0] * len(self._lines)
         for node in reversed(range(len(fed))):
-            own = xxh3_64_intdigest(self._hashes[node], fed[node] & _64_BITS)
-            for place, (maker, result) in enumerate(self._taken[node]):
-                fed[maker] += own * (2 * place + 1) ^ result
-            if self._lines[node]:
-                total += own
-        return f"{total & _64_BITS:016x}"
+            fed[node] = share = hash((self._hashes[node], fed[node]))
+            for maker in self._taken[node]:
+                fed[maker] += share
+                share *= 3
+        return f"{sum(compress(fed, self._lines)) % (1 << 64):016x}"
 
-    def _node(self, label: bytes, taken: list[_Value], line: int | None = None) -> int:
-        for maker, result in taken:
-            label += b"%b%d" % (self._hashes[maker], result)
+    def _node(self, label: int = 0, taken: Sequence[int] = (), line: int | None = None) -> int:
+        hashes = self._hashes
         self._lines.append(line)
         self._taken.append(taken)
-        self._hashes.append(xxh3_64_digest(label))
-        return len(self._lines) - 1
+        hashes.append(hash((label, *map(hashes.__getitem__, taken))))
+        return len(hashes) - 1
 
-    def _run(self, name: str, given: list[_Value], depth: int) -> list[_Value]:
+    def _run(self, name: str, given: list[int], depth: int) -> list[int]:
         """Each function is followed once. Gives what it returns."""
         if name in self._returned or name not in self._functions or depth > limits.NESTING:
             return self._returned.get(name, [])
-        self._returned[name], function, lines = [], self._functions[name], self._lines
-        values: dict[str, _Value] = defaultdict(lambda: (self._node(b"argument", []), 0))
+        self._returned[name], function = [], self._functions[name]
+        # What nothing here has made is an argument.
+        values: dict[str, int] = defaultdict(self._node)
         if given:
             # The op that runs a trace takes the device first, and its function does not.
             values.update(zip(reversed(_ARGUMENT.findall(function.signature)), reversed(given), strict=False))
+        node_of, line_of = values.__getitem__, self._lines.__getitem__
         for results, operands, place, callee in function.statements:
-            taken = [values[operand] for operand in operands]
-            is_only_call = callee and len(self._calls[callee]) == 1
-            returned = self._run(callee, taken if is_only_call else [], depth + 1) if callee else None
+            taken, returned, is_followed = list(map(node_of, operands)), None, False
+            if callee:
+                # The arguments of a function with several callers have no one maker.
+                is_followed = len(self._calls[callee]) == 1
+                returned = self._run(callee, taken if is_followed else [], depth + 1)
             if place is not None:
-                line, op, is_const_eval, _, _ = self._traces[place]
-                node = self._node(op.label + b"c" if is_const_eval else op.label, taken, line)
-                makers = zip(taken, op.is_input, strict=False)
-                fed_by = [lines[maker] for (maker, _), is_input in makers if is_input]
-                self.fed_by[place] = fed_by if len(taken) == len(op.is_input) else [None] * len(op.call.inputs)
-            else:
-                node = self._node(b"other", [] if returned and is_only_call else taken)
+                line, (call, label, is_input), is_const_eval, _, _ = self._traces[place]
+                node = self._node(label + is_const_eval, taken, line)
+                fits = len(taken) == len(is_input)
+                self.fed_by[place] = (
+                    list(map(line_of, compress(taken, is_input))) if fits else [None] * len(call.inputs)
+                )
+            elif not (returned and is_followed):
+                node = self._node(0, taken)
             if not returned and "," not in results and ":" not in results:
-                values[results.rstrip("= ")] = (node, 0)
+                values[results.rstrip("= ")] = node
                 continue
             names = _result_names(results)
-            # A function that captures a trace returns the trace and its inputs first.
-            made = returned[-len(names) :] if returned and len(returned) >= len(names) else []
-            values.update(zip(names, made or ((node, result) for result in range(len(names))), strict=False))
-        self._returned[name] = [values[operand] for operand in function.returned]
+            if returned and len(returned) >= len(names):
+                # A function that captures a trace returns the trace and its inputs first.
+                made = returned[-len(names) :]
+                made = made if is_followed else [self._node(0, [node, one], line_of(one)) for one in made]
+            else:
+                made = [] if returned else [self._node(number, [node], line_of(node)) for number in range(len(names))]
+            values.update(zip(names, made, strict=False))
+        self._returned[name] = list(map(node_of, function.returned))
         return self._returned[name]
 
 

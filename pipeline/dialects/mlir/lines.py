@@ -29,7 +29,7 @@ _STATEMENT = re.compile(
 _STRING_OR_COMMENT = re.compile(rf"({STRING})|//.*")
 _LINES_PER_OP = 2000
 
-_ALIAS_DEFINITION = re.compile(r"(?s)([#!][\w$-]+) *= *(.*)")
+_ALIAS_DEFINITION = re.compile(r"(?s)\s*+([#!][\w$-]+) *= *(.*)")
 _ENDS_ALIAS = re.compile(r"\s*(?:[#!][\w$-]+ *=|module\b|func\.)")
 # A name with a dot, or with `<` after it, is an attribute or a type of a dialect.
 _ALIAS_NAME = r"[\w$-]++(?![.<])"
@@ -223,7 +223,7 @@ class Reader:
 
 
 def _is_open_alias(text: str) -> bool:
-    if not (alias := _ALIAS_DEFINITION.match(text.lstrip())):
+    if not (alias := _ALIAS_DEFINITION.match(text)):
         return False
     code = _STRING_OR_COMMENT.sub("", alias[2]) if '"' in text or "//" in text else alias[2]
     return not code.strip() or code.count("<") + code.count("->") > code.count(">") or code.count("(") > code.count(")")

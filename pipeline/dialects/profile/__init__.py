@@ -76,7 +76,7 @@ def _read(document: Document) -> Iterator[Trace | OtherRows | AboutPage | Reject
         except UnreadableError as error:
             yield Reject(line, row_text.rstrip("\n"), str(error))
             continue
-        extra = {name: cells[place] for name, place in header.extras.items() if place < len(cells) and cells[place]}
+        extra = header.extra(cells)
         if signpost:
             extra["signpost"] = signpost
         if kernel_ns is not None and _is_impossible(kernel_ns, header.cell(cells, "optooplatencyns")):
@@ -172,8 +172,8 @@ def _call_and_times(header: Header, cells: list[str], op_type: str) -> tuple[Cal
 def _nanoseconds(cell: str, what: str) -> int | None:
     if cell.lower() in NOTHING:
         return None
-    if re.fullmatch(r"[0-9]{19,20}(?:\.0)?", cell):
-        return _MOST_NS
+    if cell.isascii() and cell.isdigit():
+        return min(int(cell[:20]), _MOST_NS)
     size = whole_number(cell.removeprefix("-"), f"{what} in nanoseconds")
     return -size if cell.startswith("-") else size
 

@@ -11,6 +11,7 @@ import math
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import compress
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -77,13 +78,21 @@ class Header:
         typed = {self.op_type, self.attributes, self.kernel_ns}.union(*sides[0], *sides[1])
         # A row with fewer cells than this lacks a column that is read.
         self.least_cells = max(self.op_code, *typed) + 1
-        self.extras = {name: place for place, name in enumerate(names) if name and place not in typed}
+        self._is_extra = [bool(name) and place not in typed for place, name in enumerate(names)]
+        self._extra_names = list(compress(names, self._is_extra))
         self._places = {key: place for place, key in enumerate(keys)}
+
+    def extra(self, cells: Sequence[str]) -> dict[str, str]:
+        """The cells that are in no column of their own, unless they are empty."""
+        texts = list(compress(cells, self._is_extra))
+        return dict(compress(zip(self._extra_names, texts, strict=False), texts))
 
     def cell(self, cells: Sequence[str], key: str) -> str:
         """Of a column that a profile may lack, named as `column_key` spells it."""
-        place = self._places.get(key, len(cells))
-        return cells[place].strip() if place < len(cells) else ""
+        try:
+            return cells[self._places[key]].strip()
+        except LookupError:
+            return ""
 
 
 _PADDED_AND_LOGICAL = re.compile(r"(.+)\[(.+)\]")

@@ -1,7 +1,7 @@
-"""The command that looks for what an op's failing configs have in common."""
+"""The command that looks for what failing configs or tests have in common."""
 
 import json
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 import click
 
@@ -15,22 +15,24 @@ if TYPE_CHECKING:
 
 
 @click.command(epilog="\b\nExample: optrace why aten.mean.dim --run 2024-11-25")
-@click.argument("target", metavar="OP|INCIDENT")
+@click.argument("target", metavar="OP|INCIDENT|TEST")
 @click.option("--run", metavar="RUN", help="A date, time or commit. Default: the incident's run, or the latest.")
 @one_feed
 @format_option("text", "json", help="json is one object, with the rule also as a SQL condition.")
 @store_option
 def why(target: str, run: str | None, feed: str | None, format: str, location: str | None) -> None:
-    """Look for a short rule that failing configs meet and passing ones don't.
+    """Look for a short rule that failing configs or tests meet and passing ones don't.
 
-    The failing configs are an op's, or an incident's. They are compared with the op's passing configs of the same
-    run. A rule is a lead, not a cause, and none is given where chance would do as well.
+    The failures are an op's, an incident's, or those of the tests that fail as TEST does. They are compared with what
+    passes in the same run. A rule is a lead, not a cause, and none is given where chance would do as well.
     """
-    from pipeline.outputs.why import explain, find_subject
+    from pipeline.outputs.why import explain_all, subject_of
     from pipeline.query import ask
+    from pipeline.query.targets import Kind, find_target
 
     def question(snapshot: "Snapshot") -> "Explanation":
-        return explain(snapshot, find_subject(snapshot, target, run))
+        named = find_target(snapshot, target, [kind for kind in get_args(Kind) if kind != "config"])
+        return explain_all(snapshot, [subject_of(snapshot, named, run)])[0]
 
     explanation = ask(open_store(location), question, feed)
     say(json.dumps(explanation.as_json(), indent=2) if format == "json" else "\n".join(explanation.lines()))

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from pipeline.outputs.why import Subject, explain_all, read_calls
+from pipeline.outputs.why import Subject, explain_all, read_cases
 from pipeline.outputs.why.search import Search
 from pipeline.query import ask
 from pipeline.store import open_store
@@ -27,7 +27,7 @@ def aten_calls(aten_store_in_order):
     """Reading them takes longer than searching them, so the tests share one reading."""
 
     def read(snapshot):
-        return read_calls(snapshot, [tuple(row.values()) for row in snapshot.rows(OPS_OF_INCIDENTS)])
+        return read_cases(snapshot, [Subject(**row) for row in snapshot.rows(OPS_OF_INCIDENTS)])
 
     return ask(open_store(aten_store_in_order), read)
 
@@ -44,7 +44,7 @@ def checked_rules(store, subjects):
 
 
 def test_aten_incidents(aten_store_in_order, aten_calls, monkeypatch):
-    monkeypatch.setattr("pipeline.outputs.why.read_calls", lambda *_: aten_calls)
+    monkeypatch.setattr("pipeline.outputs.why.read_cases", lambda *_: aten_calls)
     rules = checked_rules(aten_store_in_order, OPS_OF_INCIDENTS)
     assert {key: rules.get(key) for key in KNOWN_RULES} == KNOWN_RULES
 
@@ -61,7 +61,7 @@ def test_shuffled_verdicts_seldom_give_a_rule(aten_calls):
         configs, failing = sorted(calls.failing | calls.passing), len(calls.failing)
         for _ in range(15 if calls.passing and len(configs) < 500 else 0):
             chance.shuffle(configs)
-            search = Search(calls.as_bits(configs[:failing]), calls.as_bits(configs[failing:]))
+            search = Search(calls.as_bits(configs[:failing]), calls.as_bits(configs[failing:]), len(configs))
             claims.append(search.best_rule(calls.terms_by_feature) is not None)
     assert len(claims) > 200
     assert sum(claims) <= len(claims) / 20

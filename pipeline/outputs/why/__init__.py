@@ -1,6 +1,8 @@
-"""Why configs fail: a short rule that an op's failing configs meet, and its passing configs of that run don't."""
+"""Why configs or tests fail: a short rule that the failing ones meet, and the passing ones of that run don't."""
 
 import json
+import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -12,103 +14,79 @@ from pipeline.core.escaping import for_terminal
 from pipeline.core.feeds import chosen_feed
 from pipeline.core.phrases import counted
 from pipeline.core.times import show_time
-from pipeline.outputs.why.features import FEATURES, Term, as_sql, attribute_features, terms_of
+from pipeline.outputs.why.features import (
+    OF_CALLS,
+    OF_TESTS,
+    TARGET,
+    Feature,
+    Term,
+    as_sql,
+    attribute_features,
+    terms_of,
+)
 from pipeline.outputs.why.search import Search
 from pipeline.query.runs import find_run, runs_of_feed
 from pipeline.query.snapshot import Snapshot, with_literals
-from pipeline.query.targets import find_target
+from pipeline.query.targets import Target
 
-# A feed, a run and an op.
-Key = tuple[str, datetime, str]
+# A feed, a run, and an op. None stands for the run's tests.
+Key = tuple[str, datetime, str | None]
+# A config's id or a test's name, and its target.
+Case = tuple[str, str | None]
 
-_CONDITIONS = sorted({feature.only_if for feature in FEATURES if feature.only_if})
+_CONDITIONS = sorted({feature.only_if for feature in OF_CALLS if feature.only_if})
+_OF_OPS = """
+    semi join (select unnest({0}) feed, unnest({1}) run_at, unnest({2}) op) using (feed, run_at, op) where op in {2}"""
+_OF_RUNS = "semi join (select unnest({0}) feed, unnest({1}) run_at) using (feed, run_at)"
+_VERDICTS = f"select feed, run_at, op, config_id, target, verdict from stored.results {_OF_OPS}"
+_FEATURES = ", ".join([*_CONDITIONS, *(feature.value_sql for feature in OF_CALLS)])
+# Planning takes longer than reading, and much less if each field of a tensor is first made a column.
+_FIELD = re.compile(r"\w+\[[^]]+\]\.\w+")
+_COLUMNS = ", ".join(f'{field} as "{field}"' for field in sorted(set(_FIELD.findall(_FEATURES))))
 # Python decodes JSON several times faster than DuckDB converts structs.
 _CALLS = f"""
-    select distinct
-        feed, run_at, op, config_id, config_verdict, to_json(attributes),
-        {", ".join([*_CONDITIONS, *(feature.value_sql for feature in FEATURES)])}
-    from stored.traces
-    semi join (select unnest({{0}}) as feed, unnest({{1}}) as run_at, unnest({{2}}) as op) using (feed, run_at, op)
-    join (select feed, run_at, config_id, verdict as config_verdict from stored.results where op in {{2}})
-        using (feed, run_at, config_id)
-    -- A config that is mixed, fell back or was not measured is evidence for neither side.
-    where op in {{2}} and config_verdict in ('pass', 'fail')"""
-
-
-class Calls:
-    def __init__(self, rows: list[tuple[Any, ...]]) -> None:
-        """Rows of `_CALLS`, from `config_id` on."""
-        self.failing = {row[0] for row in rows if row[1] == "fail"}
-        self.passing = {row[0] for row in rows if row[1] == "pass"}
-        self._bits = {config: 1 << place for place, config in enumerate(sorted(self.failing | self.passing))}
-        self._rows = rows
-
-    def as_bits(self, config_ids: Iterable[str]) -> int:
-        return sum(self._bits[config] for config in config_ids)
-
-    @cached_property
-    def terms_by_feature(self) -> list[list[Term]]:
-        config_ids, _, attributes, *columns = zip(*self._rows, strict=True)
-        bits = [self._bits[config] for config in config_ids]
-        unmet = {condition for condition, holds in zip(_CONDITIONS, columns, strict=False) if False in holds}
-        decoded = {text: json.loads(text or "{}") for text in set(attributes)}
-        features = [
-            *attribute_features([decoded[text] for text in attributes]),
-            *(pair for pair in zip(FEATURES, columns[len(_CONDITIONS) :], strict=True) if pair[0].only_if not in unmet),
-        ]
-        configs = len(self._bits)
-        return [list(terms_of(feature, values, bits, configs)) for feature, values in features if _differ(values)]
-
-
-def read_calls(snapshot: Snapshot, keys: Collection[Key]) -> dict[Key, Calls]:
-    """One query, which opens only the files of those ops in those runs."""
-    feeds, runs, ops = (list(part) for part in zip(*keys, strict=True))
-    with snapshot.narrowed_to(set(runs)):
-        rows = snapshot.execute(with_literals(_CALLS, feeds, runs, ops)).fetchall()
-    grouped: dict[Key, list[tuple[Any, ...]]] = {key: [] for key in keys}
-    for row in rows:
-        grouped[row[:3]].append(row[3:])
-    return {key: Calls(own) for key, own in grouped.items()}
-
-
-def _differ(values: Sequence[object]) -> bool:
-    return values.count(values[0]) < len(values)
+    select distinct feed, run_at, op, config_id, target, to_json(attributes),
+        {_FIELD.sub(lambda field: f'"{field[0]}"', _FEATURES)}
+    from (select *, {_COLUMNS} from stored.traces {_OF_OPS})"""
+_TESTS = f"""
+    select feed, run_at, null, test, target, verdict, {", ".join(feature.value_sql for feature in OF_TESTS)}
+    from stored.tests {_OF_RUNS}"""
+_WITH_SAME_CAUSE = """
+    with failing as (
+        select test, target, if(is_inaccurate, '', stored.masked(error)) as cause
+        from stored.tests where feed = {0} and run_at = {1} and verdict = 'fail'
+    )
+    select test, target from failing
+    semi join (from failing where test = {2}) as named on failing.cause is not distinct from named.cause"""
 
 
 @dataclass(frozen=True)
 class Subject:
+    """The failures to explain, each as (name, target), or as a name alone for all the targets on which it fails."""
+
     feed: str
     run_at: datetime
-    op: str
-    # The failures to explain, such as an incident's. None stands for every failing config of the op.
-    config_ids: Collection[str] | None = None
+    op: str | None
+    # None stands for every failing config of the op.
+    config_ids: Collection[str | Case] | None = None
+    # These are explained unless there are configs of an op to explain.
+    tests: Collection[str | Case] = ()
+
+    @property
+    def is_of_tests(self) -> bool:
+        return bool(self.tests) and not (self.op and self.config_ids)
 
     @property
     def key(self) -> Key:
-        return self.feed, self.run_at, self.op
-
-
-def find_subject(snapshot: Snapshot, name: str, run: str | None) -> Subject:
-    """An op or an incident in the run named. By default that is the incident's own run, or the feed's latest."""
-    target = find_target(snapshot, name, ("op", "incident"))
-    feed = chosen_feed(target.feeds)
-    if target.run_at and run is None:
-        return Subject(feed, target.run_at, target.op, target.config_ids)
-    run_at = find_run(runs_of_feed(snapshot, feed), run)["run_at"]
-    rows = snapshot.rows("select run_at from stored.ops where feed = {} and op = {} and traces > 0", feed, target.op)
-    with_op = sorted(row["run_at"] for row in rows)
-    if run_at not in with_op:
-        nearest = min(with_op, key=lambda other: abs(other - run_at), default=None)
-        advice = f" The nearest run that has one is {show_time(nearest)}; name it with --run." if nearest else ""
-        raise OptraceError(f"Run {show_time(run_at)} of feed '{feed}' has no trace of {target.op}.{advice}")
-    return Subject(feed, run_at, target.op, target.config_ids or None)
+        return self.feed, self.run_at, None if self.is_of_tests else self.op
 
 
 @dataclass(frozen=True)
 class Explanation:
     feed: str
     run_at: datetime
-    op: str
+    op: str | None
+    # A config or a test counts once for each target.
     failing: int
     passing: int
     # Without a rule, nothing is covered.
@@ -116,69 +94,177 @@ class Explanation:
     sql: str | None = None
     failing_covered: int = 0
     passing_covered: int = 0
+    kind: str = "config"
+    has_targets: bool = False
 
     @property
     def summary(self) -> str:
         """One sentence, not escaped."""
+        failing = counted(self.failing, f"failing {self.kind}")
         if self.rule:
-            return (
-                f"Lead: {self.rule} ({self.failing_covered:,} of {counted(self.failing, 'failing config')}, "
-                f"{self.passing_covered:,} of {self.passing:,} passing)."
-            )
+            passing = f"{self.passing_covered:,} of {self.passing:,} passing"
+            return f"Lead: {self.rule} ({self.failing_covered:,} of {failing}, {passing})."
+        if not self.op and self.kind == "config":
+            return "No simple rule: the error says nothing of an op, so there are no configs to compare."
         if not self.failing:
-            return f"There is no failing config to explain in this run, which has {self.passing:,} passing."
-        failing = counted(self.failing, "failing config")
+            return f"There is no failing {self.kind} to explain in this run, which has {self.passing:,} passing."
         if not self.passing:
-            return f"No simple rule: no config of the op passes in this run, to compare the {failing} with."
+            none = "config of the op" if self.op else "test"
+            return f"No simple rule: no {none} passes in this run, to compare the {failing} with."
         return f"No simple rule sets the {failing} apart from the {self.passing:,} passing."
 
+    @property
+    def query(self) -> str | None:
+        """Lists what meets the rule."""
+        if not self.rule:
+            return None
+        run = f"feed = {as_sql(self.feed)} and run_at = '{self.run_at}'"
+        if self.kind == "test":
+            return f"select distinct verdict, test, target from tests where {run}\n    and {self.sql}\norder by all;"
+        shown = "config_id, target" if self.has_targets else "config_id"
+        case = "(config_id, coalesce(target, ''))" if self.has_targets else "config_id"
+        return (
+            f"select verdict, {shown}, signature from results where {run} and {case} in (\n"
+            f"    select {case} from traces where {run}\n    and {self.sql}\n) order by all;"
+        )
+
     def as_json(self) -> dict[str, Any]:
-        names = ("rule", "sql", "failing", "failing_covered", "passing", "passing_covered", "feed", "op", "summary")
-        return {name: getattr(self, name) for name in names} | {"run_at": self.run_at.isoformat()}
+        names = "rule sql failing failing_covered passing passing_covered feed op summary kind query"
+        return {name: getattr(self, name) for name in names.split()} | {"run_at": self.run_at.isoformat()}
 
     def lines(self) -> Iterator[str]:
         """For a terminal."""
-        yield for_terminal(f"{self.op} in run {show_time(self.run_at)} of feed {self.feed}")
+        yield for_terminal(f"{self.op or f'Failing {self.kind}s'} in run {show_time(self.run_at)} of feed {self.feed}")
         if not self.rule:
             yield self.summary
             if not self.failing:
                 yield "To explain an earlier failure, name its incident, or its run with --run."
             return
         yield f"Lead: {for_terminal(self.rule)}."
-        yield f"  Failing configs that meet it: {self.failing_covered:,} of {self.failing:,}"
-        yield f"  Passing configs that meet it: {self.passing_covered:,} of {self.passing:,}"
+        yield f"  Failing {self.kind}s that meet it: {self.failing_covered:,} of {self.failing:,}"
+        yield f"  Passing {self.kind}s that meet it: {self.passing_covered:,} of {self.passing:,}"
         yield "This is what the failures share, which need not be their cause."
-        yield "To list the configs that meet it, give this to `optrace sql`:"
-        run = f"feed = {as_sql(self.feed)} and run_at = '{self.run_at}'"
-        yield f"\nselect verdict, config_id, signature from results where {run} and config_id in ("
-        yield f"    select config_id from traces where {run}\n    and {self.sql}\n) order by all;"
+        yield f"To list the {self.kind}s that meet it, give this to `optrace sql`:\n\n{self.query}"
 
 
-def explain(snapshot: Snapshot, subject: Subject) -> Explanation:
-    return explain_all(snapshot, [subject])[0]
+class Cases:
+    """An op's configs in a run, or the run's tests, as the search needs them."""
+
+    def __init__(self, verdicts: list[tuple[Any, ...]], are_tests: bool) -> None:
+        """A row starts with a name, a target and a verdict. Only `pass` and `fail` are evidence."""
+        self.failing: set[Case] = {row[:2] for row in verdicts if row[2] == "fail"}
+        self.passing: set[Case] = {row[:2] for row in verdicts if row[2] == "pass"} - self.failing
+        cases = self.failing | self.passing
+        self.names = {name: place for place, name in enumerate(sorted({name for name, _ in cases}))}
+        self.targets = sorted({target for _, target in cases}, key=str)
+        self._bits = {case: 1 << self.targets.index(case[1]) * len(self.names) + self.names[case[0]] for case in cases}
+        self._are_tests = are_tests
+        # Rows of `_TESTS` or `_CALLS`, from the name on.
+        self.rows = verdicts if are_tests else []
+
+    def as_bits(self, cases: Iterable[Case]) -> int:
+        return sum(self._bits[case] for case in cases)
+
+    def failing_of(self, subject: Subject) -> set[Case]:
+        named = subject.tests if self._are_tests else subject.config_ids
+        wanted = self.failing if named is None else set(named)
+        return {case for case in self.failing if case in wanted or case[0] in wanted}
+
+    @cached_property
+    def terms_by_feature(self) -> list[list[Term]]:
+        names, targets, attributes, *columns = zip(*(row for row in self.rows if row[:2] in self._bits), strict=True)
+        bits = [self._bits[case] for case in zip(names, targets, strict=True)]
+        features: list[tuple[Feature, Sequence[Any]]]
+        if self._are_tests:
+            features = list(zip(OF_TESTS, columns, strict=True))
+        else:
+            unmet = {condition for condition, holds in zip(_CONDITIONS, columns, strict=False) if False in holds}
+            decoded = {text: json.loads(text or "{}") for text in set(attributes)}
+            features = list(attribute_features([decoded[text] for text in attributes]))
+            pairs = zip(OF_CALLS, columns[len(_CONDITIONS) :], strict=True)
+            features += [pair for pair in pairs if pair[0].only_if not in unmet]
+        return [
+            list(terms_of(feature, values, bits, len(self._bits)))
+            for feature, values in [(TARGET, targets), *features]
+            if values.count(values[0]) < len(values)
+        ]
+
+
+def read_cases(snapshot: Snapshot, subjects: Collection[Subject]) -> dict[Key, Cases]:
+    """It opens only the files of those runs, and of those ops that have configs to compare."""
+    of_tests = {one.key for one in subjects if one.is_of_tests}
+    of_ops = {one.key for one in subjects if one.key[2]}
+    with snapshot.narrowed_to({one.run_at for one in subjects}):
+        verdicts = _rows(snapshot, _TESTS, of_tests) | _rows(snapshot, _VERDICTS, of_ops)
+        cases = {key: Cases(rows, key in of_tests) for key, rows in verdicts.items()}
+        compared = {key for key in of_ops if cases[key].failing and cases[key].passing}
+        for key, rows in _rows(snapshot, _CALLS, compared).items():
+            cases[key].rows = rows
+    return cases
+
+
+def _rows(snapshot: Snapshot, query: str, keys: Collection[Key]) -> dict[Key, list[tuple[Any, ...]]]:
+    grouped: dict[Key, list[tuple[Any, ...]]] = {key: [] for key in keys}
+    if keys:
+        for row in snapshot.execute(with_literals(query, *zip(*keys, strict=True))).fetchall():
+            grouped[row[:3]].append(row[3:])
+    return grouped
 
 
 def explain_all(snapshot: Snapshot, subjects: Sequence[Subject]) -> list[Explanation]:
-    calls = read_calls(snapshot, {subject.key for subject in subjects}) if subjects else {}
-    return [_explain(subject, calls[subject.key]) for subject in subjects]
+    cases = read_cases(snapshot, subjects) if subjects else {}
+    return [
+        _explain(one, cases[one.key]) if one.op or one.tests else Explanation(*one.key, len(one.config_ids or ()), 0)
+        for one in subjects
+    ]
 
 
-def _explain(subject: Subject, calls: Calls) -> Explanation:
-    failing = calls.failing if subject.config_ids is None else calls.failing.intersection(subject.config_ids)
-    unexplained = Explanation(*subject.key, len(failing), len(calls.passing))
-    if not failing or not calls.passing:
-        return unexplained
-    rule = Search(calls.as_bits(failing), calls.as_bits(calls.passing)).best_rule(calls.terms_by_feature)
-    if rule is None:
-        return unexplained
-    conditions = [f"op = {as_sql(subject.op)}", *(condition for term in rule.terms for condition in term.conditions)]
-    # The op's other failures are no part of an incident, and are not counted.
-    if uncounted := sorted(one for one in calls.failing - failing if calls.as_bits([one]) & rule.configs):
-        conditions.append(f"config_id not in {as_sql(tuple(uncounted))}")
+def _explain(subject: Subject, cases: Cases) -> Explanation:
+    failing, op = cases.failing_of(subject), subject.key[2]
+    kind, column = ("config", "config_id") if op else ("test", "test")
+    found = Explanation(*subject.key, len(failing), len(cases.passing), kind=kind, has_targets=any(cases.targets))
+    if not failing or not cases.passing:
+        return found
+    search = Search(cases.as_bits(failing), cases.as_bits(cases.passing), len(cases.names))
+    if not (rule := search.best_rule(cases.terms_by_feature)):
+        return found
+    conditions = [f"op = {as_sql(op)}"] if op else []
+    conditions += [condition for term in rule.terms for condition in term.conditions]
+    # The run's other failures are no part of an incident, and are not counted.
+    uncounted = defaultdict(list)
+    for name, target in sorted(cases.failing - failing, key=str):
+        if cases.as_bits([(name, target)]) & rule.configs:
+            uncounted[target].append(name)
+    for target, names in uncounted.items():
+        others = f"{column} not in {as_sql(tuple(names))}"
+        conditions.append(f"({others} or target is distinct from {as_sql(target)})" if found.has_targets else others)
     return replace(
-        unexplained,
+        found,
         rule=", and ".join(term.words for term in rule.terms),
         sql=" and ".join(dict.fromkeys(conditions)),
         failing_covered=rule.failing_covered,
         passing_covered=rule.passing_covered,
     )
+
+
+def subject_of(snapshot: Snapshot, named: Target, run: str | None) -> Subject:
+    """In the run named. By default that is an incident's own run, or the feed's latest."""
+    feed = chosen_feed(named.feeds)
+    run_at = named.run_at if named.run_at and run is None else find_run(runs_of_feed(snapshot, feed), run)["run_at"]
+    if named.kind == "incident":
+        return Subject(feed, run_at, named.op, named.config_ids, getattr(named, "tests", ()))
+    if named.kind == "op":
+        query = "select run_at from stored.ops where feed = {0} and op = {1} and traces > 0"
+    else:
+        query = "select distinct run_at from stored.tests where feed = {0} and test = {1}"
+    having = sorted(row["run_at"] for row in snapshot.rows(query, feed, named.name))
+    if run_at not in having:
+        nearest = min(having, key=lambda other: abs(other - run_at), default=None)
+        advice = f" The nearest run that has one is {show_time(nearest)}; name it with --run." if nearest else ""
+        what = "trace" if named.kind == "op" else "result"
+        raise OptraceError(f"Run {show_time(run_at)} of feed '{feed}' has no {what} of {named.name}.{advice}")
+    if named.kind == "op":
+        return Subject(feed, run_at, named.name)
+    with snapshot.narrowed_to([run_at]):
+        alike = snapshot.execute(with_literals(_WITH_SAME_CAUSE, feed, run_at, named.name)).fetchall()
+    return Subject(feed, run_at, None, tests=set(alike) or {named.name})

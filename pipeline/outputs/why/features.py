@@ -1,4 +1,4 @@
-"""The properties of a call that kernels are sensitive to, each as an expression on a row of `traces`.
+"""What a rule can say of a call or a test, as expressions on a row of `traces` or `tests`, and the terms made of them.
 
 DuckDB evaluates these expressions for the search, and a rule's SQL repeats them, so the two cannot disagree.
 """
@@ -12,6 +12,7 @@ from operator import or_
 from typing import Any, NamedTuple
 
 from pipeline.core.escaping import quoted, shortened
+from pipeline.query.snapshot import literal
 
 TILE = 32
 
@@ -29,6 +30,8 @@ class Feature:
     only_if: str = ""
     # Whether a row without a value meets "… is not 3". An absent attribute does; an unknown size does not.
     absence_differs: bool = False
+    # One of very many names, so that "… is not mnist" would say nothing.
+    is_a_name: bool = False
 
     @property
     def value_sql(self) -> str:
@@ -121,7 +124,7 @@ def _of_dimensions_worked_on() -> Iterator[Feature]:
 
 
 # Where several features give the same rule, the one with the fewest values is shown, and of those the first.
-FEATURES = (
+OF_CALLS = (
     *_of_tensor("the first input", "inputs[1]"),
     *_of_two_inputs(),
     *_of_tensor("the second input", "inputs[2]", "not inputs[2].is_destination"),
@@ -130,6 +133,13 @@ FEATURES = (
     *_of_tensor("the output", "outputs[1]"),
     *_of_tensor("the third input", "inputs[3]", "not inputs[3].is_destination"),
 )
+OF_TESTS = (
+    Feature("the framework", "extra['framework']"),
+    Feature("the run mode", "extra['run_mode']"),
+    Feature("the parallelism", "extra['parallelism']"),
+    Feature("the model family", "extra['family']", is_a_name=True),
+)
+TARGET = Feature("the target", "target")
 
 
 # The fields of `schema.ATTRIBUTE` that can be compared, the most telling first.
@@ -177,7 +187,7 @@ class Term(NamedTuple):
     feature: Feature
     comparison: str
     value: Any
-    # The configs that have a trace that meets it.
+    # Those that have a row that meets it, as an integer with a bit for each config or test on each target.
     configs: int
     # Some config's traces differ in the feature, as its variants do in their layouts.
     varies: bool
@@ -214,7 +224,7 @@ def terms_of(feature: Feature, values: Sequence[Any], bits: Sequence[int], total
 
     for value, configs in zip(ordered, sets, strict=True):
         yield Term(feature, "=", value, configs, varies)
-    if feature.denial:
+    if feature.denial or feature.is_a_name:
         return
     if ordered and type(ordered[0]) in (int, float):
         for place, value in enumerate(ordered):
@@ -236,7 +246,7 @@ def as_sql(value: Any) -> str:
     if isinstance(value, float) and not _is_whole(value):
         # A bare 0.1 would be a DECIMAL, and `inf` a column.
         return f"'{value!r}'::double"
-    return str(value).lower() if isinstance(value, bool) else str(int(value))
+    return literal(int(value) if isinstance(value, float) else value)
 
 
 def as_words(value: Any) -> str:

@@ -40,9 +40,9 @@ class _Candidate:
 
 
 class Search:
-    def __init__(self, failing: int, passing: int) -> None:
-        """`failing` and `passing` are sets of configs, and neither is empty."""
-        self._failing, self._passing = failing, passing
+    def __init__(self, failing: int, passing: int, names: int) -> None:
+        """`failing` and `passing` are sets of bits, and neither is empty. Each target has `names` bits in a row."""
+        self._failing, self._passing, self._names = failing, passing, names
         self._failing_count, self._passing_count = failing.bit_count(), passing.bit_count()
 
     def best_rule(self, terms_by_feature: Iterable[Iterable[Term]]) -> Rule | None:
@@ -84,14 +84,25 @@ class Search:
     def _pairs(self, candidates: list[_Candidate], least_separation: float) -> Iterator[Rule | None]:
         least_covered = least_separation * self._failing_count
         wide = [one for one in candidates if (one.term.configs & self._failing).bit_count() >= least_covered]
+        # Of the pairs that cover as many failing and passing configs, the one with the largest budget is the best.
+        best: dict[tuple[int, int], tuple[float, Term, Term]] = {}
+        seconds = [(one.term, one.share, one.term.configs) for one in wide]
         for first in self._first_terms(wide):
-            for second in wide:
+            failing, passing = first.term.configs & self._failing, first.term.configs & self._passing
+            for second, share, configs in seconds:
+                covered, shares = (
+                    ((failing & configs).bit_count(), (passing & configs).bit_count()),
+                    first.share * share,
+                )
+                if covered in best and best[covered][0] >= shares:
+                    continue
                 # One trace must meet both terms. Sets of configs tell that only if one term holds for all its traces.
-                if second is not first and not (first.term.varies and second.term.varies):
-                    # Either term of a pair can be its first, hence the 2.
-                    budget = 2 * first.share * second.share * _BUDGET_FOR_TWO_TERMS
-                    configs = first.term.configs & second.term.configs
-                    yield self._rule((first.term, second.term), configs, budget, least_separation)
+                if second is not first.term and not (first.term.varies and second.varies):
+                    best[covered] = shares, first.term, second
+        for shares, one, other in best.values():
+            # Either term of a pair can be its first, hence the 2.
+            budget = 2 * shares * _BUDGET_FOR_TWO_TERMS
+            yield self._rule((one, other), one.configs & other.configs, budget, least_separation)
 
     def _first_terms(self, candidates: list[_Candidate]) -> list[_Candidate]:
         """The most promising term of each of the most promising features."""
@@ -112,23 +123,45 @@ class Search:
         separation = failing / self._failing_count - passing / self._passing_count
         if separation < least_separation:
             return None
-        evidence = log(budget) - log_chance(failing, self._failing_count, passing, self._passing_count)
+        cells = [failing, self._failing_count - failing, passing, self._passing_count - passing]
+        if (self._failing | self._passing) >> self._names:
+            sides = self._failing, self._passing
+            cells = [self._distinct(side & part) for side in sides for part in (configs, ~configs)]
+        evidence = log(budget) - log_chance(*cells)
         if evidence < 0:
             return None
         bonus = log(_ODDS_FOR_COVERING_ALL) if failing == self._failing_count else 0
         return Rule(terms, configs, failing, passing, separation, evidence + bonus)
+
+    def _distinct(self, bits: int) -> int:
+        """One config that fails on three targets is one piece of evidence, not three."""
+        while others := bits >> self._names:
+            bits = bits & ((1 << self._names) - 1) | others
+        return bits.bit_count()
 
 
 def _best(rules: Iterable[Rule | None]) -> Rule | None:
     return max(filter(None, rules), key=lambda rule: rule.merit, default=None)
 
 
-@lru_cache(maxsize=1 << 16)
-def log_chance(failing_covered: int, failing: int, passing_covered: int, passing: int) -> float:
-    """The logarithm of the chance that as many configs, drawn at random, include at least as many failing ones.
+def is_lead(failing_with: int, failing_without: int, healthy_with: int, healthy_without: int, tried: int = 1) -> bool:
+    """Whether a trait sets the failing apart from the healthy, and better than chance would let the best of `tried`."""
+    failing, healthy = failing_with + failing_without, healthy_with + healthy_without
+    if not failing or not healthy or failing_with / failing - healthy_with / healthy < _LEAST_SEPARATION:
+        return False
+    budget = (_BUDGET_FOR_ONE_TERM + _BUDGET_FOR_TWO_TERMS) / tried
+    return log_chance(failing_with, failing_without, healthy_with, healthy_without) <= log(budget)
 
-    This is Fisher's exact test, one-sided. It needs a rule that favours the failing configs.
+
+@lru_cache(maxsize=1 << 16)
+def log_chance(failing_covered: int, failing_left: int, passing_covered: int, passing_left: int) -> float:
+    """The logarithm of the chance that as many as are covered, drawn at random, include as many failing ones or more.
+
+    This is Fisher's exact test, one-sided. It is 0 where the failing ones are not favoured.
     """
+    if failing_covered * passing_left <= passing_covered * failing_left:
+        return 0
+    failing, passing = failing_covered + failing_left, passing_covered + passing_left
     drawn = failing_covered + passing_covered
     exactly = _log_ways(failing, failing_covered) + _log_ways(passing, passing_covered)
     # The chances of the more extreme draws, each as a multiple of the chance of this one.

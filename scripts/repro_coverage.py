@@ -6,48 +6,25 @@ Usage: python -m scripts.repro_coverage STORE
 import re
 import sys
 from collections import Counter, defaultdict
-from itertools import groupby
-from operator import itemgetter
 
-from pipeline.outputs.repro import plan_of
-from pipeline.outputs.repro.plan import InexpressibleError
+from pipeline.outputs.repro import first_plan, variants_of
 from pipeline.query import ask
-from pipeline.query.snapshot import Row
+from pipeline.query.snapshot import Row, Snapshot
 from pipeline.store import open_store
 
 _REASONS_SHOWN = 6
-# The variants that the command chooses from, for every config at once.
-_VARIANTS = """
-    with chosen as (
-        select feed, config_id, run_at, signature, verdict in ('fail', 'mixed') as has_failed from results
-        qualify row_number() over (partition by config_id order by has_failed desc, run_at desc, feed) = 1
-    )
-    select distinct on (variant_id) config_id, op, dialect, signature, inputs, outputs, attributes
-    from traces join chosen using (feed, config_id, run_at)
-    where verdict = 'fail' or not has_failed
-    order by config_id"""
 
 
-def reason_against(variants: list[Row]) -> str | None:
-    """None if one of a config's variants can be expressed."""
-    reason = None
-    for variant in variants:
-        try:
-            plan_of(variant)
-        except InexpressibleError as error:
-            reason = str(error)
-        else:
-            return None
-    return reason
+def _variants(snapshot: Snapshot) -> dict[str, list[Row]]:
+    feeds = snapshot.rows("select feed, list(config_id) as ids from configs group by feed")
+    return {name: own for row in feeds for name, own in variants_of(snapshot, row["feed"], row["ids"]).items()}
 
 
 def main(location: str) -> None:
     reasons: dict[str, Counter[str | None]] = defaultdict(Counter)
-    rows = ask(open_store(location), lambda snapshot: snapshot.rows(_VARIANTS))
-    for _, group in groupby(rows, itemgetter("config_id")):
-        variants = list(group)
-        reason = reason_against(variants)
-        reasons[variants[0]["dialect"]][reason and re.sub(r"\[.*?\]|\b\d+\b", "…", reason)] += 1
+    for variants in ask(open_store(location), _variants).values():
+        trace, plan = first_plan(variants)
+        reasons[trace["dialect"]][re.sub(r"\[.*?\]|\b\d+\b", "…", plan) if isinstance(plan, str) else None] += 1
     for dialect, counts in sorted(reasons.items()):
         total, covered = counts.total(), counts.pop(None, 0)
         print(f"{dialect}: {covered:,} of {total:,} configs ({covered / total:.1%})")

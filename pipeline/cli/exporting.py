@@ -1,7 +1,7 @@
-"""Commands that turn stored configs into input for other tools."""
+"""Commands that turn stored configs and tests into input for other tools."""
 
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 import click
 
@@ -21,27 +21,34 @@ _REASONS_SHOWN = 5
 
 
 @click.command(epilog="\b\nExample: optrace export repro f6ea0507 > repro.py")
-@click.argument("config")
-@click.option("--feed", metavar="NAME", help="Default: the only feed that has the config, or the one named 'default'.")
+@click.argument("name", metavar="CONFIG|TEST")
+@click.option("--feed", metavar="NAME", help="Default: the only feed that has it, or the one named 'default'.")
 @click.option("--cpu", is_flag=True, help="Print a script that runs only the reference, and prints its shape.")
 @store_option
-def repro(config: str, feed: str | None, cpu: bool, location: str | None) -> None:
-    """Print a Python script that runs one config and compares it with the CPU.
+def repro(name: str, feed: str | None, cpu: bool, location: str | None) -> None:
+    """Print a script that runs one config, or the command that runs a test.
 
-    CONFIG is a config_id, or a start of one that is unique. The script takes --cpu too.
+    CONFIG is a config_id, or a start of one that is unique. Its Python script compares the device with the CPU, and
+    takes --cpu too. A test, or a config of a JUnit report, gets its pytest command.
     """
-    from pipeline.outputs.repro import reproducer_of
+    from pipeline.outputs.repro import reproducer_of, reproducer_of_test
     from pipeline.outputs.sweep import SAFE_ID_PREFIX
     from pipeline.query import ask
-    from pipeline.query.targets import find_target
+    from pipeline.query.targets import Kind, find_target
 
     def question(snapshot: "Snapshot") -> "Reproducer":
-        target = find_target(snapshot, config.removeprefix(SAFE_ID_PREFIX), ["config"])
-        return reproducer_of(snapshot, chosen_feed(target.feeds), target.name, cpu_only=cpu)
+        kinds = [kind for kind in get_args(Kind) if kind not in ("op", "incident")]
+        named = find_target(snapshot, name if "::" in name else name.removeprefix(SAFE_ID_PREFIX), kinds)
+        if named.kind != "config":
+            return reproducer_of_test(snapshot, chosen_feed(named.feeds), named.name)
+        return reproducer_of(snapshot, chosen_feed(named.feeds), named.name, cpu_only=cpu)
 
     found = ask(open_store(location), question, feed)
+    what = f"Test {found.test}" if found.test else f"Config {found.config_id}"
     if found.script is None:
-        raise OptraceError(f"Config {found.config_id} has no reproducer: {found.reason}.")
+        raise OptraceError(f"{what} has no reproducer: {found.reason}.")
+    if cpu and found.test:
+        raise OptraceError(f"{what} is run by pytest, and has no reference to run alone. Leave out --cpu.")
     sys.stdout.write(found.script)
 
 

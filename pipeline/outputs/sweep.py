@@ -20,6 +20,7 @@ from pipeline.outputs.repro.script import OPEN_DEVICE, block, comparison
 from pipeline.outputs.repro.ttnn.call import check_interleaved, name_in_ttnn
 from pipeline.query.runs import find_run, runs_of_feed
 from pipeline.query.snapshot import Row, Snapshot
+from pipeline.query.targets import find_target
 
 
 class Cases:
@@ -47,7 +48,7 @@ class Cases:
 
 VECTORS_PER_SUITE = 10_000
 
-# Each variant once, with its config's verdict in the last of the runs that has the config.
+# Each variant once, with its config's verdict in the last of the runs that has the config: its worst on any target.
 _CALLS = """
     with variants as (
         select config_id, arg_min(
@@ -56,7 +57,8 @@ _CALLS = """
         from traces where feed = {0} and op = {1} group by config_id, variant_id
     ),
     verdicts as (
-        select config_id, op, signature, arg_max(verdict, run_at) as verdict, bool_or(verdict = 'fail') as has_failed
+        select config_id, op, signature, bool_or(verdict = 'fail') as has_failed,
+            arg_max(verdict, (run_at, verdict = 'fail', verdict = 'mixed', verdict = 'pass', verdict)) as verdict
         from results where feed = {0} and op = {1} group by all
     )
     select config_id, op, signature, verdict, call.*
@@ -111,10 +113,8 @@ def sweep_of(snapshot: Snapshot, op: str, failing: bool, run: str | None = None,
         try:
             vector = vector_of(call) | {"run": cases.add(call)}
         except InexpressibleError as reason:
-            skipped[call["config_id"]] = {
-                "config_id": call["config_id"],
-                "signature": call["signature"],
-                "reason": str(reason),
+            skipped[call["config_id"]] = {key: call[key] for key in ("config_id", "signature")} | {
+                "reason": str(reason)
             }
         else:
             # Variants that differ only in what a sweep cannot set, such as a mapping, are one vector.
@@ -133,50 +133,30 @@ _RUNS_WITH_OP = """
     from op_trend as trend
     join runs as run using (feed, run_at)
     left join (from run_warnings where kind = 'failures_only') as warned using (feed, run_at)
-    where op = {0} and trend.traces > 0
-    order by feed, run_at"""
+    where feed = {0} and op = {1} and trend.traces > 0
+    order by run_at"""
 
 
 def choose_runs(snapshot: Snapshot, op: str, name: str | None, all_runs: bool) -> tuple[list[Row], list[str]]:
     """Runs of one feed that have the op, oldest first, and warnings about that choice."""
-    found = snapshot.rows(_RUNS_WITH_OP, op)
+    feed = chosen_feed(find_target(snapshot, op, ["op"]).feeds)
+    found = snapshot.rows(_RUNS_WITH_OP, feed, op)
+    chosen = found if all_runs else found[-1:]
     if name:
-        named = find_run(runs_of_feed(snapshot, snapshot.only_feed()), name)
-        chosen = [run for run in found if (run["feed"], run["run_at"]) == (named["feed"], named["run_at"])]
-        if not chosen:
-            raise _no_such_op(snapshot, op, f" at {show_time(named['run_at'])}")
-    elif found:
-        feed = chosen_feed(list(dict.fromkeys(run["feed"] for run in found)))
-        chosen = [run for run in found if run["feed"] == feed][0 if all_runs else -1 :]
-    else:
-        raise _no_such_op(snapshot, op, "")
+        run_at = find_run(runs_of_feed(snapshot, feed), name)["run_at"]
+        chosen = [run for run in found if run["run_at"] == run_at]
+    if not chosen:
+        raise OptraceError(f"No run{f' at {show_time(run_at)}' if name else ''} of feed '{feed}' has the op '{op}'.")
     if not all(run["is_failures_only"] for run in chosen):
         return chosen, []
-    return chosen, [_failures_only(op, chosen[-1], found)]
-
-
-def _failures_only(op: str, run: Row, others: list[Row]) -> str:
     warning = (
-        f"Run {show_time(run['run_at'])} lists failures only, so its {counted(run['configs'], 'config')} of {op} "
-        "may be few of those in use."
+        f"Run {show_time(chosen[-1]['run_at'])} lists failures only, so its {counted(chosen[-1]['configs'], 'config')} "
+        f"of {op} may be few of those in use."
     )
-    full = [other for other in others if other["feed"] == run["feed"] and not other["is_failures_only"]]
-    if not full:
-        return warning
-    return (
-        f"{warning} Run {show_time(full[-1]['run_at'])} has {full[-1]['configs']:,}. "
-        "Choose a run with --run, or take every run with --all-runs."
-    )
-
-
-def _no_such_op(snapshot: Snapshot, op: str, when: str) -> OptraceError:
-    near = snapshot.rows(
-        "select distinct op from op_trend where traces > 0 and op <> {0} "
-        "order by contains(op, {0}) desc, jaro_winkler_similarity(op, {0}) desc, op limit 3",
-        op,
-    )
-    hint = f" The nearest names are {', '.join(row['op'] for row in near)}." if near else ""
-    return OptraceError(f"No run{when} has the op '{op}'.{hint}")
+    if full := [run for run in found if not run["is_failures_only"]]:
+        warning += f" Run {show_time(full[-1]['run_at'])} has {full[-1]['configs']:,}."
+        warning += " Choose a run with --run, or take every run with --all-runs."
+    return chosen, [warning]
 
 
 # The framework passes each string through `ast.literal_eval`, which reads the id 765729904e667268 as a number.

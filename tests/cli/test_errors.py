@@ -37,7 +37,7 @@ from tests.support import OPTRACE, in_subprocess
         ("diff yesterday today", "has no run 'yesterday'"),
         ("show zz", "hexadecimal"),
         ("show 0000000000", "No config_id"),
-        ("export sweep --op add", "nearest names are ttnn.add"),
+        ("export sweep --op add", "Did you mean ttnn.add"),
         ("report --out store", "Is a directory"),
         ("views --database source-0/ttnn.add.md", "Cannot write the views"),
         ("verify --store nowhere", "no store"),

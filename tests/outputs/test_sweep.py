@@ -5,6 +5,7 @@ import math
 
 import pytest
 
+from pipeline.outputs import sweep
 from tests.cli.test_sql import HOSTILE
 from tests.made_up import Trace, as_json, aten, call, layout, tensor
 
@@ -13,7 +14,7 @@ def expand(parameters):
     """As the framework does: each suite is the cross product of its lists."""
     for suite in parameters.values():
         vectors = [dict(zip(suite, values, strict=True)) for values in itertools.product(*suite.values())]
-        assert len(vectors) <= 10_000
+        assert len(vectors) <= sweep.VECTORS_PER_SUITE
         yield from (vector["input_specs"] for vector in vectors)
 
 
@@ -28,8 +29,10 @@ def sizes_in(result):
     return [(spec["inputs"][0]["shape"][0], spec["verdict"]) for spec in specs]
 
 
-def test_the_python_form_expands_to_the_configs_of_the_store(ingest, optrace, sql):
-    ingest("2025-01-01", [call(size) for size in [*range(10_050), 1, 2]])
+def test_the_python_form_expands_to_the_configs_of_the_store(ingest, optrace, sql, monkeypatch):
+    assert sweep.VECTORS_PER_SUITE == 10_000
+    monkeypatch.setattr(sweep, "VECTORS_PER_SUITE", 20)
+    ingest("2025-01-01", [call(size) for size in [*range(25), 1, 2]])
     ingest("2025-01-02", [call(1, op="ttnn.exp")])
     module = {}
     exec(optrace("export", "sweep", "--op", "ttnn.add", "--format", "python").out, module)

@@ -21,8 +21,10 @@ from pipeline.outputs.repro.plan import (
     Domain,
     InexpressibleError,
     Plan,
+    axis,
     check_published,
     indices_below,
+    require,
     shape_of,
 )
 from pipeline.query.snapshot import Row
@@ -70,9 +72,7 @@ class Arguments:
 
     def size(self, name: str, dim: int) -> int:
         shape = self.shape(name)
-        if not -len(shape) <= dim < len(shape):
-            raise InexpressibleError(f"the shape {shape} has no dimension {dim}")
-        return shape[dim]
+        return shape[axis(dim, shape)]
 
     def integer(self, name: str) -> int:
         return int(self._of_type(name, int))
@@ -94,8 +94,7 @@ def _argument(kind: str, name: str, tensors: list[Tensor], value: Row | None) ->
     if value is None:
         return tensors if "List" in kind else tensors[0]
     if value["text"] == "?":
-        if not kind.startswith("Optional"):
-            raise InexpressibleError(f"the value of '{name}' is not published")
+        require(kind.startswith("Optional"), f"the value of '{name}' is not published")
         return None
     for part in ("bool", "int", "float", "ints"):
         if value[part] is not None:
@@ -106,8 +105,7 @@ def _argument(kind: str, name: str, tensors: list[Tensor], value: Row | None) ->
     remaining = list(tensors)
     words = [value["text"]] if value["words"] is None else value["words"]
     items = [remaining.pop(0) if word.startswith("[") and remaining else _WORDS.get(word, ...) for word in words]
-    if ... in items:
-        raise InexpressibleError(f"the argument {name} = {value['text']} has no known translation to torch")
+    require(... not in items, f"the argument {name} = {value['text']} has no known translation to torch")
     return items[0] if value["words"] is None else items
 
 
@@ -115,18 +113,18 @@ def view_is_within_input(given: Arguments) -> None:
     sizes, strides = given.integers("size"), given.integers("stride")
     offset = given.integer("storage_offset") if given.by_name.get("storage_offset") else 0
     last = offset + sum((size - 1) * stride for size, stride in zip(sizes, strides, strict=False))
-    if last >= math.prod(given.shape("self")):
-        raise InexpressibleError("it reads beyond its input, which was a view of a tensor that is not published")
+    require(
+        last < math.prod(given.shape("self")), "it reads beyond its input, a view of a tensor that is not published"
+    )
 
 
 def has_half_to_float(given: Arguments) -> None:
-    if "half_to_float" not in given.by_name:
-        raise InexpressibleError("the page leaves out the argument half_to_float")
+    require("half_to_float" in given.by_name, "the page leaves out the argument half_to_float")
 
 
 def accumulates(given: Arguments) -> None:
-    if given.by_name.get("accumulate") is not True:
-        raise InexpressibleError("its indices may be masks, and random indices that repeat give no defined result")
+    reason = "its indices may be masks, and random indices that repeat give no defined result"
+    require(given.by_name.get("accumulate") is True, reason)
 
 
 @dataclass(frozen=True)
@@ -236,8 +234,7 @@ _LARGEST_BFLOAT16 = 3.3895313892515355e38
 
 def plan_of(trace: Row) -> Plan:
     name = trace["op"].removeprefix("aten.") if trace["op"].startswith("aten.") else ""
-    if name not in OPS:
-        raise InexpressibleError(REFUSED.get(name, f"{trace['op']} is not among the ops that optrace can call"))
+    require(name in OPS, REFUSED.get(name, f"{trace['op']} is not among the ops that optrace can call"))
     op, given = OPS[name], Arguments(trace)
     if op.check:
         op.check(given)
@@ -307,8 +304,7 @@ class _Inputs:
             domain = domain(self._given)
         if name in self._op.indices:
             size = self._op.indices[name](self._given, place)
-            if size < 1:
-                raise InexpressibleError("it indexes a dimension that is empty")
+            require(size > 0, "it indexes a dimension that is empty")
             self.values[f"{variable}_bound"] = size
             domain, dtype = indices_below(f"{variable}_bound"), "int64"
         self.values[f"{variable}_shape"] = tensor.shape

@@ -49,11 +49,21 @@ class Plan:
         return {name: self.values[name] for name in names if _is_data(self.values[name])}
 
 
+def require(condition: object, reason: str) -> None:
+    if not condition:
+        raise InexpressibleError(reason)
+
+
+def axis(dim: int, shape: list[int]) -> int:
+    """The dimension counted from the start."""
+    require(-len(shape) <= dim < len(shape), f"the shape {shape} has no dimension {dim}")
+    return dim % len(shape)
+
+
 def shape_of(tensor: Row) -> list[int]:
     if tensor["symbolic_shape"]:
         raise InexpressibleError(f"the shape [{', '.join(tensor['symbolic_shape'])}] has a symbolic dimension")
-    if tensor["shape"] is None:
-        raise InexpressibleError(f"the shape of '{tensor['name']}' is not published")
+    require(tensor["shape"] is not None, f"the shape of '{tensor['name']}' is not published")
     return list(tensor["shape"])
 
 

@@ -70,7 +70,11 @@ def _broken(line: str) -> list[str]:
     indent = " " * (len(line) - len(line.lstrip()))
     inner = [f"{indent}    {', '.join(items)}"]
     if len(inner[0]) > _WIDTH:
-        inner = [part for item in items for part in _broken(f"{indent}    {item},")]
+        # Within brackets any space can be a line break, and no string of a plan has one.
+        wrapper = textwrap.TextWrapper(
+            _WIDTH, indent + "    ", indent + " " * 8, break_long_words=False, break_on_hyphens=False
+        )
+        inner = [part for item in items for part in wrapper.wrap(f"{item},")]
     return [line[: start + 1], *inner, indent + line[end:]]
 
 

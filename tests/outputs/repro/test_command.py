@@ -2,13 +2,22 @@
 
 import ast
 import re
+import shlex
+import subprocess
+import sys
+from datetime import datetime
+from pathlib import Path
 
 import pytest
 
-from pipeline.outputs.repro import plan_of
+from pipeline.outputs.repro import plan_of, reproducer_of_incident, reproducer_of_test, with_reproducer
 from pipeline.outputs.repro.plan import InexpressibleError
+from pipeline.query import ask
+from pipeline.store import open_store
 from tests.made_up import Trace, as_json, aten, call, layout, op_by_op, pages_of, tensor
-from tests.made_up_ci import MATRIX, builder_case, graph, kernel, op, profile, report, typed
+from tests.made_up_ci import MATRIX, builder_case, case, graph, kernel, op, profile, report, result, typed
+
+COMPUTE = "compute_config = #ttnn.device_compute_kernel_config"
 
 
 @pytest.fixture
@@ -63,12 +72,35 @@ def test_page_text_stays_a_comment(ingest, repro):
     assert "`" not in script
 
 
-def test_a_call_of_a_graph_keeps_its_settings(ingest, repro):
-    config = "compute_config = #ttnn.device_compute_kernel_config<math_fidelity = hifi4>, dimension = 1 : si32"
-    ingest("2025-01-01", {"toy.mlir": graph(op("softmax", [MATRIX], attributes=config))})
-    assert (
-        "compute_kernel_config=ttnn.WormholeComputeKernelConfig(math_fidelity=ttnn.MathFidelity.HiFi4)" in repro().out
-    )
+@pytest.mark.parametrize(
+    ("name", "inputs", "attributes", "code"),
+    [
+        ("softmax", 1, "dimension = 1 : si32, numericStable = true", "numeric_stable=True"),
+        ("softmax", 1, "dimension = 1 : si32", "numeric_stable=False"),
+        (
+            "softmax",
+            1,
+            f"dimension = 1 : si32, {COMPUTE}<math_fidelity = hifi4>",
+            "(math_fidelity=ttnn.MathFidelity.HiFi4)",
+        ),
+        (
+            "softmax",
+            1,
+            f"dimension = 1 : si32, {COMPUTE}<packer_l1_acc = true>",
+            "MathFidelity.LoFi, packer_l1_acc=True",
+        ),
+        (
+            "add",
+            2,
+            "activations = [], input_tensor_a_activations = [], input_tensor_b_activations = []",
+            "ttnn.add(a, b",
+        ),
+    ],
+)
+def test_a_setting_is_the_graphs_or_else_the_runtimes(read, name, inputs, attributes, code):
+    (trace,) = read(graph(op(name, [MATRIX] * inputs, attributes=attributes)), "toy.mlir")
+    plan = plan_of(trace | {"attributes": dict(trace["attributes"])})
+    assert code in "".join(plan.filled(plan.on_device))
 
 
 def unary(name, output=(2, 3), dtype="bf16", **attributes):
@@ -109,8 +141,16 @@ def aten_call(name, arguments):
             "reads beyond its input",
         ),
         ({"report.json": op_by_op({})}, "does not give the whole call"),
-        ({"report.xml": report(builder_case(frontend="ttnn"))}, "run the test that"),
-        ({"toy.csv": profile(kernel())}, "a profile names a kernel"),
+        ({"report.xml": report(builder_case(frontend="ttnn"))}, "does not give the whole call"),
+        ({"toy.csv": profile(kernel())}, "does not give the whole call"),
+        (
+            {
+                "toy.mlir": graph(
+                    op("add", [MATRIX] * 2, attributes="activations = [#ttnn.unary_with_param<op_type = relu>]")
+                )
+            },
+            "the attribute activations",
+        ),
         ({"toy.mlir": graph(op("all_gather", [MATRIX]))}, "across a mesh of devices"),
         ({"toy.mlir": graph(op("exp", [typed(64, 128, layout="#sharded")]))}, "a tensor is block sharded"),
     ],
@@ -127,3 +167,69 @@ def test_a_refusal_exits_with_2_and_prints_no_code(ingest, repro):
     result = repro(status=2)
     assert result.out == ""
     assert "has no reproducer: ttnn.made_up is not among the ops" in result.err
+
+
+def asked(function, *arguments):
+    return ask(open_store(None), lambda snapshot: function(snapshot, "default", *arguments))
+
+
+def of_incident(day, op, where="true", store=None):
+    """Its breaks are the failures of that run."""
+    query = f"""select config_id, null as test, target, op, false as is_doubtful, worst_pcc as pcc_after,
+        false as has_raised, run_at from stored.results where run_at::date = '{day}' and verdict = 'fail' and {where}"""
+
+    def choose(snapshot):
+        breaks = snapshot.rows(query)
+        return reproducer_of_incident(snapshot, "default", breaks[0]["run_at"], op, breaks)
+
+    return ask(open_store(store), choose)
+
+
+def test_an_incident_gets_its_smallest_config_that_fails_clearly_and_every_time(ingest):
+    def add(size, pcc):
+        return Trace(input_shapes=[tensor(size, 3)] * 2, output_shapes=[tensor(size, 3)], pcc=pcc)
+
+    tiny, near, unsteady, best, large = add(2, 0.1), add(20, 0.98), 21, 30, add(40, 0.0)
+    inexpressible = Trace(input_shapes=[tensor(22, 3)], output_shapes=[tensor(22, 3)], pcc=0.1)
+    for day, pcc in [(1, 0.1), (2, 1.0), (3, 0.1)]:
+        ingest(f"2025-01-0{day}", [tiny, near, add(unsteady, pcc), inexpressible, add(best, 0.5), large])
+    found = of_incident("2025-01-01", "ttnn.add")
+    assert found.language == "python"
+    assert f"torch.randn([{best}, 3]" in found.script
+    assert of_incident("2025-01-01", None).script is None
+
+
+def test_the_real_subtraction_gets_a_config_that_never_passed(aten_store_in_order, sql):
+    found = of_incident("2024-12-16", "aten.sub.Tensor", "op = 'aten.sub.Tensor'", aten_store_in_order)
+    query = f"select max(best_pcc) from results where config_id = '{found.config_id}' and run_at >= '2024-12-16'"
+    assert sql(query, aten_store_in_order)[0][0] < 0.9
+
+
+def test_the_command_of_a_test_runs_that_test_alone(ingest):
+    name = "it's $(touch x) a::b"
+    method = f"@pytest.mark.parametrize('x', [{name!r}, 'b'])\n def test_x(self, x): assert x == 'b'"
+    Path("test_made_up.py").write_text(f"import pytest\nclass TestA:\n {method}")
+    plain = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PATH": str(Path(sys.executable).parent)}
+    subprocess.run("pytest --junitxml=r.xml", shell=True, env=plain, capture_output=True, check=False)
+    ingest("2025-01-01", {"r.xml": Path("r.xml").read_text()})
+    found = asked(reproducer_of_test, f"test_made_up.TestA::test_x[{name}]")
+    done = subprocess.run(found.script, shell=True, env=plain, capture_output=True, text=True, check=False)
+    assert (found.language, done.returncode) == ("sh", 1)
+    assert " 1 failed in " in done.stdout
+
+
+def test_a_junit_config_gets_the_command_of_a_test_in_which_it_fails(ingest, optrace, sql):
+    failure = result("failure", "wrong")
+    lit = report(builder_case(op_name="exp"), case("a.mlir", failure)).replace('name="pytest"', 'name="lit"')
+    pages = {"a.xml": report(builder_case("test_a"), builder_case("test_b[x y]", failure)), "lit.xml": lit}
+    ingest("2025-01-01", pages | pages_of([call(2), *unary("ttnn.made_up")]))
+    ids = dict(sql("select op, config_id from configs"))
+    command = optrace("export", "repro", ids["ttir.add"]).out
+    assert shlex.split(command) == ["pytest", "made/up.py::test_b[x y]"]
+    assert optrace("export", "repro", ids["ttir.add"], "--cpu", status=2).out == ""
+    assert optrace("export", "repro", ids["ttir.exp"], status=2).out == ""
+    assert asked(with_reproducer, ids.values()) == {ids["ttir.add"], ids["ttnn.add"]}
+    assert of_incident("2025-01-01", "ttir.add").script == command
+    breaks = [{"config_id": None, "test": f"made.up::{name}", "target": "n150"} for name in ("a.mlir", "test_b[x y]")]
+    assert asked(reproducer_of_incident, datetime(2025, 1, 1), None, breaks).script == command
+    assert asked(reproducer_of_incident, datetime(2025, 1, 1), None, breaks[:1]).script is None

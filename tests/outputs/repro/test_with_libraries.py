@@ -1,4 +1,7 @@
-"""Generated code, run with the real torch and ttnn. No device is opened: see stand_in.py."""
+"""Generated code, run with the real torch and ttnn. No device is opened: see stand_in.py.
+
+`scripts/ttnn_environment.sh .tools/ttnn` installs them.
+"""
 
 import json
 import subprocess

@@ -2,7 +2,7 @@
 
 import re
 
-from pipeline.outputs.repro.plan import Code, InexpressibleError, Plan
+from pipeline.outputs.repro.plan import Code, Plan, require
 from pipeline.outputs.repro.ttnn.call import (
     HOST,
     Call,
@@ -10,7 +10,6 @@ from pipeline.outputs.repro.ttnn.call import (
     check_interleaved,
     input_names,
     name_in_ttnn,
-    require,
     setting,
     torch_dtype,
 )
@@ -26,8 +25,7 @@ _REDUNDANT = re.compile(
 
 def plan_of(trace: Row) -> Plan:
     op = trace["op"].removeprefix("ttnn.") if trace["op"].startswith("ttnn.") else ""
-    if op not in OPS:
-        raise InexpressibleError(REFUSED.get(op, f"{trace['op']} is not among the ops that optrace can call"))
+    require(op in OPS, REFUSED.get(op, f"{trace['op']} is not among the ops that optrace can call"))
     call = Call(trace)
     for tensor in (*call.inputs, call.output):
         check_interleaved(tensor["memory_layout"])

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from pipeline.core.escaping import shortened
 from pipeline.dialects.syntax import split_outside_brackets
-from pipeline.outputs.repro.plan import ANY, Code, Domain, InexpressibleError, shape_of
+from pipeline.outputs.repro.plan import ANY, Code, Domain, InexpressibleError, require, shape_of
 from pipeline.query.snapshot import Row
 
 DTYPES = {
@@ -53,8 +53,7 @@ def dtype_of(tensor: Row) -> str:
     dtype = name_in_ttnn({"dtype": tensor["element_type" if is_block else "dtype"]}, "dtype")
     if dtype is None:
         raise InexpressibleError("the dtype of a tensor is not published")
-    if dtype == "bfloat4_b":
-        raise InexpressibleError("a tensor is bfloat4_b, whose rounding alone can fail a comparison with the CPU")
+    require(dtype != "bfloat4_b", "a tensor is bfloat4_b, whose rounding alone can fail a comparison with the CPU")
     return dtype
 
 
@@ -71,6 +70,11 @@ T = TypeVar("T")
 Shape = list[int]
 
 _LARGEST_FLOAT32 = 3.4028234663852886e38
+# Attributes and fields that ask for nothing. ttnn no longer has `in_place`, and always behaves so.
+_NOTHING = re.compile(r'\w*activations? = (\[\s*\]|"")|in_place = false')
+# What tt-mlir's runtime takes for an attribute or a field that a graph leaves out, where Python's default differs.
+_UNSET_ATTRIBUTES = {"ttnn.softmax": {"numericStable": {"text": "false"}}}
+_UNSET_FIELDS = {"WormholeComputeKernelConfig": {"math_fidelity": "ttnn.MathFidelity.LoFi"}}
 
 
 class Call:
@@ -78,10 +82,15 @@ class Call:
 
     def __init__(self, trace: Row) -> None:
         self.inputs: list[Row] = [tensor for tensor in trace["inputs"] if not tensor["is_destination"]]
-        if not trace["outputs"]:
-            raise InexpressibleError("the trace has no output")
+        require(trace["outputs"], "the trace has no output")
         self.output: Row = trace["outputs"][0]
-        self.attributes: dict[str, Row] = trace["attributes"]
+        self.attributes: dict[str, Row] = {
+            name: value
+            for name, value in trace["attributes"].items()
+            if not _NOTHING.fullmatch(f"{name} = {value['text']}")
+        }
+        if trace["dialect"] == "mlir":
+            self.attributes = _UNSET_ATTRIBUTES.get(trace["op"], {}) | self.attributes
         self.shapes = [shape_of(tensor) for tensor in self.inputs]
         self.dtypes = [dtype_of(tensor) for tensor in self.inputs]
         self.output_shape = shape_of(self.output)
@@ -125,8 +134,7 @@ class Call:
 
     def _read(self, name: str, kinds: list[str], default: Any = None) -> Any:
         if name not in self.attributes:
-            if default is None:
-                raise InexpressibleError(f"the trace lacks the attribute {name}")
+            require(default is not None, f"the trace lacks the attribute {name}")
             return self.define(name, default)
         for kind in kinds:
             if self.attributes[name][kind] is not None:
@@ -170,19 +178,8 @@ def input_names(count: int) -> list[str]:
     return list("abcdefgh"[:count]) if count <= 8 else [f"x{number}" for number in range(count)]
 
 
-def require(condition: object, reason: str) -> None:
-    if not condition:
-        raise InexpressibleError(reason)
-
-
 def require_float_output(call: Call) -> None:
     require(not is_integer(call.output_dtype), "its output is an integer, and the trace does not say how it is rounded")
-
-
-def axis(dim: int, shape: Shape) -> int:
-    """The dimension counted from the start."""
-    require(-len(shape) <= dim < len(shape), f"the shape {shape} has no dimension {dim}")
-    return dim % len(shape)
 
 
 def broadcast(*shapes: Shape) -> Shape:
@@ -214,8 +211,6 @@ _CLASSES = {
     ),
 }
 _RENAMED_FIELDS = {"per_core_m": "per_core_M", "per_core_n": "per_core_N"}
-# ttnn no longer has this field, and always behaves so.
-_OBSOLETE = "in_place = false"
 _WORDS = {
     "true": "True",
     "false": "False",
@@ -272,11 +267,11 @@ def _code(text: str) -> str | None:
 
 
 def _object(class_name: str, known_fields: str, text: str) -> str | None:
-    keywords = []
+    fields = dict(_UNSET_FIELDS.get(class_name, {}))
     for item in split_outside_brackets(text):
-        if item and item != _OBSOLETE:
+        if item and not _NOTHING.fullmatch(item):
             name, _, value = item.partition(" = ")
             if name not in known_fields.split() or (code := _code(value)) is None:
                 return None
-            keywords.append(f"{_RENAMED_FIELDS.get(name, name)}={code}")
-    return f"ttnn.{class_name}({', '.join(keywords)})"
+            fields[_RENAMED_FIELDS.get(name, name)] = code
+    return f"ttnn.{class_name}({', '.join(map('='.join, fields.items()))})"

@@ -2,7 +2,7 @@
 
 import math
 
-from pipeline.outputs.repro.plan import ANY, POSITIVE, indices_below
+from pipeline.outputs.repro.plan import ANY, POSITIVE, indices_below, require
 from pipeline.outputs.repro.ttnn.call import (
     COMPUTE,
     HOST,
@@ -12,7 +12,6 @@ from pipeline.outputs.repro.ttnn.call import (
     Shape,
     broadcast,
     has_activation_in,
-    require,
     require_float_output,
     with_activation,
 )

@@ -5,7 +5,19 @@ To add one, write a line here. If no family fits it, write a function from a `Ca
 
 import math
 
-from pipeline.outputs.repro.plan import ANY, BELOW_ONE, FEW, LARGE, MASK, NEAR_ONE, POSITIVE, WHOLE, Domain
+from pipeline.outputs.repro.plan import (
+    ANY,
+    BELOW_ONE,
+    FEW,
+    LARGE,
+    MASK,
+    NEAR_ONE,
+    POSITIVE,
+    WHOLE,
+    Domain,
+    axis,
+    require,
+)
 from pipeline.outputs.repro.ttnn import layers
 from pipeline.outputs.repro.ttnn.call import (
     COMPUTE,
@@ -14,12 +26,10 @@ from pipeline.outputs.repro.ttnn.call import (
     Entry,
     Recipe,
     Shape,
-    axis,
     broadcast,
     input_names,
     is_integer,
     name_in_ttnn,
-    require,
     require_float_output,
     torch_dtype,
 )

@@ -19,7 +19,7 @@ from pipeline.dialects.base import Dialect
 from pipeline.dialects.names import Header, known_header, rows_of
 from pipeline.dialects.reading import Reading
 from pipeline.dialects.records import Outcome, TraceColumns, fault_in_op_name
-from pipeline.dialects.rows import ROLES_KEPT_AS_TEXT, Calls, Origin, calls_of, distinct_objects, read_outcome
+from pipeline.dialects.rows import ROLES_KEPT_AS_TEXT, Calls, calls_of, distinct_objects, read_outcome
 from pipeline.tables.cells import Cells, Reject
 
 _BYTES_PER_BATCH = 5 * limits.MIB
@@ -27,9 +27,10 @@ _BYTES_PER_BATCH = 5 * limits.MIB
 _BYTES_PER_PART = 20_000
 
 PARSED_SCHEMA = arrow_schema(PARSED)
+_Batches = Iterator[tuple[Reading, pa.RecordBatch]]
 
 
-def parse(pages: Iterable[Reading], threshold: float) -> Iterator[tuple[Reading, pa.RecordBatch]]:
+def parse(pages: Iterable[Reading], threshold: float) -> _Batches:
     """Each page's traces, in order."""
     tables = _SharedBatch(threshold)
     for page in pages:
@@ -41,13 +42,13 @@ def parse(pages: Iterable[Reading], threshold: float) -> Iterator[tuple[Reading,
             if not records.lines:
                 yield from tables.flush()
             if isinstance(part, TraceColumns):
-                yield from _typed_records(page, part)
+                yield from _from_records(page, part)
                 continue
             records.add(*part)
             if len(records.lines) == records.FULL:
-                yield from _typed_records(page, records)
+                yield from _from_records(page, records)
                 records = TraceColumns()
-        yield from _typed_records(page, records)
+        yield from _from_records(page, records)
     yield from tables.flush()
 
 
@@ -59,7 +60,7 @@ class _SharedBatch:
         self._parts: list[tuple[Reading, Cells]] = []
         self._size = 0
 
-    def add(self, page: Reading, cells: Cells) -> Iterator[tuple[Reading, pa.RecordBatch]]:
+    def add(self, page: Reading, cells: Cells) -> _Batches:
         if self._parts and (cells.names, cells.clean) != (self._parts[0][1].names, self._parts[0][1].clean):
             yield from self.flush()
         self._parts.append((page, cells))
@@ -67,23 +68,10 @@ class _SharedBatch:
         if self._size > _BYTES_PER_BATCH:
             yield from self.flush()
 
-    def flush(self) -> Iterator[tuple[Reading, pa.RecordBatch]]:
+    def flush(self) -> _Batches:
         parts, self._parts, self._size = self._parts, [], 0
         if parts:
-            typed = from_cells([(page.origin_of(cells), cells) for page, cells in parts], self._threshold)
-            for (page, _), (batch, rejects) in zip(parts, typed, strict=True):
-                yield from _accepted(page, batch, rejects)
-
-
-def _typed_records(page: Reading, records: TraceColumns) -> Iterator[tuple[Reading, pa.RecordBatch]]:
-    if records.lines and page.dialect:
-        yield from _accepted(page, *from_records(page.dialect, records))
-
-
-def _accepted(page: Reading, batch: pa.RecordBatch, rejects: list[Reject]) -> Iterator[tuple[Reading, pa.RecordBatch]]:
-    page.keep(rejects)
-    if batch.num_rows:
-        yield page, batch
+            yield from _from_cells(parts, self._threshold)
 
 
 def read_page(
@@ -124,32 +112,27 @@ def read_page(
     return pa.RecordBatchReader.from_batches(PARSED_SCHEMA, (one for part in (first, rest) for one in part))
 
 
-def from_cells(
-    with_origins: Sequence[tuple[Origin, Cells]], threshold: float
-) -> Iterator[tuple[pa.RecordBatch, list[Reject]]]:
-    """For each part, its traces and its rejects. Every row ends as one or the other.
-
-    The parts have one header and are read as one batch: most pages are so small that calling a
-    kernel costs more than its work.
-    """
-    rows, columns = rows_of(with_origins)
-    parts = [cells for _, cells in with_origins]
-    names = parts[0].names
+def _from_cells(parts: Sequence[tuple[Reading, Cells]], threshold: float) -> _Batches:
+    """Parts with one header are read as one batch: most pages are so small that a kernel's call outweighs its work."""
+    rows, columns = rows_of([(page.origin_of(cells), cells) for page, cells in parts])
+    names = parts[0][1].names
     header = known_header(names)
     calls = header.reader.read(rows)
     rows.faults = _faults_in_op_names(calls.op) | rows.faults
     values = read_outcome(rows, threshold)
-    values |= {"extra": _extra(names, columns, header), "line": pa.concat_arrays([part.lines for part in parts])}
+    values |= {"extra": _extra(names, columns, header), "line": pa.concat_arrays([part.lines for _, part in parts])}
     batch = _batch(header.dialect, calls, values)
     start = 0
-    for part in parts:
+    for page, part in parts:
         own = batch.slice(start, len(part.lines))
         faults = {row - start: why for row, why in rows.faults.items() if 0 <= row - start < own.num_rows}
         start += own.num_rows
-        yield _without_faults(own, faults, part.text_of)
+        yield from _accepted(page, own, faults, part.text_of)
 
 
-def from_records(dialect: Dialect, traces: TraceColumns) -> tuple[pa.RecordBatch, list[Reject]]:
+def _from_records(page: Reading, traces: TraceColumns) -> _Batches:
+    if not (traces.lines and page.dialect):
+        return
     outcomes, places = distinct_objects(traces.outcomes)
     values = {
         name: pa.array(column, PARSED_SCHEMA.field(name).type).take(places)
@@ -161,8 +144,8 @@ def from_records(dialect: Dialect, traces: TraceColumns) -> tuple[pa.RecordBatch
     values["line"] = integers(traces.lines)
     if traces.fed_by:
         values["fed_by"] = pa.array(traces.fed_by, PARSED_SCHEMA.field("fed_by").type)
-    batch = _batch(dialect, calls_of(traces.calls), values)
-    return _without_faults(batch, _faults_in_op_names(batch["op"]), lambda row: traces.texts[row])
+    batch = _batch(page.dialect, calls_of(traces.calls), values)
+    yield from _accepted(page, batch, _faults_in_op_names(batch["op"]), lambda row: traces.texts[row])
 
 
 def _batch(dialect: Dialect, calls: Calls, others: Mapping[str, pa.Array]) -> pa.RecordBatch:
@@ -170,13 +153,15 @@ def _batch(dialect: Dialect, calls: Calls, others: Mapping[str, pa.Array]) -> pa
     return pa.RecordBatch.from_arrays(fill(PARSED_SCHEMA, len(calls.op), values), schema=PARSED_SCHEMA)
 
 
-def _without_faults(
-    batch: pa.RecordBatch, faults: Mapping[int, str], text_of: Callable[[int], str]
-) -> tuple[pa.RecordBatch, list[Reject]]:
-    if not faults:
-        return batch, []
-    rejects = [Reject(batch["line"][row].as_py(), text_of(row), reason) for row, reason in faults.items()]
-    return batch.take(integers([row for row in range(batch.num_rows) if row not in faults])), rejects
+def _accepted(
+    page: Reading, batch: pa.RecordBatch, faults: Mapping[int, str], text_of: Callable[[int], str]
+) -> _Batches:
+    """Every row ends as a trace or as a reject."""
+    if faults:
+        page.keep([Reject(batch["line"][row].as_py(), text_of(row), reason) for row, reason in faults.items()])
+        batch = batch.take(integers([row for row in range(batch.num_rows) if row not in faults]))
+    if batch.num_rows:
+        yield page, batch
 
 
 def _faults_in_op_names(ops: pa.Array) -> dict[int, str]:

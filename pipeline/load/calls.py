@@ -19,6 +19,7 @@ from pipeline.store.parquet import SCHEMAS
 
 _KEYS = ["dialect", "model", "target", "op", "config_id", "variant_id", "is_const_eval"]
 _TIMED = [*_KEYS, "page", "device", "kernel_ns", "host_ns"]
+_OF_CALLS = strings(dialect.name for dialect in DIALECTS if dialect.contents in ("graph", "profile"))
 _CONVERSIONS = ("ttnn.to_layout", "ttnn.to_memory_config")
 _MEMORIES = ("l1", "dram")
 _NANOSECONDS = {"unit": "ns", "better": "lower"}
@@ -55,11 +56,10 @@ class Calls:
         self._timed += other._timed
 
     def add(self, traces: pa.RecordBatch) -> None:
-        kinds = _kinds(traces["dialect"])
-        is_call = pc.is_in(kinds, strings(["graph", "profile"]))
-        is_timed = pc.or_(pc.equal(kinds, literal("profile")), traces["kernel_ns"].is_valid())
-        if not (is_call.true_count or is_timed.true_count):
+        is_call = pc.is_in(traces["dialect"], _OF_CALLS)
+        if not is_call.true_count and traces["kernel_ns"].null_count == traces.num_rows:
             return
+        is_timed = pc.or_(pc.equal(_kinds(traces["dialect"]), literal("profile")), traces["kernel_ns"].is_valid())
         is_repeat = traces["is_repeat"].fill_null(False)
         first_model = pc.list_slice(traces["models"], 0, 1, return_fixed_size_list=True).values
         given = dict(zip(traces.schema.names, traces.columns, strict=True))

@@ -11,6 +11,7 @@ A shard is known by its content, and any other page by its ops.
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import Literal, NamedTuple
 
@@ -280,9 +281,17 @@ def to_read_again(kept: Sequence[PageRecord], added: Sequence[PageRecord]) -> se
 
 
 def changes_reading(page: PageRecord, other: PageRecord) -> bool:
-    """A report takes its models from a manifest, and a second dump or profile gives way to the original."""
-    is_concerned = page.looks_at_others and page.was_read and page.dialect == other.dialect
-    return is_concerned and other.was_read == (page.contents != "verdicts")
+    """A report looks for a manifest, which has no rows. A dump or a profile looks at its model's others beside it."""
+    if not (page.looks_at_others and page.was_read and page.dialect == other.dialect):
+        return False
+    if page.contents == "verdicts":
+        return not other.was_read
+    return other.was_read and _folder_and_model(page.name, page.model) == _folder_and_model(other.name, other.model)
+
+
+@lru_cache(maxsize=4096)
+def _folder_and_model(name: str, model: str | None) -> tuple[str, str | None]:
+    return name.rpartition("/")[0], model or model_in_path(name)
 
 
 # 4: storing a run again

@@ -88,13 +88,18 @@ def in_pieces(
 
 def joined(batches: Iterable[pa.RecordBatch], least_rows: int) -> Iterator[pa.RecordBatch]:
     """Each step has a cost for every batch, whatever its size."""
-    waiting, rows = [], 0
+    waiting: list[pa.RecordBatch] = []
+
+    def as_one() -> pa.RecordBatch:
+        batch = pa.concat_batches(waiting) if len(waiting) > 1 else waiting[0]
+        waiting.clear()
+        return batch
+
+    rows = 0
     for batch in batches:
+        rows = batch.num_rows + (rows if waiting else 0)
         waiting.append(batch)
-        rows += batch.num_rows
         if rows >= least_rows:
-            waiting, rows = [pa.concat_batches(waiting)], 0
-            yield waiting.pop()
+            yield as_one()
     if waiting:
-        waiting = [pa.concat_batches(waiting)]
-        yield waiting.pop()
+        yield as_one()

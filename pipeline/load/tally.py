@@ -32,7 +32,7 @@ _SHARDED = strings(dialect.name for dialect in DIALECTS if dialect.is_sharded)
 _KEYS = pa.schema([(name, pa.string()) for name in ("op", "config_id", "target", "signature")])
 # What is kept of a config's traces, with its type and how two of them are combined.
 _SUMS = {
-    **dict.fromkeys(("pass", "fail", "fallback", "fails_alone", "is_unexpected"), (pa.bool_(), "any")),
+    **dict.fromkeys(("pass", "fail", "fallback", "fails_alone", "is_unexpected", "is_in_table"), (pa.bool_(), "any")),
     "worst_pcc": (pa.float64(), "min"),
     "best_pcc": (pa.float64(), "max"),
     "traces": (pa.int64(), "sum"),
@@ -42,7 +42,7 @@ _SUMS = {
 _SUM_SCHEMA = pa.schema([(name, kind) for name, (kind, _) in _SUMS.items()])
 _FAILURES = arrow_schema(column for column in TABLES["failures"] if column.name not in ("feed", "run_at"))
 _ROWS_BEFORE_SUMMING = 1 << 15
-_NO_PCC, _ONE_TRACE = pa.scalar(None, pa.float64()), pa.scalar(1, pa.int64())
+_NO_PCC, _ONE_TRACE, _FALSE = pa.scalar(None, pa.float64()), pa.scalar(1, pa.int64()), pa.scalar(False, pa.bool_())
 
 
 class Tally:
@@ -63,15 +63,24 @@ class Tally:
         has = {verdict: pc.equal(traces["verdict"], literal(verdict)) for verdict in ("pass", "fail", "fallback")}
         # What ran on the host says nothing about the device.
         pcc = pc.if_else(has["fallback"], _NO_PCC, traces["pcc"])
-        # A row that ran alone cannot have failed for another op, so a passing row does not make its config `mixed`.
-        ran_alone = pc.is_in(traces["dialect"], _RUN_ALONE)
-        in_shard = pc.is_in(traces["dialect"], _SHARDED)
-        shard = pc.if_else(pc.or_(has["pass"], has["fail"]), pc.if_else(in_shard, traces["page"], literal("")), NO_TEXT)
-        is_unexpected = pc.and_not(has["fail"], traces["is_expected"].fill_null(False))
-        counted = pa.repeat(_ONE_TRACE, traces.num_rows)
-        columns = [*has.values(), pc.and_(has["fail"], ran_alone), is_unexpected, pcc, pcc, counted, shard, shard]
-        self._keys.append(pa.RecordBatch.from_arrays(traces.select(_KEYS.names).columns, schema=_KEYS))
-        self._sums.append(pa.RecordBatch.from_arrays(columns, schema=_SUM_SCHEMA))
+        is_judged, in_shard = pc.or_(has["pass"], has["fail"]), pc.is_in(traces["dialect"], _SHARDED)
+        shard = pc.if_else(pc.and_(is_judged, in_shard), traces["page"], NO_TEXT)
+        sums = has | {
+            # A row that ran alone cannot have failed for another op, so a pass does not make its config `mixed`.
+            "fails_alone": pc.and_(has["fail"], pc.is_in(traces["dialect"], _RUN_ALONE)),
+            "is_unexpected": pc.and_not(has["fail"], pc.coalesce(traces["is_expected"], _FALSE)),
+            "is_in_table": pc.and_not(is_judged, in_shard),
+            "worst_pcc": pcc,
+            "best_pcc": pcc,
+            "traces": pa.repeat(_ONE_TRACE, traces.num_rows),
+            "first_shard": shard,
+            "last_shard": shard,
+        }
+        self._sums.append(pa.RecordBatch.from_pydict(sums, _SUM_SCHEMA))
+        # A copy, since the columns of a batch can share one buffer.
+        self._keys.append(
+            pa.concat_batches([pa.RecordBatch.from_arrays(traces.select(_KEYS.names).columns, schema=_KEYS)])
+        )
         if has["fail"].true_count:
             self._failures += _failures_in(traces, has["fail"], pcc_threshold)
         self.calls.add(traces)
@@ -87,7 +96,7 @@ class Tally:
         is_mixed = pc.and_not(pc.and_(passes, fails), sums["fails_alone"].combine_chunks())
         cases = pa.StructArray.from_arrays([is_mixed, fails, passes, falls_back], names=list("abcd"))
         shard = sums["first_shard"]
-        is_one_shard = pc.and_(pc.equal(shard, sums["last_shard"]), pc.not_equal(shard, literal("")))
+        is_one_shard = pc.and_not(pc.equal(shard, sums["last_shard"]), sums["is_in_table"])
         columns = {
             "verdict": pc.case_when(cases, *map(literal, ("mixed", "fail", "pass", "fallback", "unknown"))),
             **{name: sums[name] for name in ("worst_pcc", "best_pcc", "traces")},

@@ -38,13 +38,14 @@ _ENCODINGS = {
 # These are nearly always null or constant, and a dictionary page would only add to them.
 _PLAIN = (
     *("name", "symbolic_shape", "is_destination", "bool", "floats", "tile_height", "tile_width", "stage"),
-    *("memory_layout", "grid", "kernel_ns", "is_const_eval", "host_fallbacks"),
+    *("memory_layout", "grid", "kernel_ns", "is_const_eval", "host_fallbacks", "pcc", "atol"),
+    *("target", "graph", "fed_by", "device", "host_ns"),
 )
 _DICTIONARY = [
     leaf for leaf in _leaves("", TRACE_FILE) if leaf not in _ENCODINGS and not set(leaf.split(".")) & set(_PLAIN)
 ]
-# Setting up a dictionary and zstd for each of some 60 columns doubles the time of a small file, and saves no space.
-_SMALL_FILE_ROWS = 128
+# Setting up a dictionary and zstd for each of some 70 columns adds to the time of a small file, and saves no space.
+_SMALL_FILE_ROWS = 32
 
 
 class TraceWriter:

@@ -82,7 +82,7 @@ class TraceColumns:
         self.outcomes: list[Outcome] = []
         self.texts: list[str] = []
         # Only a graph fills it.
-        self.fed_by: list[list[int | None]] = []
+        self.fed_by: list[Sequence[int | None]] = []
         # The `extra` of all traces end to end, and where that of each one starts.
         self.extra_names: list[str] = []
         self.extra_texts: list[str] = []

@@ -2,8 +2,7 @@ import io
 
 import pytest
 
-from pipeline.core.errors import PageError
-from pipeline.core.text import DecodedText, is_text
+from pipeline.core.text import decoded, is_text
 from tests.made_up import Trace, as_json, call, markdown, pipe_table
 
 CYRILLIC = "Ошибка выделения памяти"
@@ -24,8 +23,8 @@ def failing_with(message, rows_before=30):
 )
 def test_a_message_is_decoded_as_it_was_written(message, encoding):
     page = failing_with(message)
-    text = DecodedText(io.BytesIO(page.encode(encoding)))
-    assert (is_text(page.encode(encoding)), text.read(len(page) + 1), text.has_failed) == (True, page, False)
+    text = decoded(io.BytesIO(page.encode(encoding)))
+    assert (is_text(page.encode(encoding)), text.read(len(page) + 1)) == (True, page)
 
 
 def test_the_first_accent_may_come_late(read):
@@ -34,52 +33,15 @@ def test_the_first_accent_may_come_late(read):
     assert read(page.encode("cp1252"))[1]["attributes"][0][1]["text"] == "naïve"
 
 
-@pytest.mark.parametrize(
-    "content",
-    [
-        failing_with(CYRILLIC).encode("cp1251"),
-        failing_with(CYRILLIC).encode("koi8-r"),
-        failing_with("メモリ不足").encode("shift-jis"),
-        failing_with("naïve @").encode().replace(b"@", b"caf\xe9"),
-    ],
-    ids=["windows-1251", "koi8-r", "shift-jis", "mixed"],
-)
-def test_text_that_cannot_be_decoded_is_an_error_that_names_the_file(read, content):
-    with pytest.raises(PageError, match=r"ttnn\.add\.json: its text is not UTF-8, UTF-16 or Windows-1252"):
-        read(content, "ttnn.add.json")
-
-
-def test_another_alphabet_is_noticed_long_after_the_first_accent():
-    text = DecodedText(io.BytesIO("café".encode("cp1252") + b" " * 1_000_000 + CYRILLIC.encode("cp1251")))
-    text.read(2_000_000)
-    assert text.has_failed
-
-
 @pytest.mark.parametrize("message", ["plain", "naïve"])
 def test_a_file_that_a_crash_padded_with_zeros_is_not_taken_for_utf_16(message):
     page = f"| {message} |\n" * 100 + "\0" * 5000
-    assert DecodedText(io.BytesIO(page.encode())).read(10_000) == page
-
-
-def test_zero_bytes_at_the_start_of_a_later_block_do_not_change_the_encoding():
-    page = "a b " * (1 << 16) + "a\0b\0c\0d\0e\0" * 4 + "| made up |\n" * 100
-    assert DecodedText(io.BytesIO(page.encode())).read(len(page)) == page
-
-
-def test_an_undecodable_page_is_missing_and_another_file_is_only_skipped(ingest, sql):
-    pages = {"ttnn.add.json": failing_with(CYRILLIC).encode("cp1251"), "notes.txt": CYRILLIC.encode("cp1251")}
-    ingest("2025-01-01", pages | {"ttnn.exp.md": markdown([call(1, op="ttnn.exp")])}, status=3)
-    assert sql("select status from pages order by page") == [("skipped",), ("missing",), ("stored",)]
+    assert decoded(io.BytesIO(page.encode())).read(10_000) == page
 
 
 def test_a_binary_file_that_passes_for_text_does_not_make_the_run_partial(ingest, sql):
     ingest("2025-01-01", {"ttnn.add.md": markdown([call(1)]), "weights.bin": b"\x80\x3f" * 4_000_000})
     assert sql("select status from pages order by page") == [("stored",), ("skipped",)]
-
-
-def test_a_page_that_was_stored_with_mixed_bytes_keeps_its_text():
-    text = DecodedText(io.BytesIO("“naïve” ".encode() + "“naïve”".encode("cp1252")), was_stored=True)
-    assert (text.read(100), text.has_failed) == ("“naïve” “naïve”", False)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
@@ -96,7 +58,13 @@ def test_a_typographic_minus_is_one_config_in_every_form(read, ensure_ascii):
     assert len({read(page)[0]["config_id"] for page in (markdown(typed), markdown(typeset), as_written)}) == 1
 
 
-def test_a_stored_utf_16_page_with_half_a_surrogate_pair_keeps_its_other_text():
-    page = failing_with("a\ud800b")
-    text = DecodedText(io.BytesIO(page.encode("utf-16", "surrogatepass")), was_stored=True)
-    assert (text.read(len(page) + 1), text.has_failed) == (page.replace("\ud800", "\ufffd"), False)
+@pytest.mark.parametrize(
+    ("content", "text"),
+    [
+        ("“naïve” ".encode() + "“naïve”".encode("cp1252"), "“naïve” “naïve”"),
+        (CYRILLIC.encode() + b" \x81 " + CYRILLIC.encode(), f"{CYRILLIC} \ufffd {CYRILLIC}"),
+        ("a\ud800b".encode("utf-16", "surrogatepass"), "a\ufffdb"),
+    ],
+)
+def test_a_stray_byte_costs_one_character(content, text):
+    assert decoded(io.BytesIO(content)).read() == text

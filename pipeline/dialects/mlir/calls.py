@@ -321,6 +321,8 @@ class Op(NamedTuple):
     label: int
     # For each operand, whether it is among the call's inputs. A device is not.
     is_input: tuple[bool, ...]
+    # The function that it runs, if it captures a trace.
+    callee: str
 
 
 class CallReader:
@@ -360,7 +362,8 @@ class CallReader:
         shown = signature(op, inputs.shown, attributes.computed, outputs.shown)
         placement = "; ".join([*inputs.placements, "->", *outputs.placements, attributes.settings])
         call = Call(op, shown, inputs.fields, outputs.fields, attributes.typed, placement)
-        return Op(call, xxh3_64_intdigest(f"{shown} @ {placement}".encode()), is_input)
+        callee = (attributes.typed["capture_callee"].text or "") if "capture_callee" in attributes.typed else ""
+        return Op(call, xxh3_64_intdigest(f"{shown} @ {placement}".encode()), is_input, callee.strip('@"'))
 
     def _read_tensors(self, listed: str) -> tuple[_Tensors, tuple[bool, ...]]:
         types = list(map(self._tensor, split_types(listed)))

@@ -5,9 +5,9 @@ A function is printed before its caller, and a location after its module, so the
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, field
-from functools import cache
+from functools import lru_cache
 from itertools import accumulate, chain, compress
 from operator import itemgetter, or_
 
@@ -15,10 +15,11 @@ from pipeline.core import limits
 from pipeline.dialects.mlir.calls import STRING, Op
 from pipeline.dialects.records import OtherRows, Outcome, TraceColumns
 
-# An op's line, the op, whether it is const-eval, its `extra` so far, and its location.
-_Trace = tuple[int, Op, bool, Mapping[str, str], str]
-# A statement's results and operands, its place among the traces if it is one, and the function that it calls.
-_Statement = tuple[str, list[str], int | None, str]
+# Plain tuples, since a graph can have a million. A trace is its line, its op, whether it is const-eval, its `extra`
+# so far, its location, and the text of its results and of its operands.
+_Trace = tuple[int, Op, bool, dict[str, str], str, str, str]
+# Any other statement is its results, its operands, and the function that it calls, if any.
+_Other = tuple[str, str, str]
 
 _NAME = r"%[\w$.-]+"
 _OPERAND = re.compile(rf"{_NAME}(?:#[0-9]+)?")
@@ -41,7 +42,7 @@ _FILE_AND_LINE = re.compile(r"(?<![\w.-])[\w.-]+\.py:[0-9]+")
 class _Function:
     # Its first lines, which name its arguments.
     signature: str
-    statements: list[_Statement] = field(default_factory=list)
+    statements: list[_Trace | _Other] = field(default_factory=list)
     returned: list[str] = field(default_factory=list)
 
 
@@ -52,6 +53,8 @@ class Graph:
         self.locations: dict[str, str] = {}
         self._function = _Function("")
         self._functions = {"": self._function}
+        # For each function, the distinct calls of it.
+        self._callers: dict[str, set[tuple[int, str]]] = defaultdict(set)
 
     @property
     def has_code(self) -> bool:
@@ -62,12 +65,11 @@ class Graph:
         self._function = _Function(line)
         self._functions[f"{name} {len(self._functions)}" if name in self._functions else name] = self._function
 
-    def add_op(self, results: str, operands: str, trace: _Trace) -> None:
-        callee = trace[1].call.attributes.get("capture_callee")
-        called = callee.text.strip('@"') if callee and callee.text else ""
-        names = operands.replace(" ", "").split(",") if operands else []
-        self._function.statements.append((results, names, len(self.traces), called))
+    def add_op(self, trace: _Trace) -> None:
+        self._function.statements.append(trace)
         self.traces.append(trace)
+        if trace[1].callee:
+            self._callers[trace[1].callee].add((id(self._function), trace[6]))
 
     def add_other(self, line: str) -> None:
         """A call, a return, an op of another dialect, or more of a function's signature."""
@@ -75,29 +77,30 @@ class Graph:
         if _RETURN.match(line):
             function.returned = _OPERAND.findall(line.partition(" : ")[0])
         elif assignment := _ASSIGNMENT.match(line):
-            callee = _CALLEE.search(line) if "@" in line else None
+            callee = found[1] if (found := _CALLEE.search(line)) else ""
             if callee or self.traces:
-                operands = _OPERAND.findall(assignment[2].partition(" : (")[0])
-                function.statements.append((assignment[1], operands, None, callee[1] if callee else ""))
+                operands = ", ".join(_OPERAND.findall(assignment[2].partition(" : (")[0]))
+                function.statements.append((assignment[1], operands, callee))
+                self._callers[callee].add((id(function), operands))
         elif not function.statements and line.startswith(("%", "^")):
             function.signature += line
 
     def lacks_locations(self) -> bool:
-        return any(at.startswith("#loc") and at not in self.locations for *_, at in self.traces)
+        return any(at.startswith("#loc") and at not in self.locations for at in map(itemgetter(4), self.traces))
 
     def rows(self, model: str | None, name: str) -> Iterator[TraceColumns | OtherRows]:
-        flow = _Dataflow(self._functions, self.traces)
+        flow = _Dataflow(self._functions, self._callers)
         target = self.traces[-1][3].get("chip")
         outcomes = [
             Outcome(models=[model] if model else [], is_const_eval=flag, target=target, graph=name)
             for flag in (False, True)
         ]
-        has_sources = ".py" in "".join(chain(self.locations.values(), (trace[4] for trace in self.traces)))
-        describe = cache(self._with_layer if has_sources else self._located)
+        has_sources = ".py" in "".join(chain(self.locations.values(), map(itemgetter(4), self.traces)))
+        describe = lru_cache(1024)(self._with_layer if has_sources else self._located)
         for start in range(0, len(self.traces), TraceColumns.FULL):
             batch, end = TraceColumns(), start + TraceColumns.FULL
-            batch.lines, ops, flags, facts, locations = map(list, zip(*self.traces[start:end], strict=True))
-            batch.calls, batch.fed_by = [op.call for op in ops], flow.fed_by[start:end]
+            batch.lines, ops, flags, facts, locations, _, _ = map(list, zip(*self.traces[start:end], strict=True))
+            batch.calls, batch.fed_by = [op.call for op in ops], list(map(flow.fed_by.pop, batch.lines))
             batch.outcomes, batch.texts = [outcomes[flag] for flag in flags], [call.op for call in batch.calls]
             extras = list(map(or_, facts, map(describe, locations)))
             batch.extra_names, batch.extra_texts = list(chain(*extras)), list(chain(*map(dict.values, extras)))
@@ -149,19 +152,16 @@ class _Dataflow:
     Python's hash of a tuple of integers is the same in every process, and several times as fast as any other.
     """
 
-    def __init__(self, functions: Mapping[str, _Function], traces: Sequence[_Trace]) -> None:
-        self.fed_by: list[list[int | None]] = [[]] * len(traces)
-        self._functions, self._traces = functions, traces
+    def __init__(self, functions: Mapping[str, _Function], callers: Mapping[str, Sized]) -> None:
+        # By the line of each trace.
+        self.fed_by: dict[int, Sequence[int | None]] = {}
+        self._functions, self._callers = functions, callers
         # For each node: its line if a trace made it, what it takes, and a hash of it with all that leads to it.
         self._lines: list[int | None] = []
         self._taken: list[Sequence[int]] = []
         self._hashes: list[int] = []
         self._returned: dict[str, list[int]] = {}
-        self._calls: dict[str, set[tuple[str, ...]]] = defaultdict(set)
-        for name, function in functions.items():
-            for _, operands, _, callee in filter(itemgetter(3), function.statements):
-                self._calls[callee].add((name, *operands))
-        for name in sorted(functions, key=self._calls.__contains__):
+        for name in sorted(functions, key=callers.__contains__):
             self._run(name, [], 0)
 
     def digest(self) -> str:
@@ -181,7 +181,7 @@ class _Dataflow:
         hashes.append(hash((label, *map(hashes.__getitem__, taken))))
         return len(hashes) - 1
 
-    def _run(self, name: str, given: list[int], depth: int) -> list[int]:
+    def _run(self, name: str, given: Sequence[int], depth: int) -> list[int]:
         """Each function is followed once. Gives what it returns."""
         if name in self._returned or name not in self._functions or depth > limits.NESTING:
             return self._returned.get(name, [])
@@ -192,19 +192,20 @@ class _Dataflow:
             # The op that runs a trace takes the device first, and its function does not.
             values.update(zip(reversed(_ARGUMENT.findall(function.signature)), reversed(given), strict=False))
         node_of, line_of = values.__getitem__, self._lines.__getitem__
-        for results, operands, place, callee in function.statements:
-            taken, returned, is_followed = list(map(node_of, operands)), None, False
-            if callee:
-                # The arguments of a function with several callers have no one maker.
-                is_followed = len(self._calls[callee]) == 1
-                returned = self._run(callee, taken if is_followed else [], depth + 1)
-            if place is not None:
-                line, (call, label, is_input), is_const_eval, _, _ = self._traces[place]
-                node = self._node(label + is_const_eval, taken, line)
-                fits = len(taken) == len(is_input)
-                self.fed_by[place] = (
-                    list(map(line_of, compress(taken, is_input))) if fits else [None] * len(call.inputs)
-                )
+        for statement in function.statements:
+            if len(statement) == 3:
+                op, (results, operands, callee) = None, statement
+            else:
+                line, op, is_const_eval, _, _, results, operands = statement
+                callee = op.callee
+            taken = tuple(map(node_of, operands.replace(" ", "").split(","))) if operands else ()
+            # The arguments of a function with several callers have no one maker.
+            is_followed = callee and len(self._callers[callee]) == 1
+            returned = self._run(callee, taken if is_followed else (), depth + 1) if callee else None
+            if op:
+                node = self._node(op.label + is_const_eval, taken, line)
+                fed_by = tuple(map(line_of, compress(taken, op.is_input)))
+                self.fed_by[line] = fed_by if len(taken) == len(op.is_input) else (None,) * len(op.call.inputs)
             elif not (returned and is_followed):
                 node = self._node(0, taken)
             if not returned and "," not in results and ":" not in results:

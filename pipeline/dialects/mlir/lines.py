@@ -15,8 +15,8 @@ from pipeline.dialects.records import OtherRows, TraceColumns, UnreadableError
 from pipeline.tables.cells import Reject, cut_off
 
 _RESULTS = r"%[^=\"()]*+= *"
-# An op's results, name and operands.
-_OP = re.compile(rf'\s*+({_RESULTS})?"(ttnn\.[^"\s]++)" *\(([^)]*+)\)?')
+# An op's results, name and operands, and the rest.
+_OP = re.compile(rf'(?s)\s*+({_RESULTS})?"(ttnn\.[^"\s]++)" *\(([^)]*+)\)?(.*)')
 # What follows `loc(` at the end of an op. A slash outside a string starts a comment.
 _LOCATION = re.compile(rf'(?s)(#loc[0-9]*+|(?:[^"/]|{STRING})*)\)\s*')
 _MENTIONS_OP = re.compile(r'"ttnn\.[^"\s]+" *\([%)]')
@@ -77,7 +77,7 @@ class Reader:
                 unfinished = []
             last_line = line or last_line
             # Most lines are locations, or ops that only free memory.
-            if line.startswith("#loc") and line.endswith(")"):
+            if line[:4] == "#loc" and line[-1] == ")":
                 alias, _, location = line.partition(" = loc(")
                 if location and alias not in self._graph.locations:
                     self._graph.locations[alias] = location[:-1]
@@ -110,14 +110,13 @@ class Reader:
         self._calls.forget()
 
     def _add(self, number: int, found: re.Match[str]) -> None:
-        results, name, operands = found.groups("")
-        text, location = found.string[found.end() :], ""
-        before, has_location, after = text.rpartition(" loc(")
-        if has_location and (located := _LOCATION.fullmatch(after)):
-            text, location = before, located[1]
+        results, name, operands, rest = found.groups("")
+        text, has_location, after = rest.rpartition(" loc(")
+        located = has_location and _LOCATION.fullmatch(after)
+        text, location = (text, located[1]) if located else (rest, "")
         op = self._calls.read(name, text.rstrip(), self._last_op == "ttnn.empty")
         self._last_op = name
-        self._graph.add_op(results, operands, (number, op, self._is_const_eval, self._facts, location))
+        self._graph.add_op((number, op, self._is_const_eval, self._facts, location, results, operands))
 
     def _finish(self, number: int, lines: list[str]) -> _Rows:
         text = " ".join(_STRING_OR_COMMENT.sub(r"\1", line) for line in lines).strip()

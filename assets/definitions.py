@@ -4,9 +4,8 @@ from collections.abc import Mapping
 
 import dagster as dg
 
-from assets.daily import daily_definitions
 from assets.failures import failure_sensor
-from assets.repository import repository_definitions
+from assets.feed import feed_definitions
 from assets.retries import STEP_RETRIES
 from assets.watch import watch_definitions
 from assets.wiring import Wiring
@@ -44,7 +43,7 @@ def definitions() -> dg.Definitions:
 
 def _definitions_of(store: Store, wiring: Wiring) -> dg.Definitions:
     try:
-        return daily_definitions(store, wiring) if wiring.feed.source else repository_definitions(store, wiring)
+        return feed_definitions(store, wiring)
     except dg.DagsterInvalidDefinitionError as error:
         raise OptraceError(f"Feed '{wiring.name}': {error}") from None
 

@@ -13,7 +13,8 @@ from pipeline.core.errors import OptraceError, SourceError, StoreError
 
 StepContext = dg.AssetExecutionContext | dg.AssetCheckExecutionContext
 
-STEP_RETRIES = dg.RetryPolicy(max_retries=3, delay=60, backoff=dg.Backoff.EXPONENTIAL)
+# The delay doubles with each retry: 1, 2 and 4 minutes. Dagster's own backoff would make that 1, 3 and 7.
+STEP_RETRIES = dg.RetryPolicy(max_retries=3, delay=60)
 # How long to wait after the first failed run in a row, the second, and so on. The last wait repeats.
 RUN_WAITS = [timedelta(minutes=minutes) for minutes in (0, 15, 60, 4 * 60, 12 * 60, 24 * 60)]
 
@@ -33,7 +34,7 @@ def retried(context: StepContext, policy: dg.RetryPolicy | None) -> Iterator[Non
         yield
     except OptraceError as error:
         if policy and isinstance(error, SourceError | StoreError) and not is_last_attempt(context, policy):
-            wait = policy.calculate_delay(context.retry_number + 1)
+            wait = (policy.delay or 0) * 2**context.retry_number
             raise dg.RetryRequested(policy.max_retries, wait) from error
         # Dagster's `run_retries` would repeat the whole run at once, with the same result.
         context.instance.add_run_tags(context.run.run_id, {tags.MAX_RETRIES: "0"})

@@ -1,5 +1,7 @@
 """The tags on Dagster's runs that optrace sets or reads. `dagster.yaml` limits runs by some of them."""
 
+import dagster as dg
+
 FEED = "optrace/feed"
 COMMIT = "optrace/commit"
 # On a run that fills in a feed's past. Its value is the feed.
@@ -8,6 +10,8 @@ CATCH_UP = "optrace/catch_up"
 IN_TURN = "optrace/in_turn"
 # What an alert says that the job failed for. Runs with the same subject share one alert.
 SUBJECT = "optrace/subject"
+# On a job that goes on with the work of one that was killed.
+ARRIVAL = "optrace/arrival"
 
 BACKFILL = "dagster/backfill"
 MAX_RETRIES = "dagster/max_retries"
@@ -22,3 +26,13 @@ URGENT = {PRIORITY: "1"}
 def absent(feed: str) -> str:
     """On a run that found a past day absent from the feed's source. One run of a backfill may be of several feeds."""
     return f"optrace/absent.{feed}"
+
+
+def stored(feed: str) -> str:
+    """On the job of a repository: the time of the latest run that it has stored."""
+    return f"optrace/stored.{feed}"
+
+
+def arrival_of(run: dg.DagsterRun) -> str:
+    """What the runs that one job stores have in common, however often the job is repeated."""
+    return run.tags.get(ARRIVAL) or run.root_run_id or run.run_id

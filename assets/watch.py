@@ -8,7 +8,7 @@ import dagster as dg
 import msgspec
 
 from assets import metadata, tags, timetable
-from assets.backfills import alert_on_backfills
+from assets.failures import alert_on_backfills
 from assets.retries import retried
 from assets.stages import log_alert
 from assets.wiring import Wiring

@@ -38,6 +38,7 @@ class Job:
     attempt: int
     started_at: datetime
     completed_at: datetime
+    uploads: bool = True
 
 
 @dataclass
@@ -99,6 +100,7 @@ class Hub:
     def _run_jobs(self, run, artifacts):
         for number, (name, files) in enumerate(artifacts.items(), 1):
             job = Job(next(self._ids), name, run.attempt, run.started_at, run.started_at + number * JOB_TIME)
+            job.uploads = files is not None
             run.jobs.append(job)
             if files is not None:
                 name = name.format(job=job.id, ms=int(job.completed_at.timestamp() * 1000))

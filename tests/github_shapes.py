@@ -66,7 +66,8 @@ def run(one):
 
 
 def job(its_run, one):
-    upload = {"name": "Upload the report", "number": 2, "status": "completed", "conclusion": "success"}
+    conclusion = "success" if one.uploads else "failure"
+    upload = {"name": "Upload the report", "number": 2, "status": "completed", "conclusion": conclusion}
     upload |= {"started_at": time(one.completed_at - timedelta(seconds=5)), "completed_at": time(one.completed_at)}
     return _node(one.id, "run html check_run") | {
         "name": one.name,
@@ -76,7 +77,7 @@ def job(its_run, one):
         "head_sha": its_run.sha,
         "head_branch": its_run.branch,
         "status": "completed",
-        "conclusion": "success",
+        "conclusion": conclusion,
         "created_at": time(one.started_at),
         "started_at": time(one.started_at),
         "completed_at": time(one.completed_at),

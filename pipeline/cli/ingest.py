@@ -73,11 +73,11 @@ def ingest(
             complete[run_at] = summarise(stored)
     if not complete:
         sys.exit(Exit.REFUSED)
-    _alert(store, feed, max(complete))
+    announce(store, feed, max(complete))
     sys.exit(Exit.DONE if all(complete.values()) and len(complete) == len(runs) else Exit.PARTIAL)
 
 
-def _alert(store: Store, feed: str, run_at: datetime) -> None:
+def announce(store: Store, feed: str, run_at: datetime) -> None:
     if store.settings.feed(feed).webhook_env:
         from pipeline.outputs.alerts import alert_on_news
 

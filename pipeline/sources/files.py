@@ -20,7 +20,7 @@ from pipeline.core.page import Formats, Page, is_clutter, printable_name
 from pipeline.core.parallel import in_parallel
 from pipeline.core.staging import Staging
 from pipeline.core.streams import READ_ERRORS, bounded, decompressed, page_stream, too_big, too_many_files
-from pipeline.core.text import is_text
+from pipeline.core.text import decoded, is_text
 
 Opener = Callable[[], IO[bytes]]
 
@@ -63,6 +63,21 @@ class Stager:
 
     def stage_file(self, name: str, source: str, path: Path) -> Page:
         return self.stage(name, source, lambda: path.open("rb"))
+
+    def head(self, page: Page, chars: int = 4096) -> str:
+        if not page.sha256:
+            return ""
+        with self.staging.open(page.sha256) as content:
+            return decoded(content).read(chars)
+
+    def has_traces(self, page: Page) -> bool:
+        """Tells a trace page from a notice or a log by its start, without parsing it."""
+        if not page.sha256:
+            return False
+        if self.formats.mentions_traces(self.head(page)):
+            return True
+        with self.staging.open(page.sha256) as content:
+            return self.formats.is_trace_page(page.name, content)
 
 
 class DamagedArchiveError(OptraceError):

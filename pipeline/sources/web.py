@@ -119,7 +119,6 @@ def book_of(url: httpx.URL, links: Links, formats: Formats) -> Book:
 FRONT_PAGES = ("", "index.html", "toc.html")
 
 _NO_SUCH_STEM = "no-such-page"
-_HEAD_CHARS = 4096
 
 
 @dataclass
@@ -146,7 +145,7 @@ class WebPages:
     def twin(self, name: str, url: httpx.URL, known: Page | None, check_redirect: RedirectCheck | None) -> Page | None:
         """None if the site has no such file."""
         twin = self._unless_html(self.page(name, url, known, check_redirect))
-        if twin.is_transient or self._mentions_traces(twin):
+        if twin.is_transient or self.stager.formats.mentions_traces(self.stager.head(twin)):
             return twin
         if is_gone(twin):
             return None
@@ -185,18 +184,9 @@ class WebPages:
             raise PageError("it redirects to a front page")
 
     def _unless_html(self, twin: Page) -> Page:
-        if self._head(twin).lstrip().startswith("<"):
+        if self.stager.head(twin).lstrip().startswith("<"):
             return replace(twin, sha256=None, size=None, problem="the server sent a web page in its place")
         return twin
-
-    def _mentions_traces(self, twin: Page) -> bool:
-        return self.stager.formats.mentions_traces(self._head(twin))
-
-    def _head(self, page: Page) -> str:
-        if not page.sha256:
-            return ""
-        with self.stager.staging.open(page.sha256) as content:
-            return decoded(content).read(_HEAD_CHARS)
 
 
 def is_gone(page: Page) -> bool:

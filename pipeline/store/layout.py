@@ -42,6 +42,10 @@ def raw_path(sha256: str) -> str:
     return f"{RAW}/{sha256[:2]}/{sha256}.zst"
 
 
+def look_path(feed: str) -> str:
+    return f"{FETCHES}/{feed}/last-look.json"
+
+
 def fetch_path(feed: str, day: date) -> str:
     return f"{FETCHES}/{feed}/{day}.json"
 

@@ -11,6 +11,7 @@ from tests.made_up import Trace, call, pages_of, write
 from tests.made_up_ci import kernel, profile
 
 FEED = DATED + HOOKED
+GIT = '[feeds.night]\ngit = "repository"' + HOOKED
 
 
 @pytest.fixture
@@ -150,21 +151,40 @@ def test_with_no_daemon_the_next_ingest_sends_what_a_webhook_missed(declare, ing
         assert len(posts) == sent
 
 
-def test_ingest_alerts_and_backfill_does_not(night, ingest, optrace, repository, site):
-    for back, pcc in ((2, 1), (1, 0.5)):
-        repository.commit(f"{day(back)}T00:00:00Z", pages_of([call(1, pcc), call(2)]))
-    optrace("backfill", repository.folder, "--feed", "night")
-    assert site.posts == []
-    ingest(day(0), [call(2, 0.5)], "--feed", "night")
-    assert len(site.posts) == 1
+@pytest.fixture
+def announced(monkeypatch):
+    """The time of the run that each call of `alert_on_news` names."""
+    calls = []
+    for module in ("assets.feed", "pipeline.outputs.alerts"):
+        monkeypatch.setattr(f"{module}.alert_on_news", lambda store, feed, run_at: calls.append(run_at.hour) or "")
+    return calls
 
 
-def test_a_repository_alerts_for_each_new_commit_after_its_first_backfill(night, declare, run_job, repository, site):
-    definitions = declare(FEED.replace('source = "pages/{date}"', 'git = "repository"'))
-    for hour in range(4):
-        repository.commit(
-            f"{day(1)}T0{hour}:00:00Z", pages_of([call(size, 0.5 if size < hour else 1) for size in range(4)])
-        )
-        if hour % 2:
-            run_job(definitions)
-    assert len(site.posts) == 2
+def arrivals():
+    tokens = [open_store().manifest("night", run.run_at).arrival for run in open_store().runs("night")]
+    assert all(tokens)
+    return [tokens.index(token) for token in tokens]
+
+
+@pytest.mark.parametrize("by_dagster", [False, True])
+def test_the_runs_that_arrive_together_are_announced_once(declare, run_job, optrace, repository, announced, by_dagster):
+    definitions = declare(GIT)
+    for hours in ([0, 1], [2, 3, 4], []):
+        for hour in hours:
+            repository.commit(f"{day(1)}T0{hour}:00:00Z", pages_of([call(hour + 1)]))
+        run_job(definitions) if by_dagster else optrace("backfill", "--feed", "night")
+    assert (announced, arrivals()) == ([1, 4], [0, 0, 2, 2, 2])
+
+
+def test_what_a_job_stored_before_it_died_is_announced_by_the_next(
+    declare, run_job, tick, repository, announced, monkeypatch
+):
+    definitions = declare(GIT)
+    repository.commit(f"{day(1)}T01:00:00Z", pages_of([call(1)]))
+    with monkeypatch.context() as dying:
+        dying.setattr("assets.feed.check_outcomes", lambda *_: 1 / 0)
+        run_job(definitions, succeeds=False)
+    repository.commit(f"{day(1)}T02:00:00Z", pages_of([call(2)]))
+    (request,) = tick(definitions, "night_new_commits").run_requests
+    run_job(definitions, tags=request.tags)
+    assert (announced, arrivals()) == ([2], [0, 0])

@@ -86,7 +86,7 @@ def test_a_tick_since_the_last_look_is_left_to_the_scheduler(declare, missed, st
     definitions = declare(DATED + MIDNIGHT)
     stored(2)
     with monkeypatch.context() as yesterday:
-        yesterday.setattr("assets.catch_up.now", lambda: now() - timedelta(1))
+        yesterday.setattr("assets.sensors.now", lambda: now() - timedelta(1))
         missed(definitions)
     assert [list(missed(definitions)) for _ in range(2)] == [[1], [0]]
 
@@ -123,8 +123,8 @@ def test_a_live_sites_night_is_stored_late_from_the_pages_that_were_kept(
     stored(3)
     site.publish(book([call(1), call(2)]))
     with monkeypatch.context() as yesterday:
-        yesterday.setattr("pipeline.operations.nightly.today", lambda feed: day(1))
-        yesterday.setattr("pipeline.operations.nightly.store_run", lambda *_: 1 / 0)
+        yesterday.setattr("pipeline.sources.dated.today", lambda feed: day(1))
+        yesterday.setattr("pipeline.operations.follow.store_run", lambda *_: 1 / 0)
         run_job(definitions, day(1), succeeds=False)
     site.publish(book([call(9)]))
     run_job(definitions, day(0))

@@ -16,6 +16,7 @@ from pathlib import Path
 
 import dagster as dg
 import httpx
+import pytest
 from dagster._core.scheduler import instigation
 
 from scripts import servers
@@ -37,6 +38,7 @@ MATERIALIZE = """mutation { launchRun(executionParams: {
 wait_for = partial(servers.wait_for, seconds=PATIENCE)
 
 
+@pytest.mark.slow
 def test_a_restart_after_an_outage(site, posts, browser, ingest, sql, tmp_path, monkeypatch, quick_starts):
     """The feed `night` has missed three days, of which its source lacks one. The source of `slow` never answers."""
     released = threading.Event()

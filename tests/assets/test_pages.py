@@ -2,11 +2,15 @@
 
 import tarfile
 from datetime import timedelta
+from types import SimpleNamespace
 
 import dagster as dg
 import pytest
 
+from assets.retries import STEP_RETRIES, retried
+from pipeline.core.errors import SourceError
 from pipeline.core.times import now
+from pipeline.dialects.reading import Reading
 from tests.assets.support import DATED, RETRIES, day, failure, only, unavailable
 from tests.loopback import book, reply, serving_folder
 from tests.made_up import call, write
@@ -144,3 +148,22 @@ def test_the_real_site_with_its_twins_gives_its_failures(declare, run_job, sql, 
         run_job(declare(f'[feeds.night]\nsource = "{url}/"'), day(0), with_report=True)
     assert sql("select count(*) from traces where verdict = 'fail'") == [(787,)]
     assert sql("select count(distinct model) from blocked_models") == [(10,)]
+
+
+def test_a_job_parses_each_page_once(live, run_job, monkeypatch):
+    parsed, start = [], Reading.__init__
+    monkeypatch.setattr(
+        Reading, "__init__", lambda one, page, *more: parsed.append(page.name) or start(one, page, *more)
+    )
+    for _ in range(2):
+        run_job(live, day(0), **only("pages", "traces"))
+    assert [parsed.count(f"ops/{op}.html") for op in ("ttnn.add", "ttnn.exp")] == [2, 2]
+
+
+def test_a_step_is_repeated_after_one_two_and_four_minutes():
+    waits = []
+    for number in range(STEP_RETRIES.max_retries):
+        with pytest.raises(dg.RetryRequested) as request, retried(SimpleNamespace(retry_number=number), STEP_RETRIES):
+            raise SourceError("Made up")
+        waits.append(request.value.seconds_to_wait)
+    assert waits == [60, 120, 240]

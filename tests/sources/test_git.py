@@ -10,9 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.core.errors import SourceError
-from pipeline.sources.git import head_of
-from pipeline.sources.git.branch import Branch
-from pipeline.sources.git.command import Git
+from pipeline.sources.git.command import Branch, Git, head_of
 from pipeline.sources.git.run_times import run_times
 
 TICK = timedelta(microseconds=1)

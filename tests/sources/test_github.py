@@ -4,13 +4,15 @@ import itertools
 import json
 import threading
 import time
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import pytest
 
-from pipeline.operations.backfill_github import backfill_github, resume_time, state_of_runs
-from pipeline.sources.github import Workflow, listings
+from pipeline.core.settings import Feed
+from pipeline.core.times import now
+from pipeline.operations.follow import Follower
+from pipeline.sources.github import Workflow, WorkflowSource
 from pipeline.sources.github.api import RateLimitError, open_api
 from pipeline.store import open_store
 from tests import github_shapes
@@ -21,7 +23,7 @@ from tests.made_up import op_by_op
 from tests.support import files_of
 
 NIGHT, NEXT_NIGHT = "2026-01-01T02:00:00", "2026-01-02T02:00:00"
-FOLLOWED = Workflow(REPOSITORY, WORKFLOW, ("report-*",))
+FOLLOWED = Feed(github=REPOSITORY, workflow=WORKFLOW, artifacts=("report-*",))
 SETTINGS = f'[feeds.default]\ngithub = "{REPOSITORY}"\nworkflow = "{WORKFLOW}"\nartifacts = ["report-*"]\n'
 
 
@@ -42,6 +44,10 @@ def backfill(optrace, hub):
 
 def report(model, passes=True):
     return {"report.json": op_by_op({"model_name": model, "success": str(passes)})}
+
+
+def follower(**options):
+    return Follower(open_store(), "default", FOLLOWED, **options)
 
 
 def stored_pages(run_at=None):
@@ -104,7 +110,8 @@ def test_a_search_that_stops_at_its_limit_is_continued(hub):
     hub.most_per_page, hub.most_per_search = 2, 3
     runs = [hub.add_run(f"2026-01-{day:02}T02:00:00", {}) for day in range(1, 9)]
     with open_api(REPOSITORY, TOKEN, None) as api:
-        assert [run.id for run in listings.completed_runs(api, FOLLOWED, "main", None)] == [run.id for run in runs]
+        listed = WorkflowSource(api, Workflow(REPOSITORY, WORKFLOW, ("*",))).runs([], None)
+    assert [run.commit for run in listed] == [run.sha for run in runs]
 
 
 @pytest.mark.parametrize(
@@ -159,7 +166,7 @@ def test_an_expired_or_failed_artifact_makes_the_run_partial_until_it_is_fetched
     assert "of 2025-01-01 02:00:00: The artifacts have expired" in result.err
     backfill(status=3)
     assert [name for name, status in stored_pages() if status != "stored"] == ["report-expired"]
-    assert "Stored 0 new workflow runs, and skipped 1." in backfill().out
+    assert "Stored 0 new workflow runs." in backfill().out
     assert sorted(hub.downloads) == ["report-cut", "report-down", "report-late", "report-whole"]
 
 
@@ -205,15 +212,15 @@ def test_a_rate_limit_is_waited_out(hub, backfill, waits, piece, status, headers
 
 
 def test_the_state_changes_with_each_run_and_re_run_and_never_waits(hub, waits):
-    states = [state_of_runs(open_store(), "default", FOLLOWED)]
+    states = [follower().state()]
     run = hub.add_run(NIGHT, {})
-    states += [state_of_runs(open_store(), "default", FOLLOWED) for _ in range(2)]
+    states += [follower().state() for _ in range(2)]
     hub.rerun(run, {})
     assert states[0] is None
-    assert states[1] == states[2] != state_of_runs(open_store(), "default", FOLLOWED)
+    assert states[1] == states[2] != follower().state()
     hub.faults["/runs?"] = [lambda request: hub.refuse(request, 429, "Slow down", Retry_After=5)]
     with pytest.raises(RateLimitError):
-        state_of_runs(open_store(), "default", FOLLOWED)
+        follower().state()
     assert not waits
 
 
@@ -223,9 +230,15 @@ def test_a_feed_in_the_settings_needs_no_flags(hub, optrace, monkeypatch):
     assert "token_env" in optrace("backfill", status=2).err
     monkeypatch.setenv("OWN_TOKEN", TOKEN)
     hub.add_run(NIGHT, {"report-a": report("a")})
-    assert str(resume_time(open_store(), "default").date()) == "2025-06-01"
+    assert (
+        str(Follower(open_store(), "default", open_store().settings.feed("default")).resume_time().date())
+        == "2025-06-01"
+    )
     assert "Stored 1 new workflow run." in optrace("backfill").out
-    assert str(resume_time(open_store(), "default").date()) == "2025-12-01"
+    assert (
+        str(Follower(open_store(), "default", open_store().settings.feed("default")).resume_time().date())
+        == "2025-11-26"
+    )
 
 
 def test_each_refusal_says_what_to_do(hub, backfill, optrace, monkeypatch, store):
@@ -252,18 +265,76 @@ def test_a_pattern_that_matches_only_on_some_nights_is_no_error(hub, backfill):
     hub.add_run(NIGHT, {"report-a": report("a")})
     hub.add_run(NEXT_NIGHT, {"logs": {"log.txt": "Words"}})
     assert "No artifact matches in workflow run" in backfill().err
-    assert "matches 'report-*'" in backfill("--since", "2026-01-02").err
+    assert "matches 'report-*'" in backfill("--since", "2026-01-02", "--feed", "late", status=2).err
     assert "matches 'typo-*'." in backfill(patterns=["report-*", "typo-*"]).err
 
 
-def test_a_job_whose_re_run_uploads_nothing_no_longer_counts(hub, backfill):
+@pytest.mark.parametrize("name", ["report-{job}", "report-{ms}", "report-n{job}x"])
+def test_a_re_run_that_uploads_nothing_takes_nothing_away(hub, backfill, sql, name):
+    other = name.replace("}", "!s}")
+    run = hub.add_run(NIGHT, {name: report("a", False), other: report("b", False)})
+    backfill()
+    hub.rerun(run, {name: None, other: report("b")})
+    for feed in ("default", "afterwards"):
+        backfill("--feed", feed)
+        assert sql(f"select models[1], verdict from traces where feed = '{feed}' order by all") == [
+            ("a", "fail"),
+            ("b", "pass"),
+        ]
+
+
+def test_results_that_a_re_run_replaced_with_none_are_a_missing_page(hub, backfill):
+    run = hub.add_run(NIGHT, {"report-a": report("a"), "report-b-{job}": report("b", False)})
+    backfill()
+    for _ in range(2):
+        hub.rerun(run, {"report-b-{job}": {"notes.txt": "The build failed."}})
+        backfill(status=3)
+        assert [name[:8] for name, status in stored_pages() if status == "missing"] == ["report-b"]
+    hub.rerun(run, {"report-b-{job}": report("b")})
+    backfill()
+    assert [status for _, status in stored_pages()] == ["stored"] * 2
+
+
+def test_results_that_a_re_run_deleted_before_they_were_stored_are_a_missing_page(hub, backfill):
     run = hub.add_run(NIGHT, {"report-a": report("a"), "report-b": report("b", False)})
-    backfill()
+    del run.artifacts[1]
     hub.rerun(run, {"report-b": None})
+    backfill(status=3)
+    assert stored_pages() == [("job report-b", "missing"), ("report-a/report.json", "stored")]
+
+
+def test_a_backfill_with_nothing_new_makes_two_requests_however_long_the_history(hub, backfill):
+    hub.most_per_page = 10
+    for week in range(30):
+        old = hub.add_run(f"{datetime(2025, 1, 1) + timedelta(weeks=week)}", {"report-a": report("a"), "logs": {}})
+        old.artifacts[0].expired = True
+    recent = hub.add_run(NIGHT, {"report-a": report("a"), "other": report("b")})
+    hub.add_run(NEXT_NIGHT, {"logs": {}})
+    backfill(status=3)
+    hub.requests.clear()
+    assert (backfill().err, len(hub.requests)) == ("", 2)
+    hub.rerun(recent, {"report-a": report("a", False)})
+    assert "updated 1" in backfill().out
+    assert "updated 1" in backfill(patterns=["report-*", "other"], status=3).out
+
+
+def test_an_earlier_start_and_a_failed_download_reach_back_past_the_last_look(hub, backfill):
+    for back in (300, 200, 1):
+        hub.add_run(f"{now() - timedelta(back):%Y-%m-%dT02:00:00}", {f"report-{back}": report("a")})
+    assert "Stored 1 new" in backfill("--since", "30d").out
+    hub.faults["report-300?"] = [lambda request: reply(request, 404)]
+    assert "Stored 1 new workflow run, and skipped 1" in backfill(status=3).out
+    assert "Stored 1 new" in backfill().out
+    assert len({open_store().manifest("default", run.run_at).arrival for run in open_store().runs("default")}) == 3
+
+
+def test_the_runs_of_one_backfill_arrive_together_and_a_zip_in_an_artifact_is_read(hub, backfill):
+    for when in (NIGHT, NEXT_NIGHT):
+        hub.add_run(when, {"report-a": {"inner.zip": zipped(report("a"))}})
     backfill()
-    assert stored_pages() == [("report-a/report.json", "stored")]
-    hub.rerun(run, {"report-a": None})
-    assert "the earlier attempt stays stored" in backfill().err
+    (arrival,) = {open_store().manifest("default", run.run_at).arrival for run in open_store().runs("default")}
+    assert arrival
+    assert stored_pages() == [("report-a/inner/report.json", "stored")]
 
 
 def test_only_a_pull_request_can_be_of_a_fork_even_a_deleted_one(hub, backfill, monkeypatch):
@@ -288,21 +359,13 @@ def test_a_stored_run_is_known_again_whatever_its_link_begins_with(hub, backfill
 def test_a_run_that_is_dropped_during_a_backfill_stays_dropped(hub, backfill, optrace):
     runs = [hub.add_run(when, {"report-a": report("a")}) for when in (NIGHT, NEXT_NIGHT)]
     backfill()
+    hub.rerun(runs[1], {"report-a": report("a", False)})
 
     def progress(stage, done, total):
         if (stage, done) == ("Storing workflow runs", 1):
             optrace("drop", "--feed", "default", "--run", runs[1].sha, "--yes")
 
-    assert list(backfill_github(open_store(), "default", FOLLOWED, progress=progress)) == []
-
-
-def test_a_failed_run_with_fewer_artifacts_than_the_run_before_is_pointed_out(hub, backfill):
-    both, one = {"report-a": report("a"), "report-b": report("b")}, {"report-a": report("a"), "report-b": None}
-    hub.add_run(NIGHT, both | {"weekly-a": report("c")})
-    hub.add_run(NEXT_NIGHT, both, conclusion="failure")
-    assert backfill(patterns=["report-*", "weekly-*"]).err == ""
-    hub.add_run("2026-01-03T02:00:00", one, conclusion="failure")
-    assert "has 1 artifact matching 'report-*', where the run before had 2" in backfill().err
+    assert list(follower(progress=progress).backfill()) == []
 
 
 def test_a_re_run_of_the_first_of_two_like_jobs_keeps_the_other(hub, backfill, sql, monkeypatch):

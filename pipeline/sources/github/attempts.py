@@ -1,21 +1,22 @@
 """Which artifacts count when some of a workflow run's jobs were run again.
 
 GitHub lists the artifacts of all attempts together, and does not say which job made which. A job's second attempt
-often uses another name, since Tenstorrent puts the job's id or the time into it. So, in this order:
+often uses another name, since Tenstorrent puts the job's id or the time into it. An artifact goes only when another
+takes its place, so a re-run that uploads nothing takes nothing away. Each takes the place of at most one:
 
-1. Of artifacts with one name, the last counts.
-2. An artifact is dropped if the job that made it was run again. That is the job whose id is in its name, or else
-   one of the jobs that were uploading, or at least running, when it was made.
-3. If that leaves doubt, each artifact of a later attempt takes the place of one earlier artifact whose name differs
-   only in a time or an attempt's number, or of the only one whose name differs only in an id.
+1. the one with the same name;
+2. or one that an earlier attempt of what may be the same job made, and whose name differs only in a time or an
+   attempt's number, or the only one whose name differs only in an id;
+3. or one whose job was certainly run again, and whose name differs only in words with digits.
 """
 
 import re
 from bisect import bisect
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
+from functools import cache, partial
 
-from pipeline.sources.github.replies import Artifact, Job, Step, WorkflowRun
+from pipeline.sources.github.api import Artifact, Job, Step, WorkflowRun
 
 _LONG_NUMBER = re.compile(r"\d{6,}")
 _CHANGES_WITH_ATTEMPT = re.compile(r"(?i)(?<!\d)\d{13}(?!\d)|_run[0-9a-f]+(?=_)|attempt[-_]?\d+")
@@ -24,28 +25,48 @@ _CLOCK_ERROR = timedelta(seconds=2)
 _UNKNOWN_TIME = datetime.min.replace(tzinfo=UTC)
 
 
-def of_latest_attempts(run: WorkflowRun, artifacts: Sequence[Artifact], jobs: Sequence[Job]) -> list[Artifact]:
-    in_order = sorted(artifacts, key=lambda artifact: (_made_at(artifact), artifact.id))
-    jobs = [job for job in jobs if job.conclusion != "skipped"]
-    replaced = _replaced(jobs)
-    restarts = _restarts(run, jobs)
-    kept: list[Artifact] = []
-    # The artifacts whose job may have been run again: True if it certainly was, and they are not in `kept`.
-    replaceable: dict[Artifact, bool] = {}
-    last_by_name = {artifact.name: artifact for artifact in in_order}
-    for artifact in (one for one in in_order if one is last_by_name[one.name]):
-        attempt = bisect(restarts, _made_at(artifact))
-        older = [one for one in replaceable if bisect(restarts, _made_at(one)) < attempt] if attempt else []
-        if namesakes := _namesakes(artifact, older):
-            predecessor = max(namesakes, key=replaceable.__getitem__)
-            if not replaceable.pop(predecessor):
-                kept.remove(predecessor)
-        was_run_again = {job.id in replaced for job in _possible_makers(artifact, jobs)}
-        if was_run_again != {True}:
-            kept.append(artifact)
-        if was_run_again != {False}:
-            replaceable[artifact] = was_run_again == {True}
-    return kept
+class Attempts:
+    def __init__(self, run: WorkflowRun, jobs: Sequence[Job]) -> None:
+        self._jobs = [job for job in jobs if job.conclusion != "skipped"]
+        self._replaced, self._restarts = _replaced(self._jobs), _restarts(run, self._jobs)
+        self._makers = cache(partial(_possible_makers, jobs=self._jobs))
+
+    def current(self, artifacts: Sequence[Artifact]) -> dict[Artifact, list[Artifact]]:
+        """The artifacts that count, each with those whose place it took."""
+        kept: dict[Artifact, list[Artifact]] = {}
+        for artifact in sorted(artifacts, key=lambda artifact: (_made_at(artifact), artifact.id)):
+            rivals = [one for one in kept if one.name == artifact.name]
+            if not rivals and self._attempt_of(artifact):
+                older = [one for one in kept if self._may_precede(one, artifact)]
+                alike = [one for one in older if self._was_run_again(one) and _kind(one) == _kind(artifact)]
+                rivals = _namesakes(artifact, older) or alike
+            replaced = max(rivals, key=self._was_run_again, default=None)
+            kept[artifact] = [*kept.pop(replaced), replaced] if replaced else []
+        return kept
+
+    def emptied(self, artifacts: Iterable[Artifact]) -> list[Job]:
+        """The jobs that once uploaded, were run again in vain, and have no artifact now. A re-run can delete them."""
+        have_some = {job.name for artifact in artifacts for job in self._makers(artifact)}
+        uploaded = {
+            job.name
+            for job in self._jobs
+            if job.id in self._replaced and any(_is_upload(step) and step.conclusion == "success" for step in job.steps)
+        }
+        latest = {job.name: job for job in self._jobs if job.id not in self._replaced}
+        return [latest[name] for name in sorted(uploaded - have_some) if latest[name].conclusion != "success"]
+
+    def _attempt_of(self, artifact: Artifact) -> int:
+        return bisect(self._restarts, _made_at(artifact))
+
+    def _was_run_again(self, artifact: Artifact) -> bool:
+        return {job.id in self._replaced for job in self._makers(artifact)} == {True}
+
+    def _may_precede(self, old: Artifact, new: Artifact) -> bool:
+        before, after = self._makers(old), {job.name for job in self._makers(new)}
+        may_be_one_job = not before or any(
+            job.id in self._replaced and job.name in (after or {job.name}) for job in before
+        )
+        return may_be_one_job and self._attempt_of(old) < self._attempt_of(new)
 
 
 def _replaced(jobs: Sequence[Job]) -> set[int]:
@@ -72,9 +93,7 @@ def _possible_makers(artifact: Artifact, jobs: Sequence[Job]) -> list[Job]:
 
     numbers = set(map(int, re.findall(r"\d{3,}", artifact.name)))
     running = [job for job in jobs if was_running(job)]
-    uploading = [
-        job for job in running if any(was_running(step) and "upload" in step.name.lower() for step in job.steps)
-    ]
+    uploading = [job for job in running if any(was_running(step) and _is_upload(step) for step in job.steps)]
     return [job for job in jobs if job.id in numbers] or uploading or running
 
 
@@ -85,6 +104,14 @@ def _namesakes(artifact: Artifact, others: Sequence[Artifact]) -> list[Artifact]
     # The shards of one night can differ only in their job's id, so that proves nothing if there are several.
     but_for_an_id = same_without(_LONG_NUMBER)
     return same_without(_CHANGES_WITH_ATTEMPT) or (but_for_an_id if len(but_for_an_id) == 1 else [])
+
+
+def _is_upload(step: Step) -> bool:
+    return "upload" in step.name.lower()
+
+
+def _kind(artifact: Artifact) -> list[str]:
+    return [word for word in re.split(r"[\W_]+", artifact.name) if word.isalpha()]
 
 
 def _made_at(artifact: Artifact) -> datetime:

@@ -1,0 +1,386 @@
+"""Keeps a feed up to date with its source, whether that is a dated site, a git repository or a GitHub workflow.
+
+- **What is missing.** A run that the source lists and the store lacks, unless it was dropped; and a stored run for
+  which the source has a page that the store lacks. A version of a run that has been settled is not asked for again.
+- **What may replace what.** A source whose runs have versions knows which pages a re-run replaced. From any other, a
+  new fetch must be no worse than the one before.
+- **What is tried again.** A page that failed for a reason that may pass. On the last attempt its run does without it.
+"""
+
+import secrets
+import shlex
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager, nullcontext, suppress
+from dataclasses import dataclass, replace
+from datetime import date, datetime, time, timedelta
+from functools import cache, partial
+from itertools import chain, pairwise
+
+import msgspec
+
+from pipeline.core.errors import DamagedStoreError, OptraceError, SourceError, StoreError
+from pipeline.core.feeds import checked_feed
+from pipeline.core.page import Page
+from pipeline.core.phrases import first_few
+from pipeline.core.progress import Progress, silent
+from pipeline.core.settings import Feed
+from pipeline.core.staging import Staging
+from pipeline.core.times import now
+from pipeline.dialects.reading import FORMATS
+from pipeline.load import new_load, read_ahead
+from pipeline.load.reading import PageCache
+from pipeline.operations.ingest import Run, Stored, fetch_for, prepare_feed, store_run
+from pipeline.sources import dated
+from pipeline.sources.files import Stager
+from pipeline.sources.git import Repository
+from pipeline.sources.git.command import head_of, open_git
+from pipeline.sources.github import Workflow, WorkflowSource
+from pipeline.sources.github.api import open_api
+from pipeline.sources.source import Listed, Notice, PastRun, Skipped, Source
+from pipeline.store import Store, layout
+from pipeline.store.records import Manifest
+
+Outcome = Stored | Skipped | Notice
+
+# A longer gap is for a person to backfill.
+CATCH_UP_DAYS = 30
+
+
+@dataclass(frozen=True)
+class _Fetch:
+    run: Listed
+    stored: Manifest | None
+    pages: list[Page]
+    staging: Staging
+    cache: PageCache | None = None
+
+
+class _Look(msgspec.Struct):
+    """What the last backfill of a source with versions found. It only saves requests, and may be deleted."""
+
+    selection: str
+    # Every run from `since` until `open_from` is settled, and can no longer change.
+    since: datetime
+    open_from: datetime
+    # The versions of the later runs that are settled: stored, or never to be.
+    settled: set[str]
+
+
+class Follower:
+    """`settings` say where the feed's runs come from. All the runs that one follower stores arrive together."""
+
+    def __init__(
+        self, store: Store, feed: str, settings: Feed, arrival: str | None = None, progress: Progress = silent
+    ) -> None:
+        self._store, self._feed, self._settings, self._progress = store, checked_feed(feed), settings, progress
+        self._arrival = arrival or secrets.token_hex(8)
+        self._manifest = cache(self._read_manifest)
+        # The commit of each run that the feed has or had.
+        self._commits: dict[datetime, str | None] = {}
+
+    def state(self) -> str | None:
+        """A text that changes when a repository has something new. None while it is empty. It never waits long."""
+        if self._settings.git:
+            return head_of(self._settings.git)
+        with self._workflow(None) as source:
+            return source.state()
+
+    def resume_time(self) -> datetime:
+        """The time from which a workflow that is followed can have new runs or re-runs."""
+        start = datetime.combine(self._settings.start, time())
+        return max([start, *(run.run_at - WorkflowSource.changes_for for run in self._store.runs(self._feed))])
+
+    def backfill(self, since: datetime | None = None) -> Iterator[Outcome]:
+        """Yields each run of a repository as it is stored. Every run is committed alone, so a stop loses none."""
+        with self._store.staging() as staging, self._repository(staging) as source:
+            yield from self._begin()
+            look = self._last_look(source, since or datetime.min)
+            runs = source.runs(self._past(), look.open_from if look.open_from > datetime.min else None)
+            known = [run for run in runs if run.run_at in self._commits and not run.version]
+            fetches = self._fetches(source, runs, look.settled, staging)
+            try:
+                with closing(self._read_ahead(fetches) if source.repeats_pages else fetches) as ready:
+                    for one in ready:
+                        yield from [one] if isinstance(one, Skipped) else self._store_fetch(source, one, look.settled)
+            finally:
+                self._note_look(source, look, runs)
+            self._add_subjects(source, known)
+            # Last, where they are not lost above a long list of runs.
+            yield from source.notices()
+
+    def keep_day(self, day: date, is_last_attempt: bool = True) -> list[Page]:
+        """Fetches a day's pages into `raw/`. From here on the night is safe, whatever the next step does."""
+        fetch = partial(fetch_for, self._store, self._feed, model=self._settings.model)
+        source = dated.Day(self._settings, day, lambda address, staging: fetch([address], staging))
+        (run,) = source.runs([], None)
+        kept = self._kept(run)
+        with self._store.staging() as staging:
+            stager = Stager(staging, FORMATS)
+            try:
+                pages = _no_worse(kept, self._pages(source, run, kept, stager), stager)
+                # Even if they are no trace pages, so that what no reader understands yet outlives its source.
+                self._store.keep_fetch(self._feed, day, pages, staging)
+                _check_has_traces(pages, stager)
+            except OptraceError as error:
+                # What an earlier attempt got is better than no night at all.
+                is_final = is_last_attempt or not isinstance(error, SourceError)
+                is_all_there_is = _to_try_again(kept, stager) or not dated.is_published(self._settings, day)
+                if is_final and is_all_there_is and day not in self._days() and any(map(stager.has_traces, kept)):
+                    return kept
+                raise
+            if not is_last_attempt and (failed := _to_try_again(pages, stager)):
+                raise SourceError(f"Cannot fetch {_problems(failed)}.")
+        return pages
+
+    def store_day(self, day: date) -> Stored:
+        """From the pages that were kept."""
+        pages = self._store.fetched(self._feed, day)
+        if pages is None:
+            raise OptraceError(f"The pages of feed '{self._feed}' have not been fetched for {day}.")
+        run = Run(self._feed, dated.run_time(self._settings, day), arrival=self._arrival)
+        with self._store.staging() as staging:
+            return store_run(self._store, run, pages, staging, "repeat")
+
+    def days_lacking(self, followed_since: date) -> list[date]:
+        """The recent days that have no run and could still get one, oldest first.
+
+        The feed's first run, or `followed_since` if that is earlier, is where they begin. A dropped day is not
+        lacking, and nor is a gap in a past that was dropped whole.
+        """
+        stored, dropped = self._days(), {run.run_at.date() for run in self._store.dropped(self._feed)}
+        cleared = [day for day in dropped if day < min(stored, default=date.max)]
+        first = max([min([followed_since, *stored]), self._settings.start, *cleared])
+        recent = (dated.today(self._settings) - timedelta(back) for back in range(CATCH_UP_DAYS, -1, -1))
+        lacking = [day for day in recent if day >= first and day not in stored and day not in dropped]
+        return [
+            one for one in lacking if dated.is_published(self._settings, one) or self._store.fetched(self._feed, one)
+        ]
+
+    @contextmanager
+    def _repository(self, staging: Staging) -> Iterator[Source]:
+        def drop_command(sha: str) -> str:
+            return shlex.join(["optrace", "drop", "--feed", self._feed, "--run", sha, "--store", self._store.root])
+
+        if self._settings.git:
+            with open_git(self._settings.git, staging.new_path()) as git:
+                yield Repository(git, self._settings.path, FORMATS, drop_command)
+        else:
+            with self._workflow(self._progress) as source:
+                yield source
+
+    @contextmanager
+    def _workflow(self, progress: Progress | None) -> Iterator[WorkflowSource]:
+        chosen = self._settings
+        workflow = Workflow(chosen.github or "", chosen.workflow or "", chosen.artifacts, chosen.branch)
+        with open_api(workflow.repository, self._store.settings.token(self._feed, "GITHUB_TOKEN"), progress) as api:
+            yield WorkflowSource(api, workflow, self._progress)
+
+    def _begin(self) -> Iterator[Notice]:
+        """Makes the feed's list of runs readable. An older store is not upgraded until there is a run to store."""
+        if self._store.needs_rebuild(self._feed):
+            yield from map(Notice, prepare_feed(self._store, self._feed, self._progress))
+        else:
+            self._store.clear_leftovers()
+        if self._feed not in self._store.feeds() and self._store.dropped(self._feed):
+            yield Notice(
+                f"The runs of feed '{self._feed}' were dropped, and do not come back. "
+                "To store them, use another --feed."
+            )
+
+    def _past(self) -> list[PastRun]:
+        def pages(run_at: datetime) -> list[Page]:
+            return _pages_in(self._manifest(run_at))
+
+        self._manifest.cache_clear()
+        past = [PastRun(run.run_at, run.commit) for run in self._store.dropped(self._feed)]
+        past += [
+            PastRun(one.run_at, one.commit, one.link, partial(pages, one.run_at))
+            for one in self._store.runs(self._feed)
+        ]
+        self._commits = {run.run_at: run.commit for run in past}
+        return past
+
+    def _read_manifest(self, run_at: datetime) -> Manifest | None:
+        with suppress(DamagedStoreError):  # `verify` reports it.
+            return self._store.manifest(self._feed, run_at)
+        return None
+
+    def _days(self) -> set[date]:
+        return {run.run_at.date() for run in self._store.runs(self._feed)}
+
+    def _kept(self, run: Listed) -> list[Page]:
+        """What an earlier attempt fetched. A damaged record is no better than any new one."""
+        with suppress(DamagedStoreError):
+            kept = self._store.fetched(self._feed, run.run_at.date()) or []
+            return [page for page in kept if run.link in (None, page.source)]
+        return []
+
+    def _fetches(
+        self, source: Source, runs: Sequence[Listed], settled: set[str], shared: Staging
+    ) -> Generator[_Fetch | Skipped, None, None]:
+        """The runs for which the source has something that the store lacks."""
+        for done, run in enumerate(runs):
+            self._progress(f"Storing {source.unit}s", done, len(runs))
+            if run.problem:
+                yield Skipped(run.what, run.problem)
+                continue
+            if run.version in settled:
+                continue
+            stored = self._manifest(run.run_at) if run.run_at in self._commits else None
+            # A past run that has no manifest was dropped, or is damaged.
+            if stored or run.run_at not in self._commits:
+                have = _pages_in(stored) if stored or not run.link else self._kept(run)
+                with nullcontext(shared) if source.repeats_pages else shared.for_one_run() as staging:
+                    pages = self._pages(source, run, have, Stager(staging, FORMATS))
+                    if _contents(pages) - _contents(_pages_in(stored)) or any(page.is_transient for page in pages):
+                        yield _Fetch(run, stored, pages, staging)
+                        continue
+            settled.update(filter(None, [run.version]))
+
+    def _pages(self, source: Source, run: Listed, have: Sequence[Page], stager: Stager) -> list[Page]:
+        return [replace(page, model=self._settings.model or page.model) for page in source.pages(run, have, stager)]
+
+    def _read_ahead(self, fetches: Iterable[_Fetch | Skipped]) -> Generator[_Fetch | Skipped, None, None]:
+        """The pages of the next run are read while one is being stored, and only those that changed."""
+        info = new_load(self._feed, now(), self._store.threshold_of(self._feed))
+
+        def read(fetch: _Fetch | Skipped | None, earlier: PageCache) -> PageCache:
+            if not isinstance(fetch, _Fetch):
+                return earlier
+            with fetch.staging.for_one_run() as own:
+                return read_ahead(fetch.pages, info, own, earlier)
+
+        with ThreadPoolExecutor(1) as background:
+            reading: Future[PageCache] | None = None
+            for fetch, following in pairwise(chain(fetches, [None])):
+                pages = reading.result() if reading else read(fetch, PageCache())
+                reading = background.submit(read, following, pages)
+                if fetch:
+                    yield replace(fetch, cache=pages) if isinstance(fetch, _Fetch) else fetch
+
+    def _store_fetch(self, source: Source, fetch: _Fetch, settled: set[str]) -> Iterator[Outcome]:
+        """A run that is refused does not stop the others."""
+        listed, may_improve = fetch.run, any(page.is_transient for page in fetch.pages)
+        run = self._described(source, listed, fetch.stored)
+        outcomes: list[Outcome]
+        try:
+            with fetch.staging.for_one_run() as own:
+                stored = store_run(
+                    self._store, run, fetch.pages, own, "replace" if listed.version else "repeat", cache=fetch.cache
+                )
+            self._commits[run.run_at] = run.commit
+            outcomes = [stored, *source.notices(listed)]
+        except (StoreError, DamagedStoreError):
+            raise
+        except OptraceError as error:
+            outcomes = [Skipped(listed.what, str(error), may_improve)]
+            if listed.link and not fetch.stored and fetch.pages != self._kept(listed):
+                # So that they are not downloaded again, and are there for a later reader when they have expired.
+                others = [page for page in self._kept(replace(listed, link=None)) if page.source != listed.link]
+                self._store.keep_fetch(self._feed, run.run_at.date(), others + fetch.pages, fetch.staging)
+        if listed.version and not may_improve:
+            settled.add(listed.version)
+        yield from outcomes
+
+    def _described(self, source: Source, listed: Listed, stored: Manifest | None) -> Run:
+        """With the commits since the run before."""
+        run = (
+            Run.of(stored)
+            if stored
+            else Run(self._feed, listed.run_at, listed.commit, listed.link, arrival=self._arrival)
+        )
+        earlier = [commit for run_at, commit in sorted(self._commits.items()) if commit and run_at < run.run_at]
+        found = source.commits_before(listed, earlier)
+        return replace(run, since_commit=found[0], commits=found[1]) if found else run
+
+    def _add_subjects(self, source: Source, runs: Sequence[Listed]) -> None:
+        """To the runs that `ingest`, format 1 or a shallow clone left without. They are no reason for an upgrade."""
+        if self._store.needs_upgrade():
+            return
+        for listed in runs:
+            if listed.commit and (stored := self._manifest(listed.run_at)) and not stored.since_commit:
+                with suppress(DamagedStoreError), self._store.staging() as staging:
+                    stored = self._store.manifest(self._feed, listed.run_at)
+                    if stored and (run := self._described(source, listed, stored)) != Run.of(stored):
+                        store_run(self._store, run, _pages_in(stored), staging, "replace")
+
+    def _last_look(self, source: Source, since: datetime) -> _Look:
+        # A new format comes with new readers, which may understand what was skipped.
+        selection = f"{layout.FORMAT} {source.selection}"
+        with suppress(msgspec.DecodeError):
+            look = msgspec.json.decode(self._store.storage.read(layout.look_path(self._feed)) or b"", type=_Look)
+            if look.selection == selection and look.since <= since and self._feed in self._store.feeds():
+                return look if since <= look.open_from else _Look(selection, since, since, look.settled)
+        return _Look(selection, since, since, set())
+
+    def _note_look(self, source: Source, look: _Look, runs: Sequence[Listed]) -> None:
+        if source.selection and runs and self._feed in self._store.feeds():
+            unsettled = [run.run_at.replace(microsecond=0) for run in runs if run.version not in look.settled]
+            open_from = max(look.open_from, min([min(runs[-1].run_at, now()) - source.changes_for, *unsettled]))
+            settled = {run.version for run in runs if run.version in look.settled and run.run_at >= open_from}
+            note = msgspec.json.encode(_Look(look.selection, look.since, open_from, settled), order="sorted")
+            if note != self._store.storage.read(path := layout.look_path(self._feed)):
+                self._store.storage.put({path: note})
+
+
+def check_outcomes(outcomes: Sequence[Outcome], is_last_attempt: bool) -> None:
+    """Raises while another backfill may do better. In the end a partial run is accepted, but a missing one is not."""
+    failed = [f"{one.what}: {one.reason}" for one in outcomes if isinstance(one, Skipped) and one.is_transient]
+    pages = [
+        page for one in outcomes if isinstance(one, Stored) for page in _pages_in(one.manifest) if page.is_transient
+    ]
+    if failed or (pages and not is_last_attempt):
+        raise SourceError(f"Cannot fetch {first_few(failed, 3) if failed else _problems(pages)}")
+
+
+def _no_worse(earlier: Sequence[Page], pages: list[Page], stager: Stager) -> list[Page]:
+    """What to keep of a new fetch. Raises if the earlier one is the better."""
+    before = {page.name: page for page in earlier if _is_whole(page, stager)}
+    if not before:
+        return pages
+    _check_has_traces(pages, stager)
+    after = {page.name: page for page in pages if stager.has_traces(page)}
+    may_pass = {page.name for page in _to_try_again(pages, stager)}
+    # If the site has not been redeployed in between, a page that the earlier fetch got can fill a gap in this one.
+    if all(before[name].sha256 == after[name].sha256 for name in before.keys() & after.keys()):
+        after |= {name: before[name] for name in may_pass & before.keys()}
+    lost = [page for page in pages if page.name in before and page.name not in after]
+    if lost and len(after) <= len(before):
+        error = SourceError if any(page.name in may_pass for page in lost) else OptraceError
+        raise error(f"The earlier fetch of this day is kept, since this one would drop {_problems(lost)}.")
+    return [after.get(page.name, page) for page in pages]
+
+
+def _is_whole(page: Page, stager: Stager) -> bool:
+    return bool(page.sha256 and stager.staging.holds(page.sha256)) and stager.has_traces(page)
+
+
+def _check_has_traces(pages: Sequence[Page], stager: Stager) -> None:
+    """A site that is down for maintenance often answers with 200 and a notice."""
+    if not any(map(stager.has_traces, sorted(pages, key=lambda page: page.size or 0))):
+        raise SourceError(
+            f"{first_few(sorted({page.source for page in pages}), 3)} has no trace page: {_problems(pages)}."
+        )
+
+
+def _to_try_again(pages: Sequence[Page], stager: Stager) -> list[Page]:
+    """The pages that failed for a reason that may pass, such as a 503, or a notice served in a page's place."""
+    return [
+        page
+        for page in pages
+        if page.is_transient
+        or (page.url and page.sha256 and FORMATS.op_in_name(page.name) and not _is_whole(page, stager))
+    ]
+
+
+def _problems(pages: Sequence[Page]) -> str:
+    return first_few([f"{page.url or page.name} ({page.problem or 'it has no traces'})" for page in pages], 3)
+
+
+def _contents(pages: Iterable[Page]) -> set[tuple[str | None, str | None, bool]]:
+    return {(page.artifact, page.sha256, page.is_transient) for page in pages}
+
+
+def _pages_in(manifest: Manifest | None) -> list[Page]:
+    return [page.as_page() for page in manifest.pages] if manifest else []

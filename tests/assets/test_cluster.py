@@ -1,11 +1,14 @@
 from datetime import timedelta
 
+import pytest
+
 from pipeline.core.times import now
 from scripts.cluster import CLUSTER_SETTINGS, PROGRAMS, demonstrate
 from tests.docs.examples import blocks
 from tests.support import need_program
 
 
+@pytest.mark.slow
 def test_a_backfill_on_killed_celery_workers_answers_as_a_local_one(tmp_path, quick_starts):
     for program in PROGRAMS:
         need_program(program)

@@ -4,11 +4,11 @@ Devices work at the same time, so a call on several of them counts once and take
 profiles of one model on one device are repeats, and only one of them counts towards the model's time.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict, namedtuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import zip_longest
 from statistics import median
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,7 +17,8 @@ from pipeline.core.vectors import NO_TEXT, concat, keep_items, literal, sequence
 from pipeline.dialects import DIALECTS
 from pipeline.store.parquet import SCHEMAS
 
-_KEYS = ["dialect", "model", "target", "op", "config_id", "variant_id", "is_const_eval"]
+_Key = namedtuple("_Key", "dialect model target op config_id variant_id is_const_eval")
+_KEYS = list(_Key._fields)
 _TIMED = [*_KEYS, "page", "device", "kernel_ns", "host_ns"]
 _OF_CALLS = strings(dialect.name for dialect in DIALECTS if dialect.contents in ("graph", "profile"))
 _CONVERSIONS = ("ttnn.to_layout", "ttnn.to_memory_config")
@@ -25,21 +26,26 @@ _MEMORIES = ("l1", "dram")
 _NANOSECONDS = {"unit": "ns", "better": "lower"}
 
 Row = dict[str, Any]
+T = TypeVar("T")
+K = TypeVar("K")
 
 
 class _Call(NamedTuple):
     """A row of a profile."""
 
-    # Its values of `_KEYS`.
-    key: tuple[Any, ...]
+    key: _Key
     page: str
     device: str | None
     kernel_ns: int | None
     host_ns: int | None
 
     @property
+    def on_host(self) -> bool:
+        return self.host_ns is not None
+
+    @property
     def is_untimed(self) -> bool:
-        return self.kernel_ns is None and self.host_ns is None
+        return self.kernel_ns is None and not self.on_host
 
     @property
     def ns(self) -> int:
@@ -82,15 +88,14 @@ class Calls:
         variants = variants.rename_columns({f"{name}_sum": name for name, _ in sums})
         variants = variants.append_column("kind", _kinds(variants["dialect"]))
         graphs, profiled = (variants.filter(pc.field("kind") == kind) for kind in ("graph", "profile"))
-        described = {tuple(row[name] for name in _KEYS): row for row in profiled.to_pylist()}
+        described = {_Key._make(row[name] for name in _KEYS): row for row in profiled.to_pylist()}
         measures, timed = list(_graph_measures(graphs)), []
-        for (model, target), calls in _grouped(self._calls(), lambda call: call.key[1:3]).items():
+        for (model, target), calls in _grouped(self._calls(), lambda call: (call.key.model, call.key.target)).items():
             profile = _without_repeats([call for call in calls if call.key in described])
             own = [described[key] | row for key, row in _iteration(profile).items()]
             timed += own
-            of_model = {"model": model, "target": target}
-            measures += [of_model | row for row in _variant_measures(calls)]
-            measures += [of_model | {"subject": model} | row for row in _model_measures(own)]
+            measures += _variant_measures(calls)
+            measures += [row | {"subject": model, "model": model, "target": target} for row in _model_measures(own)]
         parts = [table_of(SCHEMAS["calls"], graphs), pa.Table.from_pylist(timed, SCHEMAS["calls"])]
         return pa.concat_tables(parts), measures
 
@@ -99,7 +104,7 @@ class Calls:
         known: dict[Any, Any] = {}
         for batch in self._timed:
             for *key, page, device, kernel_ns, host_ns in zip(*batch.to_pydict().values(), strict=True):
-                shared = (known.setdefault(value, value) for value in (tuple(key), page, device))
+                shared = (known.setdefault(value, value) for value in (_Key._make(key), page, device))
                 yield _Call._make((*shared, kernel_ns, host_ns))
 
 
@@ -137,34 +142,41 @@ def _graph_measures(variants: pa.Table) -> Iterator[Row]:
         yield from (row | {"subject": row["model"], "metric": name, "value": row[f"{name}_sum"]} for name in counts)
 
 
-def _grouped(calls: Iterable[_Call], key: Any) -> dict[Any, list[_Call]]:
+def _grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     groups = defaultdict(list)
-    for call in calls:
-        groups[key(call)].append(call)
+    for item in items:
+        groups[key(item)].append(item)
     return groups
 
 
 def _at_once(calls: Sequence[_Call]) -> Iterator[tuple[_Call, bool]]:
     """The devices' first calls are one call, and so on. Gives the slowest row of each, and whether it lacks a time."""
-    for together in zip_longest(*_grouped(calls, lambda call: call.device).values()):
+    # Hosts work at the same time too, and each writes its own page.
+    for together in zip_longest(*_grouped(calls, lambda call: call.page if call.on_host else call.device).values()):
         rows = [call for call in together if call]
         yield max(rows, key=lambda call: call.ns), any(call.is_untimed for call in rows)
 
 
-def _without_repeats(calls: Sequence[_Call]) -> Iterator[_Call]:
-    """For each device, of the pages that timed most calls on it, the one in the middle by time."""
-    for on_device in _grouped(calls, lambda call: call.device).values():
-        pages = _grouped(on_device, lambda call: call.page)
-        timed = Counter(call.page for call in on_device if not call.is_untimed)
-        fullest = [own for page, own in pages.items() if timed[page] == max(timed.values(), default=0)]
-        yield from sorted(fullest, key=lambda own: sum(call.ns for call in own))[len(fullest) // 2]
+def _without_repeats(calls: Iterable[_Call]) -> Iterator[_Call]:
+    """Of pages that share a device, the one that timed most calls counts. Of equals, the one in the middle by time."""
+    pages = sorted(_grouped(calls, lambda call: call.page).values(), key=lambda own: sum(call.ns for call in own))
+    equals = _grouped(pages, lambda own: (sum(not call.is_untimed for call in own), _devices(own)))
+    taken: set[str | None] = set()
+    for (_, devices), own in sorted(equals.items(), key=lambda item: -item[0][0]):
+        if taken.isdisjoint(devices):
+            taken |= devices
+            yield from own[len(own) // 2]
 
 
-def _iteration(calls: Iterable[_Call]) -> dict[tuple[Any, ...], Row]:
+def _devices(calls: Iterable[_Call]) -> frozenset[str | None]:
+    return frozenset(call.device for call in calls if not call.on_host)
+
+
+def _iteration(calls: Iterable[_Call]) -> dict[_Key, Row]:
     """The rows of `calls` of one model. Shards of a tensor can differ, so the devices' calls are paired op by op."""
-    rows: dict[tuple[Any, ...], Row] = {}
-    for of_op in _grouped(calls, lambda call: (call.key[3], call.key[6], call.host_ns is None)).values():
-        devices = len({call.device for call in of_op if call.host_ns is None} - {None})
+    rows: dict[_Key, Row] = {}
+    for of_op in _grouped(calls, lambda call: (call.key.op, call.key.is_const_eval, call.on_host)).values():
+        devices = len(_devices(of_op) - {None})
         for call, is_untimed in _at_once(of_op):
             row = rows.setdefault(call.key, {"calls": 0, "untimed_calls": 0, "devices": 0})
             row["calls"] += 1
@@ -177,11 +189,10 @@ def _iteration(calls: Iterable[_Call]) -> dict[tuple[Any, ...], Row]:
 
 
 def _variant_measures(calls: Iterable[_Call]) -> Iterator[Row]:
-    on_devices = (call for call in calls if call.host_ns is None)
-    for (op, config_id, variant_id), own in _grouped(on_devices, lambda call: call.key[3:6]).items():
+    for variant_id, own in _grouped((call for call in calls if not call.on_host), lambda c: c.key.variant_id).items():
         # The time that a call lacks may be that of its slowest device.
         if times := [call.ns for call, is_untimed in _at_once(own) if not is_untimed]:
-            series = {"subject": variant_id, "metric": "kernel_ns", "op": op, "config_id": config_id, **_NANOSECONDS}
+            series = own[0].key._asdict() | {"subject": variant_id, "metric": "kernel_ns", **_NANOSECONDS}
             yield series | {"value": float(int(median(times))), "calls": len(times)}
 
 

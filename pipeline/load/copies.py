@@ -210,7 +210,7 @@ def appended(
     stored: Manifest, new: Sequence[LoadedPage], read: Callable[[Page], LoadedPage], threshold: float, staging: Staging
 ) -> Appended:
     """Which of a run's pages stay, and which of the new ones join them."""
-    known = {_origin(old) for old in stored.pages if not _ops_of(old) and (old.dialect or old.status == "skipped")}
+    known = {_origin(old) for old in stored.pages if is_shard(old) or old.status == "skipped"}
     new = [page for page in new if _origin(page.record) not in known]
     shards = [old for old in stored.pages if is_shard(old)]
     if cut := [page for page in new if any(_is_cut_copy(page.record, whole, staging) for whole in shards)]:
@@ -237,8 +237,8 @@ def appended(
     replaced_ops = {op for old in stored.pages if old.name in going for op in _ops_of(old)}
     going |= {old.name for old in stored.missing if op_in_name(old.name) in replaced_ops}
     kept = [old for old in stored.pages if not going & {old.name, old.twin_of}]
-    unchanged = {_origin(old) for old in kept} | {(old.name, old.sha256) for old in kept if not is_shard(old)}
-    added = [one.page for one in new if not unchanged & {_origin(one.record), (one.page.name, one.page.sha256)}]
+    unchanged = {(old.name, copy_key(old.as_page())) for old in kept}
+    added = [one.page for one in new if (one.page.name, copy_key(one.page)) not in unchanged]
     return Appended(kept, added, warnings)
 
 

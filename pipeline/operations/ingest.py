@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import groupby, islice
+from pathlib import PurePosixPath
 
 from pipeline.core.errors import ConflictError, DamagedStoreError, OptraceError
 from pipeline.core.feeds import checked_feed
@@ -121,7 +122,7 @@ def store_run(
             configs=len(staged.tables["results"]["config_id"].unique()),
             replaced=bool(stored),
             rejects=_first_rejects(staged),
-            warnings=notes + warnings,
+            warnings=[*notes, *warnings, *_unnamed_profiles(staged)],
             appended=bool(earlier),
             tests=staged.tables["tests"].num_rows,
             measures=staged.tables["page_measures"].num_rows,
@@ -169,6 +170,17 @@ def _first_rejects(run: StagedRun) -> list[str]:
     rejects = run.tables["rejects"].select(["page", "line", "reason"]).to_pylist()
     by_page = (islice(own, 5) for _, own in groupby(rejects, lambda row: row["page"]))
     return [f"{row['page']}, line {row['line']}: {row['reason']}" for own in by_page for row in own]
+
+
+def _unnamed_profiles(run: StagedRun) -> list[str]:
+    graphs = run.tables["graphs"].select(["kind", "model", "page"]).to_pylist()
+    pages = [row["page"] for row in graphs if row["kind"] == "profile" and row["model"] is None]
+    if len({PurePosixPath(page).parent for page in pages}) == len(pages):
+        return []
+    return [
+        f"{first_few(pages, 3)} name no model, so they count as repeats of one. "
+        "If they are of several, put each in a folder with its model's name."
+    ]
 
 
 def prepare_feed(store: Store, feed: str, progress: Progress = silent) -> list[str]:

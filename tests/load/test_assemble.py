@@ -106,3 +106,20 @@ def test_a_run_of_tests_alone_has_the_digest_of_their_results(ingest, store, sec
         return open_store(store).manifest("default").pages[0].digest
 
     assert (digest(1, "") == digest(seconds, outcome)) == is_same
+
+
+def test_equal_dumps_of_two_models_are_both_appended(optrace, sql):
+    for model in ("bert", "opt", "opt"):
+        optrace("ingest", write(model, {"ttnn.mlir": DUMP}), "--date", DAY, "--append")
+    assert sql("select models[1], count(*) from traces group by all order by all") == [("bert", 2), ("opt", 2)]
+
+
+def test_equal_reports_of_two_chips_are_no_twins(ingest):
+    tests = '<testsuite><testcase classname="a" name="b"/></testsuite>'
+    files = dict.fromkeys(["n150/report.xml", "p150/report.xml", "copy/p150/other.xml"], tests)
+    assert ingest(DAY, files).out.endswith(": 2 pages, 2 tests.\n")
+
+
+def test_profiles_that_name_no_model_are_said_to_count_as_repeats(ingest):
+    files = {f"ops_perf_results_2025_01_01_0{hour}_00_00.csv": profile(kernel(ns=hour)) for hour in (1, 2)}
+    assert "count as repeats of one" in ingest(DAY, files).err

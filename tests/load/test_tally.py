@@ -103,6 +103,13 @@ def test_neither_a_warm_up_nor_a_second_profile_adds_to_the_time():
     assert times(kernel(10), kernel(10), kernel(30, page="cut"))["model_ns"] == (20, 0)
 
 
+def test_a_repeat_lends_nothing_to_the_profile_that_counts():
+    on_host = kernel(None, 2, device=None, host_ns=5)
+    assert times(*[kernel(10)] * 3, kernel(10, page="b"), on_host | {"page": "b"})["model_ns"] == (30, 0)
+    other_host = [kernel(10, device="rank1/0", page="b"), on_host | {"page": "b", "host_ns": 7}]
+    assert times(kernel(10), on_host, *other_host)["model_ns"] == (17, 0)
+
+
 def test_time_on_the_host_counts_and_is_no_untimed_call():
     on_host = kernel(None, 2, device=None, host_ns=5)
     assert times(kernel(10), on_host, on_host) == {1: (10, 1), "model_ns": (20, 0), "host_ns": (10, None)}

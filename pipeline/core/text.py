@@ -7,11 +7,17 @@ from typing import IO, Any
 
 # A byte that is not UTF-8 is read as Windows-1252. So a page in either reads, and a stray byte costs one character.
 _AS_WINDOWS_1252 = "optrace.cp1252"
+_ESCAPED_BYTES = {0xDC00 + byte: bytes([byte]).decode("cp1252", "replace") for byte in range(0x80, 0x100)}
 
 
 def _as_windows_1252(error: Any) -> tuple[str, int]:
-    is_utf_8 = error.encoding == "utf-8"
-    return error.object[error.start : error.end].decode("cp1252", "replace") if is_utf_8 else "\ufffd", error.end
+    if error.encoding != "utf-8":
+        return "\ufffd", error.end
+    # The rest of the block at once, since a call for each byte of a binary file takes seconds.
+    rest = error.object[error.start :]
+    text, taken = codecs.utf_8_decode(rest, "surrogateescape", error.end == len(error.object))
+    # A times sign between no-break spaces passes for a Hebrew letter.
+    return text.replace("\udca0\u05e0", "\xa0\xd7\xa0").translate(_ESCAPED_BYTES), error.start + taken
 
 
 codecs.register_error(_AS_WINDOWS_1252, _as_windows_1252)

@@ -19,7 +19,6 @@ _PER_RUN = re.compile(
     r"""(?ix) (?:^|[-_.]) (?:
         20[0-9]{2} ([-_]?) [01][0-9] \1 [0-3][0-9] (?: [-_T] [0-2][0-9] (?:[-_:]?[0-5][0-9]){1,2} Z? )?  # a date
         | [0-9]{9,}                                           # a time since 1970, or the id of a job
-        | rank[-_]?[0-9]+ (?![-_.][a-z])                      # one of several hosts
         | run[0-9a-f]{4,}                                     # the id of a test run
         | (?=[a-f]*[0-9]) (?=[0-9]*[a-f]) [0-9a-f]{7,}        # a commit or another hash
     ) (?=$|[-_.])"""
@@ -28,7 +27,8 @@ _GRAPH_NUMBER = re.compile(r"(?:^|_)g[0-9]+$")
 _GRAPH_NUMBER_IN_PATH = re.compile(r"(?:_g|(?:^|/)graph_)([0-9]+)(?=[_./])")
 # Folders that the tools make, and the `(2)` that tells two sources of one name apart.
 _NO_MODEL = re.compile(
-    r"(?i)irs?|mlir|modules|collected_irs|graph_[0-9]+|generated|profiler|reports|perf|(?:ttrt-)?artifacts|\([0-9]+\)|[\W0-9_]*"
+    r"(?i)irs?|mlir|modules|collected_irs|graph_[0-9]+|rank[-_]?[0-9]+|generated|profiler|reports|perf|"
+    r"(?:ttrt-)?artifacts|\([0-9]+\)|[\W0-9_]*"
 )
 
 

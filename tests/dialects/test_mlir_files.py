@@ -26,6 +26,12 @@ SAVED = {
     "in a log": f"12:00 | MLIR Module ttnn: {{\n{CLEAN}--- END ---\nDEBUG | Executing operation: {OPS[0]}\n",
     "in the log of a job": "".join(f"2026-04-06T14:05:36.6640000Z {line}\n" for line in CLEAN.splitlines()),
     "after other stages": f"// START TTIR\n{TTIR}// START TTNN\n{CLEAN}// END\n",
+    "far down a log": "DEBUG | nothing yet\n" * 5000 + CLEAN,
+    "after raw bytecode": b"ML\xefR\x01StableHLO\0\x03\xff{\x81\n" + CLEAN.encode(),
+    "with wrapped aliases": CLEAN.replace(", memref<", ",  // a shard (\n    memref<")
+    .replace("[{arch", "[{\n  arch")
+    .replace("#l1 = ", "#l1 =\n  ")
+    .replace('loc("add.1")', 'loc(\n  "add.1")'),
     "before other stages": CLEAN + TTIR,
     "with comments": CLEAN.replace("    return", f"    // CHECK: {OPS[0]} {{\n    return"),
     "annotated": CLEAN.replace("loc(#loc2)", "loc(#loc2)  // <-- fails here (why?)"),
@@ -45,6 +51,11 @@ def meaning(rows):
 @pytest.mark.parametrize("name", ["bert.mlir", "bert.txt"])
 def test_a_saved_form_reads_as_the_clean_file(read, form, name):
     assert meaning(read(SAVED[form], name)) == meaning(read(CLEAN, name))
+
+
+def test_a_log_that_starts_with_bytecode_is_stored(ingest, sql):
+    ingest("2026-01-01", {"bert.log": SAVED["after raw bytecode"]})
+    assert sql("select model, target, graph, traces from stored.graphs") == [("bert", "blackhole", "g0", 2)]
 
 
 def test_each_module_has_its_own_aliases(read):

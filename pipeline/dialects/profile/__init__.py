@@ -27,7 +27,7 @@ _FILE_NAME = re.compile(r"(?i)ops_perf_results[^/]*\.csv$")
 # ttrt writes the profile again without some of its rows: `ops_perf_results_minus_const_eval.csv`.
 _PART_OF_PROFILE = re.compile(rf"(.*ops_perf_results)_minus_\w+(\.csv{COMPRESSED})")
 # Each host of a run writes a file, and numbers its devices from 0.
-_HOST = re.compile(r"(?i)(?<![a-z])rank[-_]?([0-9]+)")
+_HOST = re.compile(r"(?i)(?:/|ops_perf_results_)rank[-_]?([0-9]+)(?=/|\.csv|_20)")
 _BOOLEANS = {"true": True, "false": False}
 # A title or a note may come before the header.
 _LINES_BEFORE_HEADER = 20

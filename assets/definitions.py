@@ -4,9 +4,8 @@ from collections.abc import Mapping
 
 import dagster as dg
 
-from assets.failures import failure_sensor
+from assets.failures import STEP_RETRIES, failure_sensor
 from assets.feed import feed_definitions
-from assets.retries import STEP_RETRIES
 from assets.watch import watch_definitions
 from assets.wiring import Wiring
 from pipeline.core.errors import OptraceError

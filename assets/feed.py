@@ -5,7 +5,7 @@ from datetime import date, datetime
 import dagster as dg
 
 from assets import metadata, tags
-from assets.retries import is_last_attempt, retried
+from assets.failures import is_last_attempt, retried
 from assets.sensors import is_one_of_many, launch_sensor, report_sensor
 from assets.stages import history_result, log_alert, traces_result
 from assets.wiring import Result, Wiring
@@ -16,8 +16,7 @@ from pipeline.operations.ingest import Stored
 from pipeline.outputs.alerts import alert_on_news
 from pipeline.outputs.feed_health import FRESHNESS
 from pipeline.outputs.report import store_report
-from pipeline.sources import SourceNotFoundError, dated
-from pipeline.sources.source import Notice, Skipped
+from pipeline.sources import Notice, Skipped, SourceNotFoundError, dated
 from pipeline.store import Store
 from pipeline.store.records import Manifest
 
@@ -63,9 +62,9 @@ def _assets(wiring: Wiring) -> list[dg.AssetsDefinition]:
                     _backfill(context, follower(context, store), wiring, is_last)
                     kept = [page.as_page() for page in _latest(store, name).pages]
         except dg.Failure:
-            # `history` will not run, and the next job will not find these runs new.
-            _announce(context, store, name, _latest_stored(context, name))
+            _announce(context, store, name)
             raise
+        _announce(context, store, name)
         return dg.MaterializeResult(metadata=metadata.of_pages(kept))
 
     @wiring.asset("traces", "pages", "parquet", partitions_def=days)
@@ -84,8 +83,8 @@ def _assets(wiring: Wiring) -> list[dg.AssetsDefinition]:
         run_at = dated.run_time(feed, _day(context)) if days else None
         with retried(context, wiring.retries):
             result = history_result(store, wiring, run_at)
-        if not (days and tags.BACKFILL in context.run.tags):
-            _announce(context, store, name, run_at or _latest_stored(context, name))
+        if run_at and tags.BACKFILL not in context.run.tags:
+            log_alert(context.log, alert_on_news, store, name, run_at)
         return result
 
     @wiring.asset("report", "history", "html", partitions_def=days)
@@ -116,20 +115,22 @@ def _backfill(context: dg.AssetExecutionContext, follower: Follower, wiring: Wir
         outcomes.append(outcome)
         if isinstance(outcome, Stored):
             # A tag outlives this attempt and this process.
-            latest = max(outcome.manifest.run_at, _latest_stored(context, wiring.name) or datetime.min)
-            context.instance.add_run_tags(context.run.run_id, {tags.stored(wiring.name): latest.isoformat()})
+            latest = max(outcome.manifest.run_at, _unannounced(context, wiring.name) or datetime.min)
+            context.instance.add_run_tags(context.run.run_id, {tags.unannounced(wiring.name): latest.isoformat()})
     check_outcomes(outcomes, is_last)
 
 
-def _latest_stored(context: dg.AssetExecutionContext, name: str) -> datetime | None:
+def _unannounced(context: dg.AssetExecutionContext, name: str) -> datetime | None:
     run = context.instance.get_run_by_id(context.run.run_id)
-    latest = run.tags.get(tags.stored(name)) if run else None
+    latest = run.tags.get(tags.unannounced(name)) if run else None
     return datetime.fromisoformat(latest) if latest else None
 
 
-def _announce(context: dg.AssetExecutionContext, store: Store, name: str, run_at: datetime | None) -> None:
-    if run_at:
+def _announce(context: dg.AssetExecutionContext, store: Store, name: str) -> None:
+    """A repository's runs, even if the step then failed: the next job will not find them new."""
+    if run_at := _unannounced(context, name):
         log_alert(context.log, alert_on_news, store, name, run_at)
+        context.instance.add_run_tags(context.run.run_id, {tags.unannounced(name): ""})
 
 
 def _log(context: dg.AssetExecutionContext, outcome: Outcome) -> None:

@@ -10,8 +10,7 @@ import dagster as dg
 import msgspec
 
 from assets import tags, timetable
-from assets.failures import subject_of
-from assets.retries import RUN_WAITS, has_failed, is_retry_due
+from assets.failures import RUN_WAITS, has_failed, is_retry_due, subject_of
 from assets.wiring import Wiring
 from pipeline.core.errors import OptraceError
 from pipeline.core.times import now
@@ -98,8 +97,8 @@ def _request(
         # Failures in a row share one alert.
         run_tags = run_tags | {tags.SUBJECT: subject_of(last)}
         # A job that was killed has announced nothing, so this one takes over what it stored.
-        if tags.MAX_RETRIES not in last.tags and (stored := last.tags.get(tags.stored(wiring.name))):
-            run_tags |= {tags.ARRIVAL: tags.arrival_of(last), tags.stored(wiring.name): stored}
+        if stored := last.tags.get(tags.unannounced(wiring.name)):
+            run_tags |= {tags.ARRIVAL: tags.arrival_of(last), tags.unannounced(wiring.name): stored}
     return dg.RunRequest(key, partition_key=day, tags=run_tags)
 
 

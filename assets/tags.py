@@ -28,9 +28,9 @@ def absent(feed: str) -> str:
     return f"optrace/absent.{feed}"
 
 
-def stored(feed: str) -> str:
-    """On the job of a repository: the time of the latest run that it has stored."""
-    return f"optrace/stored.{feed}"
+def unannounced(feed: str) -> str:
+    """On the job of a repository: the time of the latest run that it has stored, until that is announced."""
+    return f"optrace/unannounced.{feed}"
 
 
 def arrival_of(run: dg.DagsterRun) -> str:

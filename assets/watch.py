@@ -8,8 +8,7 @@ import dagster as dg
 import msgspec
 
 from assets import metadata, tags, timetable
-from assets.failures import alert_on_backfills
-from assets.retries import retried
+from assets.failures import alert_on_backfills, retried
 from assets.stages import log_alert
 from assets.wiring import Wiring
 from pipeline.core.times import is_far_ahead, now

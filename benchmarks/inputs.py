@@ -12,7 +12,7 @@ from random import Random
 from pipeline.dialects.parse import read_page
 from pipeline.operations.ingest import Run, ingest
 from pipeline.sources.samples import nights
-from pipeline.sources.samples.site import html_page
+from pipeline.sources.samples.nights import html_page
 from pipeline.store import open_store
 
 CHECKOUT = Path(__file__).parents[1]

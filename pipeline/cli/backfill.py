@@ -101,7 +101,7 @@ def _workflow(repository: str, file: str | None, patterns: tuple[str, ...], bran
 
 def _report(outcomes: Iterable["Outcome"], unit: str, store: Store, feed: str, stored: list[datetime]) -> Exit:
     """Adds the time of each run to `stored`."""
-    from pipeline.sources.source import Notice, Skipped
+    from pipeline.sources import Notice, Skipped
 
     new = replaced = skipped = 0
     is_partial = False

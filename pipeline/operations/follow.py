@@ -31,13 +31,12 @@ from pipeline.dialects.reading import FORMATS
 from pipeline.load import new_load, read_ahead
 from pipeline.load.reading import PageCache
 from pipeline.operations.ingest import Run, Stored, fetch_for, prepare_feed, store_run
-from pipeline.sources import dated
+from pipeline.sources import Listed, Notice, PastRun, Skipped, Source, dated
 from pipeline.sources.files import Stager
 from pipeline.sources.git import Repository
 from pipeline.sources.git.command import head_of, open_git
-from pipeline.sources.github import Workflow, WorkflowSource
+from pipeline.sources.github import Workflow
 from pipeline.sources.github.api import open_api
-from pipeline.sources.source import Listed, Notice, PastRun, Skipped, Source
 from pipeline.store import Store, layout
 from pipeline.store.records import Manifest
 
@@ -89,7 +88,7 @@ class Follower:
     def resume_time(self) -> datetime:
         """The time from which a workflow that is followed can have new runs or re-runs."""
         start = datetime.combine(self._settings.start, time())
-        return max([start, *(run.run_at - WorkflowSource.changes_for for run in self._store.runs(self._feed))])
+        return max([start, *(run.run_at - Workflow.changes_for for run in self._store.runs(self._feed))])
 
     def backfill(self, since: datetime | None = None) -> Iterator[Outcome]:
         """Yields each run of a repository as it is stored. Every run is committed alone, so a stop loses none."""
@@ -170,11 +169,10 @@ class Follower:
                 yield source
 
     @contextmanager
-    def _workflow(self, progress: Progress | None) -> Iterator[WorkflowSource]:
-        chosen = self._settings
-        workflow = Workflow(chosen.github or "", chosen.workflow or "", chosen.artifacts, chosen.branch)
-        with open_api(workflow.repository, self._store.settings.token(self._feed, "GITHUB_TOKEN"), progress) as api:
-            yield WorkflowSource(api, workflow, self._progress)
+    def _workflow(self, progress: Progress | None) -> Iterator[Workflow]:
+        token = self._store.settings.token(self._feed, "GITHUB_TOKEN")
+        with open_api(self._settings.github or "", token, progress) as api:
+            yield Workflow(api, self._settings, self._progress)
 
     def _begin(self) -> Iterator[Notice]:
         """Makes the feed's list of runs readable. An older store is not upgraded until there is a run to store."""

@@ -10,11 +10,10 @@ from pipeline.core.errors import OptraceError, SourceError
 from pipeline.core.page import Page
 from pipeline.core.settings import Feed
 from pipeline.core.staging import Staging
-from pipeline.sources import SourceNotFoundError, samples
+from pipeline.sources import Listed, PastRun, Source, SourceNotFoundError, samples
 from pipeline.sources.fetch import runs_of, when_of
 from pipeline.sources.files import Stager
-from pipeline.sources.samples.site import serve_night
-from pipeline.sources.source import Listed, PastRun, Source
+from pipeline.sources.samples.nights import serve_night
 
 
 def today(feed: Feed) -> date:

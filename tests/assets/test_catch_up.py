@@ -111,7 +111,7 @@ def test_a_404_is_final_and_a_503_is_tried_again_later(
         for back, request in requests.items():
             tell_failure_sensor(definitions, instance, run_job(definitions, day(back), False, tags=request.tags))
     assert len(posts) == 1
-    monkeypatch.setattr("assets.retries.time", SimpleNamespace(time=lambda: time.time() + 16 * 60))
+    monkeypatch.setattr("assets.failures.time", SimpleNamespace(time=lambda: time.time() + 16 * 60))
     run_job(definitions, day(1), tags=missed(definitions)[1].tags)
     assert (missed(definitions), sql("select count(*) from runs")) == ({}, [(3,)])
 

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import dagster as dg
 import pytest
 
-from assets.retries import STEP_RETRIES, retried
+from assets.failures import STEP_RETRIES, retried
 from pipeline.core.errors import SourceError
 from pipeline.core.times import now
 from pipeline.dialects.reading import Reading

@@ -12,7 +12,7 @@ import pytest
 from pipeline.core.settings import Feed
 from pipeline.core.times import now
 from pipeline.operations.follow import Follower
-from pipeline.sources.github import Workflow, WorkflowSource
+from pipeline.sources.github import Workflow
 from pipeline.sources.github.api import RateLimitError, open_api
 from pipeline.store import open_store
 from tests import github_shapes
@@ -110,7 +110,7 @@ def test_a_search_that_stops_at_its_limit_is_continued(hub):
     hub.most_per_page, hub.most_per_search = 2, 3
     runs = [hub.add_run(f"2026-01-{day:02}T02:00:00", {}) for day in range(1, 9)]
     with open_api(REPOSITORY, TOKEN, None) as api:
-        listed = WorkflowSource(api, Workflow(REPOSITORY, WORKFLOW, ("*",))).runs([], None)
+        listed = Workflow(api, FOLLOWED).runs([], None)
     assert [run.commit for run in listed] == [run.sha for run in runs]
 
 

@@ -20,10 +20,10 @@ from pipeline.core.page import Formats, Page, is_clutter, printable_name, stem_o
 from pipeline.core.parallel import CONNECTIONS, in_parallel
 from pipeline.core.phrases import counted, first_few
 from pipeline.core.times import show_run, show_time
+from pipeline.sources import Listed, Notice, PastRun, Source
 from pipeline.sources.files import Stager
 from pipeline.sources.git.command import Branch, Commit, Git
 from pipeline.sources.git.run_times import run_times
-from pipeline.sources.source import Listed, Notice, PastRun, Source
 
 _LOG = "log --first-parent --reverse --root -m --raw -z --no-abbrev --no-renames --no-show-signature --no-relative"
 

@@ -2,13 +2,17 @@
 
 import math
 import os
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from functools import partial
+from itertools import islice
 from pathlib import Path
+from types import GenericAlias
 from typing import TypeVar
+from urllib.parse import quote
 
 import httpx
 import msgspec
@@ -17,6 +21,7 @@ from pipeline.core import limits
 from pipeline.core.errors import OptraceError, PageError, SourceError
 from pipeline.core.progress import Progress
 from pipeline.core.urls import is_url
+from pipeline.sources import SourceNotFoundError
 from pipeline.sources.http import (
     Session,
     TransientError,
@@ -27,6 +32,20 @@ from pipeline.sources.http import (
     retry_after,
     same_origin,
     save_body,
+)
+
+T = TypeVar("T")
+
+_PER_PAGE = 100
+_MOST_COMMITS = 1000
+_SEARCH_TIME = "%Y-%m-%dT%H:%M:%SZ"
+_HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28", "Accept-Encoding": "gzip"}
+# The hourly limit is the longest that GitHub has.
+_LONGEST_WAIT_SECONDS = 3700
+_WAITS_IN_A_ROW = 5
+_TOKEN_ADVICE = (
+    "The token needs read access to the repository's Actions: the permission `actions: read`, "
+    "or for a classic token the scope `repo`."
 )
 
 
@@ -61,6 +80,12 @@ class WorkflowRun(msgspec.Struct, frozen=True):
         """Changes when the run is run again."""
         return f"{self.id}/{self.run_attempt}/{self.updated_at}"
 
+    def has_tested(self, branch: str) -> bool:
+        """A pull request from a fork's branch of the same name is listed too, but did not test this branch."""
+        own, head = (one.id if one else None for one in (self.repository, self.head_repository))
+        is_of_a_fork = (self.event or "").startswith("pull_request") and own != head
+        return self.status == "completed" and self.head_branch == branch and not is_of_a_fork
+
 
 class WorkflowRuns(msgspec.Struct):
     total_count: int
@@ -72,10 +97,6 @@ class Artifact(msgspec.Struct, frozen=True):
     name: str
     expired: bool
     created_at: datetime | None = None
-
-
-class Artifacts(msgspec.Struct):
-    artifacts: list[Artifact]
 
 
 class Step(msgspec.Struct, frozen=True):
@@ -95,10 +116,6 @@ class Job(msgspec.Struct, frozen=True):
     steps: tuple[Step, ...] = ()
 
 
-class Jobs(msgspec.Struct):
-    jobs: list[Job]
-
-
 class CommitDetails(msgspec.Struct):
     message: str
 
@@ -108,25 +125,8 @@ class Commit(msgspec.Struct):
     commit: CommitDetails
 
 
-class Comparison(msgspec.Struct):
-    commits: list[Commit]
-
-
 class Refusal(msgspec.Struct):
     message: str = ""
-
-
-T = TypeVar("T")
-
-PER_PAGE = 100
-_HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28", "Accept-Encoding": "gzip"}
-# The hourly limit is the longest that GitHub has.
-_LONGEST_WAIT_SECONDS = 3700
-_WAITS_IN_A_ROW = 5
-_TOKEN_ADVICE = (
-    "The token needs read access to the repository's Actions: the permission `actions: read`, "
-    "or for a classic token the scope `repo`."
-)
 
 
 class RateLimitError(SourceError):
@@ -144,21 +144,52 @@ class Api:
         self._session = Session(client, self._root, token)
         self._blocked_until, self._waits = 0.0, 0
 
-    def pages(self, path: str, reply: type[T], **query: str | int) -> Iterator[T]:
-        """Each page of a list, as it is asked for."""
-        url: httpx.URL | None = self._url(path).copy_merge_params(query)
-        seen = set()
-        while url and url not in seen:
-            seen.add(url)
-            try:
-                page, url = self.waiting_out_limits(partial(self._get, url, partial(_decoded, reply)))
-            except PageError as error:
-                raise cannot_fetch(str(self._url(path)), error) from None
-            yield page
+    def default_branch(self) -> str:
+        # If the repository is not found, the request for its runs says so.
+        with suppress(SourceNotFoundError):
+            return next(self._pages("", Repository)).default_branch or "main"
+        return "main"
 
-    def download(self, path: str, into: Path) -> None:
+    def completed_runs(self, workflow: str, branch: str, since: datetime | None) -> list[WorkflowRun]:
+        """Oldest first."""
+        runs: dict[int, WorkflowRun] = {}
+        until = None
+        # One search gives the newest 1,000 runs at most, so the next search ends where the last one stopped.
+        while True:
+            pages = list(self._search(workflow, branch, since, until))
+            found = {run.id: run for page in pages for run in page.workflow_runs}
+            is_whole = len(found) >= pages[0].total_count or found.keys() <= runs.keys()
+            runs |= found
+            if is_whole:
+                break
+            until = min(run.run_at for run in found.values())
+        wanted = (run for run in runs.values() if run.has_tested(branch) and run.run_at >= (since or datetime.min))
+        return sorted(wanted, key=lambda run: (run.run_at, run.id))
+
+    def latest_runs(self, workflow: str, branch: str) -> list[WorkflowRun]:
+        """The completed runs that one request gives."""
+        return [run for run in next(self._search(workflow, branch, None, None)).workflow_runs if run.has_tested(branch)]
+
+    def artifacts_of(self, run: WorkflowRun) -> list[Artifact]:
+        """Those of all its attempts. A run that has been deleted since it was listed has none."""
+        with suppress(SourceNotFoundError):
+            return list(self._items(f"/actions/runs/{run.id}/artifacts", "artifacts", Artifact))
+        return []
+
+    def jobs_of(self, run: WorkflowRun) -> list[Job]:
+        with suppress(SourceNotFoundError):
+            return list(self._items(f"/actions/runs/{run.id}/jobs", "jobs", Job, filter="all"))
+        return []
+
+    def commits_between(self, base: str, head: str) -> list[tuple[str, str]]:
+        """The hash and subject of each commit after `base`, oldest first."""
+        commits = self._items(f"/compare/{quote(base, safe='')}...{quote(head, safe='')}", "commits", Commit)
+        return [(one.sha, one.commit.message.partition("\n")[0].strip()) for one in islice(commits, _MOST_COMMITS)]
+
+    def download(self, artifact: Artifact, into: Path) -> None:
         """Raises PageError if only this download failed, and RateLimitError instead of waiting."""
-        self._get(self._url(path), lambda response: save_body(response, into, limits.ARCHIVE_BYTES))
+        url = self._url(f"/actions/artifacts/{artifact.id}/zip")
+        self._get(url, lambda response: save_body(response, into, limits.ARCHIVE_BYTES))
 
     def waiting_out_limits(self, work: Callable[[], T]) -> T:
         """Only the caller's thread sleeps, so Ctrl-C ends a wait at once."""
@@ -173,6 +204,42 @@ class Api:
                 for waited in range(seconds):
                     self._progress("Waiting for GitHub's rate limit, in seconds", waited, seconds)
                     time.sleep(1)
+
+    def _search(
+        self, workflow: str, branch: str, since: datetime | None, until: datetime | None
+    ) -> Iterator[WorkflowRuns]:
+        query = {"branch": branch, "status": "completed"}
+        if since and until:
+            query["created"] = f"{since:{_SEARCH_TIME}}..{until:{_SEARCH_TIME}}"
+        elif since or until:
+            query["created"] = f">={since:{_SEARCH_TIME}}" if since else f"<={until:{_SEARCH_TIME}}"
+        path = f"/actions/workflows/{quote(Path(workflow).name, safe='')}/runs"
+        try:
+            yield from self._pages(path, WorkflowRuns, per_page=_PER_PAGE, **query)
+        except SourceNotFoundError:
+            raise OptraceError(
+                f"GitHub finds no workflow {workflow} in {self.repository} (HTTP 404). Check the repository's name "
+                "and that of the file in .github/workflows. A private repository looks the same to a token that "
+                "lacks the permission `actions: read` for it."
+            ) from None
+
+    def _items(self, path: str, key: str, item: type[T], **query: str) -> Iterator[T]:
+        """The list under `key`, through all its pages."""
+        reply = msgspec.defstruct("Reply", [(key, GenericAlias(list, item))])
+        for page in self._pages(path, reply, per_page=_PER_PAGE, **query):
+            yield from getattr(page, key)
+
+    def _pages(self, path: str, reply: type[T], **query: str | int) -> Iterator[T]:
+        """Each page of a list, as it is asked for."""
+        url: httpx.URL | None = self._url(path).copy_merge_params(query)
+        seen = set()
+        while url and url not in seen:
+            seen.add(url)
+            try:
+                page, url = self.waiting_out_limits(partial(self._get, url, partial(_decoded, reply)))
+            except PageError as error:
+                raise cannot_fetch(str(self._url(path)), error) from None
+            yield page
 
     def _url(self, path: str) -> httpx.URL:
         return httpx.URL(f"{self._root}".rstrip("/") + f"/repos/{self.repository}{path}")
@@ -210,6 +277,8 @@ class Api:
 
 @contextmanager
 def open_api(repository: str, token: str | None, progress: Progress | None) -> Iterator[Api]:
+    if not re.fullmatch(r"[\w-]+/(?!\.+$)[\w.-]+", repository, re.ASCII):
+        raise OptraceError("A GitHub repository is written OWNER/REPO, as in tenstorrent/tt-xla.")
     if not token:
         raise OptraceError(
             "GitHub hands out artifacts only for a token, even those of a public repository. "

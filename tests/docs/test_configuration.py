@@ -27,7 +27,7 @@ def test_the_example_loads_and_each_of_its_definitions_has_a_row():
     graph = definitions.resolve_asset_graph()
     names = [one.name for one in (*definitions.sensors, *definitions.schedules, *graph.asset_check_keys)]
     names += [key.to_user_string() for key in graph.get_all_asset_keys()]
-    general = {re.sub("^(xla|docs|blackhole|aten)(?=[_/])", "NAME", name) for name in names}
+    general = {re.sub("^(xla|blackhole|aten)(?=[_/])", "NAME", name) for name in names}
     assert general == first_cells("docs/deployment.md")
 
 

@@ -1,10 +1,11 @@
 """The examples of docs/feeds.md, on made-up sources and a stand-in for GitHub."""
 
 import re
+from datetime import timedelta
 from pathlib import Path
 
 from pipeline.core.errors import OptraceError
-from pipeline.core.times import show_time, when_in_name
+from pipeline.core.times import now, show_time, when_in_name
 from pipeline.store import open_store
 from tests.docs.examples import blocks, commands
 from tests.github import REPOSITORY, WORKFLOW, serving_github
@@ -31,12 +32,17 @@ def test_the_settings_the_commands_and_the_query(optrace, sql, site, repository,
         repository.commit(f"2025-02-{day}T00:00:00Z", {})
     with serving_github(monkeypatch) as hub:
         graphs, shard = {"bert/irs/ttnn_1784008145090.mlir": graph(op())}, {"report.json": op_by_op({})}
-        hub.add_run("2026-07-05T02:00:00", {"ttnn-mlir-{job}": graphs, "op-by-op-report-{job}": shard})
+        hub.add_run(
+            f"{now() - timedelta(1):%Y-%m-%dT02:00:00}", {"ttnn-mlir-{job}": graphs, "op-by-op-report-{job}": shard}
+        )
         for arguments in commands(PAGE):
             optrace(*map(made_up, arguments))
     runs = {feed: len(open_store().runs(feed)) for feed in open_store().feeds()}
-    assert runs == {"xla": 1, "op-by-op": 1, "site": 1, "saved": 3, "tt-torch": 2}
-    assert sql("select models from traces where feed = 'xla'") == [(["bert"],)]
+    assert runs == {"xla": 1, "graphs": 1, "site": 1, "saved": 3, "tt-torch": 2}
+    assert sql("select feed, count(*) from pages where feed in ('xla', 'graphs') group by all order by all") == [
+        ("graphs", 1),
+        ("xla", 2),
+    ]
     assert [[subject for _, subject in sql(query)] for query in blocks(PAGE, "sql")] == [["Made up"]]
 
 

@@ -66,7 +66,7 @@ _STORED = (
     Column("feed", TEXT, "The series of runs. Runs are compared only within a feed."),
     Column("run_at", TIME, "When the run was published.", "UTC"),
     Column("date", "date", "The date of `run_at`.", "UTC"),
-    Column("load_id", TEXT, "The write that stored the run. A replacement has a new one."),
+    Column("load_id", TEXT, "The write that stored it. An append gives the run a new one, and its traces keep theirs."),
     Column("target", TEXT, "What it ran on or was compiled for, such as `n150` or `blackhole`; NULL if nothing says."),
     Column("op", TEXT, "The operation, such as `ttnn.add`."),
     Column("dialect", TEXT, "The kind of page, such as `ttnn`, `aten` or `op_by_op`."),

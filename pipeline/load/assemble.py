@@ -6,7 +6,7 @@ they are, unless one of their pages has gone, and reads them back only to sum th
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
 from pathlib import Path
@@ -154,14 +154,15 @@ def _write(file: _TraceFile, staged: Path | None, info: LoadInfo, earlier: Earli
         batches = _stored_rows(file, earlier.read(file.source), None if staged else TALLIED)
     else:
         batches = joined(_new_rows(file), _ROWS_PER_GROUP)
-    if staged is None:
+    rows = 0
+    with closing(TraceWriter(staged, file.rows or None)) if staged else nullcontext() as writer:
         for batch in batches:
+            if writer:
+                writer.write(table_of(TRACE_SCHEMA, batch, **vars(info)))
             tally.add(batch, info.pcc_threshold)
-        return tally
-    with closing(TraceWriter(staged, file.rows or None)) as writer:
-        for batch in batches:
-            writer.write(table_of(TRACE_SCHEMA, batch, **vars(info)))
-            tally.add(batch, info.pcc_threshold)
+            rows += batch.num_rows
+    if rows >= _ROWS_PER_GROUP:
+        tally.shrink()
     return tally
 
 

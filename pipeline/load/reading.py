@@ -33,6 +33,8 @@ _Opener = Callable[[], IO[bytes]]
 # By all that its rows depend on: a page, and those that it could look at.
 _Entries = dict[tuple[object, ...], tuple[LoadedPage, object]]
 
+# The rows of pages that together are larger wait on disk.
+_BYTES_IN_MEMORY, _BYTES_IN_CACHE = 8 * limits.MIB, 128 * limits.MIB
 # mdBook copies every chapter into the first, and the first chapter into the second.
 _BOOK_COPIES = ("print.html", "index.html")
 # The ids and results of the rows that are no traces.
@@ -49,7 +51,7 @@ class PageCache:
     entries: _Entries = field(default_factory=dict)
 
     def has_room_for(self, pages: Sequence[Page]) -> bool:
-        return sum(page.size or 0 for page in pages) <= 128 * limits.MIB
+        return _size_of(pages) <= _BYTES_IN_CACHE
 
 
 class Reader:
@@ -82,7 +84,8 @@ class Reader:
         new = [own[0] for own in copies.values() if not is_known(own[0])]
         everyone: list[Page | PageRecord] = [*others, *pages]
         openers = {page.name: partial(self._staging.open, page.sha256) for page in everyone if page.sha256}
-        for one in self._parse(new, threshold, openers, bytes if cache else self._staging.on_disk):
+        set_aside = bytes if cache or _size_of(new) <= _BYTES_IN_MEMORY else self._staging.on_disk
+        for one in self._parse(new, threshold, openers, set_aside):
             self._known[keys[one.page.name]] = one, seen_by(one)
         if cache:
             cache.entries = {key: self._known[key] for key in keys.values()}
@@ -103,6 +106,10 @@ class Reader:
         pages.sort(key=lambda page: (PurePosixPath(page.name).suffix, -(page.size or 0)))
         read = partial(_read_in_turn, threshold=threshold, openers=openers, set_aside=set_aside)
         return in_shares(lambda own: read(map(reported, own)), pages, lambda page: (page.size or 0) + 40_000)
+
+
+def _size_of(pages: Iterable[Page]) -> int:
+    return sum(page.size or 0 for page in pages)
 
 
 def _unread(page: Page, has_chapters: bool) -> LoadedPage | None:

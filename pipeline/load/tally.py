@@ -86,8 +86,12 @@ class Tally:
         self.calls.add(traces)
         self._rows_unsummed += traces.num_rows
         if self._rows_unsummed > max(_ROWS_BEFORE_SUMMING, self._rows_summed):
-            self._sum_up()
-            self._failures = self.failures().to_batches()
+            self.shrink()
+
+    def shrink(self) -> None:
+        """Frees the memory of the rows that have been added."""
+        self._sum_up()
+        self._failures = self.failures().to_batches()
 
     def results(self) -> pa.Table:
         """One row per config and target, with its verdict."""

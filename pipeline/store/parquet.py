@@ -44,8 +44,8 @@ _PLAIN = (
 _DICTIONARY = [
     leaf for leaf in _leaves("", TRACE_FILE) if leaf not in _ENCODINGS and not set(leaf.split(".")) & set(_PLAIN)
 ]
-# Setting up a dictionary and zstd for each of some 70 columns adds to the time of a small file, and saves no space.
-_SMALL_FILE_ROWS = 32
+# Setting up a dictionary and zstd for each of some 70 columns takes a small file long, and saves little.
+_SMALL_FILE_ROWS = 64
 
 
 class TraceWriter:

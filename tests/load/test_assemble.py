@@ -46,6 +46,8 @@ def test_a_run_has_one_file_for_each_op_in_the_order_of_its_pages(ingest, store,
 
 def test_a_large_op_has_more_files(ingest, store, sql, monkeypatch):
     monkeypatch.setattr("pipeline.load.assemble._ROWS_PER_FILE", 2)
+    monkeypatch.setattr("pipeline.load.assemble._ROWS_PER_GROUP", 1)
+    monkeypatch.setattr("pipeline.load.reading._BYTES_IN_MEMORY", 0)
     ingest(DAY, {f"ttnn_{model}_g0.mlir": graph(op("relu")) for model in "abc"})
     assert (len(trace_files(store)), sql("select count(*) from traces")) == (2, [(3,)])
 

@@ -26,7 +26,7 @@ bench: .venv/bench.ok
 	.venv/bin/python -m benchmarks $(PARTS)
 
 crash: .venv/test.ok
-	OPTRACE_TEST_ALL_CRASHES=1 .venv/bin/pytest -n auto -k kill tests/store
+	OPTRACE_TEST_ALL_CRASHES=1 .venv/bin/pytest -n auto -k "kill or test_upgrade or failed_writes" tests/store
 
 fuzz: .venv/test.ok
 	OPTRACE_TEST_FUZZ_SECONDS=$(or $(SECONDS_EACH),600) .venv/bin/pytest -n 6 -rP tests/dialects/test_fuzz*.py

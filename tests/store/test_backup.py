@@ -37,9 +37,12 @@ def test_it_restores_to_the_same_answers_even_if_the_clock_stood_still(ingest, o
         then_back_up(optrace("drop", "--feed", feed, choice, "--yes"))
     then_back_up(ingest("2025-01-04", [call(7)]))
 
+    arrivals = "select arrival from stored.runs where arrival is not null order by run_at"
+    assert len(before := sql(arrivals)) == 4
     optrace("rebuild", "--store", "backup")
     optrace("verify", "--store", "backup")
-    assert answers("backup") == answers(store)
+    assert answers("backup", BASE_VIEWS) == answers(store, BASE_VIEWS)
+    assert sql(arrivals, "backup") == before
     assert sql("select feed, pcc_threshold, count(*) from runs group by all", "backup") == [("default", 0.98, 4)]
     assert sql("select target from marks", "backup") == [("ttnn.add",)]
     assert [run.run_at.day for run in open_store("backup").dropped("default")] == [3]

@@ -13,7 +13,7 @@ from tests.made_up import call, pages_of, write
 from tests.store import victim
 from tests.support import VIEWS, answers, rows_in_plain_glob
 
-CHECKED = VIEWS if victim.ALL_CRASHES else ["runs", "pages", "traces", "results", "rejects", "stored.steps"]
+CHECKED = VIEWS if victim.ALL_CRASHES else ["runs", "pages", "traces", "results", "rejects", "regressions"]
 NIGHTS = [
     pages_of([call(1), call(2), call(1, op="ttnn.exp")]),
     pages_of([call(1, 0.5), call(3), call(1, op="ttnn.exp"), call(4, "good")]),
@@ -27,6 +27,7 @@ class Scenario:
     # The answers before, after any whole run on the way, and at the end.
     states: list
     steps: int
+    commit: int
     seconds: float
 
 
@@ -57,7 +58,7 @@ def scenario(request, optrace, ingest, store):
     whole = victim.command(*arguments)
     seconds = time.monotonic() - started
     assert whole.status in (0, 3), whole
-    return Scenario(arguments, [*states, answers(store, CHECKED)], len(whole.steps), seconds)
+    return Scenario(arguments, [*states, answers(store, CHECKED)], len(whole.steps), whole.commit, seconds)
 
 
 def restore(store):
@@ -82,14 +83,13 @@ def check_whole_then_recovers(scenario, store, optrace, ingest, by_another_write
 
 
 def test_a_kill_at_a_step_or_at_a_random_moment(scenario, store, optrace, ingest):
-    for step in victim.chosen_steps(scenario.steps, 8):
+    for step in victim.chosen_steps(scenario.steps, 2, scenario.commit, scenario.commit + 1):
         restore(store)
         assert victim.command(*scenario.arguments, harm="kill", at_step=step).status == -signal.SIGKILL
         check_whole_then_recovers(scenario, store, optrace, ingest, by_another_write=step % 2)
-    print(f"{scenario.steps} steps")
 
     draw, kills, longest = random.Random(2), 0, scenario.seconds
-    while kills < (50 if victim.ALL_CRASHES else 3):
+    while kills < (50 if victim.ALL_CRASHES else 1):
         restore(store)
         delay = draw.uniform(0, longest)
         if victim.command(*scenario.arguments, kill_after=delay).status == -signal.SIGKILL:

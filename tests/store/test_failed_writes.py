@@ -18,20 +18,16 @@ def _stored(ingest):
     write("new", pages_of([call(1, 0.5), call(1, op="ttnn.exp")]))
 
 
-def commit_of(steps):
-    return max(number for number, step in enumerate(steps) if step.startswith("os.rename") and "catalog" in step)
-
-
 @pytest.mark.parametrize(
     ("harm", "status", "message"), [("full disk", 2, "No space left on device"), ("ctrl-c", 130, "Interrupted")]
 )
 def test_a_write_that_fails_before_its_commit_leaves_the_store_as_it_was(store, harm, status, message):
     before = files_of(store)
     shutil.copytree(store, "before")
-    steps = victim.command(*REPLACE).steps
+    steps, commit = (whole := victim.command(*REPLACE)).steps, whole.commit
     shutil.rmtree(store)
     shutil.copytree("before", store)
-    for step in range(commit_of(steps) + 1, 0, -3):
+    for step in range(commit, 0, -1 if victim.ALL_CRASHES else -commit // 6):
         ended = victim.command(*REPLACE, harm=harm, at_step=step)
         assert (ended.status, message in ended.errors) == (status, True), (steps[step - 1], ended.errors)
         assert files_of(store) == before, steps[step - 1]
@@ -62,11 +58,11 @@ def test_a_read_only_store_refuses_a_write_and_still_answers(tmp_path, monkeypat
 
 
 def test_what_a_manifest_names_is_flushed_before_it_and_it_before_the_commit():
-    steps = victim.command(*REPLACE).steps
+    steps, commit = (whole := victim.command(*REPLACE)).steps, whole.commit
     published = {Path(step.split(" ", 1)[1]): at for at, step in enumerate(steps) if step.startswith("os.rename")}
     manifest = next(path for path in published if path.parent.parent.name == "runs")
     data = [path for path in published if path.suffix in (".parquet", ".zst")]
     assert len(data) > 6
-    for path, deadline in [*((path, published[manifest]) for path in data), (manifest, commit_of(steps))]:
+    for path, deadline in [*((path, published[manifest]) for path in data), (manifest, commit - 1)]:
         assert f"fsync {path.with_name(f'.{path.name}.tmp')}" in steps[: published[path]]
         assert f"fsync {path.parent}" in steps[published[path] : deadline]

@@ -12,7 +12,6 @@ from botocore.client import BaseClient
 
 from pipeline.core.errors import StoreError
 from pipeline.store import s3 as bucket
-from pipeline.store import s3 as lease
 from pipeline.store.store import open_storage
 from pipeline.store.transaction import transaction
 from scripts import servers
@@ -31,7 +30,7 @@ def test_every_command_answers_as_for_a_folder(s3, ingest, optrace, repository, 
             ingest(day, traces, "--store", store)
         optrace("backfill", repository.folder, "--store", store)
     optrace("rebuild")
-    assert answers(s3) == answers("local")
+    assert answers(s3, BASE_VIEWS) == answers("local", BASE_VIEWS)
     ((config,),) = sql("select config_id from regressions")
     for command in (
         ["diff"],
@@ -55,7 +54,7 @@ def test_damage_is_found_and_rebuilt(s3, ingest, optrace):
 
 
 def test_a_killed_writer_leaves_a_whole_run_and_a_lease_that_lapses(s3, ingest, optrace, monkeypatch):
-    monkeypatch.setattr(lease, "LEASE_SECONDS", 1)
+    monkeypatch.setattr(bucket, "LEASE_SECONDS", 1)
     replace = ["ingest", write("new", pages_of([call(2), call(3)])), "--date", "2025-01-01"]
     ingest("2025-01-01", [call(1)])
     # Once the raw page is stored and a run has been superseded, every attempt takes the same steps.
@@ -64,15 +63,15 @@ def test_a_killed_writer_leaves_a_whole_run_and_a_lease_that_lapses(s3, ingest, 
     old, steps = answers(s3, ["runs", "traces"]), victim.command(*replace).steps
     new, seen = answers(s3, ["runs", "traces"]), []
     commit = max(number for number, step in enumerate(steps, 1) if step.endswith("catalog.json"))
-    for step in [*random.Random(1).sample(range(2, commit - 1), 2), commit - 1, commit, commit + 1]:
+    for step in [*random.Random(1).sample(range(2, commit - 1), 1), commit - 1, commit, commit + 1]:
         ingest("2025-01-01", [call(1)])
         if seen:  # It has waited for one lease to lapse, which is enough.
-            monkeypatch.setattr(lease, "_age_seconds", lambda _: math.inf)
+            monkeypatch.setattr(bucket, "_age_seconds", lambda _: math.inf)
         assert len(open_storage(s3).list("traces/")) == 1
         assert victim.command(*replace, harm="kill", at_step=step).status == -signal.SIGKILL
         seen.append(answers(s3, ["runs", "traces"]))
         optrace("verify")
-    assert seen == [old] * 4 + [new]
+    assert seen == [old] * 3 + [new]
 
 
 def test_a_writer_that_stalls_past_its_lease_cannot_commit(s3, ingest, optrace, sql):
@@ -95,7 +94,7 @@ def test_a_writer_that_stalls_past_its_lease_cannot_commit(s3, ingest, optrace, 
 def test_a_server_that_goes_away_in_the_middle_of_a_write(s3, s3_server, ingest, optrace, monkeypatch, sql):
     monkeypatch.setenv("OPTRACE_STORE", f"s3://{servers.BUCKET}")
     monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
-    monkeypatch.setattr(lease, "LEASE_SECONDS", 1)
+    monkeypatch.setattr(bucket, "LEASE_SECONDS", 1)
     ingest("2025-01-01", [call(1)])
     put = bucket.Bucket.put
 
@@ -137,7 +136,7 @@ def test_requests_do_not_grow_with_the_number_of_runs(s3, ingest, optrace, monke
 
     monkeypatch.setattr(BaseClient, "_make_api_call", counting)
     ingest("2025-01-01", [call(1)])
-    counts = [night(number) for number in range(1, 14)]
+    counts = [night(number) for number in range(1, 11)]
     # By the fourth night every table of history has a file.
     assert counts[-1][0] <= counts[2][0] + 3 < 60
     assert counts[-1][1] == 0

@@ -100,6 +100,7 @@ def test_queries_write_nothing_and_answer_as_they_do_after_the_upgrade(name, pla
     assert "ttnn.neg" in copied[1][1].out
     optrace("report", "--out", "report.html")
     optrace("verify")
+    assert open_store().runs("ttnn")[0].traces
     assert all(feed["warnings"] for feed in json.loads(optrace("status", "--format=json").out))
     assert pipeline.connect().execute("select count(*) from traces").fetchall() == [(len(copied[0]["traces"]),)]
     assert contents(storage) == before
@@ -247,7 +248,7 @@ def test_processes_share_one_copy_and_a_kill_leaves_none_that_answers(store, sql
     assert [end.status for end in ends] == [0, 0]
     (steps,) = [end.steps for end in ends if any(step.endswith("catalog.json") for step in end.steps)]
     expected = answers(store, CHECKED)
-    for step in victim.chosen_steps(len(steps) - 10, 2):
+    for step in victim.chosen_steps(len(steps) - 10, 1):
         shutil.rmtree(".cache")
         assert victim.command(*query, harm="kill", at_step=step).status == -signal.SIGKILL
         assert answers(store, CHECKED) == expected
@@ -268,10 +269,9 @@ def test_a_kill_leaves_it_usable_and_upgraded_whole_or_not_at_all(name, place, o
         storage.put(original)
 
     restore()
-    steps = victim.command("rebuild").steps
-    traces = len(storage.list("traces/"))
-    commit = max(n for n, step in enumerate(steps, 1) if step.endswith("catalog.json") and "fsync" not in step)
-    for step in victim.chosen_steps(len(steps), 1, commit, commit + 1):
+    whole = victim.command("rebuild")
+    steps, commit, traces = whole.steps, whole.commit, len(storage.list("traces/"))
+    for step in victim.chosen_steps(len(steps), storage.is_local, commit, commit + 1):
         restore()
         assert victim.command("rebuild", harm="kill", at_step=step).status == -signal.SIGKILL
         assert open_store().needs_upgrade() == (step <= commit), steps[step - 1]

@@ -32,6 +32,11 @@ class Ended(NamedTuple):
     steps: list[str]
     errors: str
 
+    @property
+    def commit(self):
+        """The number of the step that last replaces the catalog."""
+        return max(n for n, step in enumerate(self.steps, 1) if step.endswith("catalog.json") and "fsync" not in step)
+
 
 def _main(arguments, folder, logs, environment, harm, at_step, started):
     # A collection would touch, and so copy, all the memory that it shares with its parent.
@@ -111,4 +116,4 @@ def command(*arguments, harm=None, at_step=None, kill_after=120):
 def chosen_steps(steps, sample, *always):
     """A seeded sample of a command's steps, or with `make crash` all of them."""
     numbers = range(1, steps + 1)
-    return numbers if ALL_CRASHES else [*random.Random(1).sample(numbers, sample), *always]
+    return numbers if ALL_CRASHES else [*random.Random(steps).sample(numbers, sample), *always]

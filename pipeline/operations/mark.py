@@ -1,9 +1,11 @@
 """Marks: a failure or a slowdown that is known, and is no longer to fail the gate or send an alert."""
 
+import logging
 from dataclasses import dataclass
 from datetime import date
 
 from pipeline.core.errors import OptraceError
+from pipeline.core.escaping import for_terminal
 from pipeline.core.feeds import chosen_feed
 from pipeline.core.phrases import first_few
 from pipeline.core.progress import Progress
@@ -57,5 +59,6 @@ def remove_marks(store: Store, feed: str | None, name: str) -> list[Row]:
     if len(targets := sorted({mark["target"] for mark in found})) > 1:
         raise OptraceError(f"'{name}' starts {len(targets)} marked ids. Give more of it: {first_few(targets)}.")
     chosen = chosen_feed(sorted({mark["feed"] for mark in found}))
-    upgrade(store)
+    for note in upgrade(store):
+        logging.getLogger(__name__).warning("%s", for_terminal(note))
     return [vars(mark) for mark in store.remove_marks(chosen, targets[0])]

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import pipeline
+from pipeline.store.layout import FORMAT
 from tests.made_up import call, pages_of, write
 from tests.support import BASE_VIEWS, answers, files_of
 
@@ -149,7 +150,7 @@ def test_a_new_threshold_never_leaves_old_verdicts_answering(before, optrace, in
 def test_a_store_of_a_newer_format_is_refused_untouched(before, store, optrace, command):
     write("pages", pages_of([call(1)]))
     catalog = store / "catalog.json"
-    catalog.write_text(json.dumps(json.loads(catalog.read_text()) | {"format": 3}))
+    catalog.write_text(json.dumps(json.loads(catalog.read_text()) | {"format": FORMAT + 1}))
     (store / ".lock").unlink()
     files = files_of(store)
     assert "Upgrade optrace" in optrace(*command, status=2).err

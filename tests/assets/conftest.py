@@ -8,6 +8,8 @@ from assets.definitions import build_definitions
 from pipeline.core.settings import load_settings
 from tests.assets.support import HOOK
 
+QUIET = {"loggers": {"console": {"config": {"log_level": "WARNING"}}}}
+
 
 @pytest.fixture
 def quick_starts(monkeypatch):
@@ -25,10 +27,17 @@ def declare():
     return definitions
 
 
-@pytest.fixture
-def instance():
+@pytest.fixture(scope="session")
+def _shared_instance():
     with dg.DagsterInstance.ephemeral(settings={"telemetry": {"enabled": False}}) as ephemeral:
         yield ephemeral
+
+
+@pytest.fixture
+def instance(_shared_instance):
+    """Emptying one takes a fraction of the time of making one."""
+    yield _shared_instance
+    _shared_instance.wipe()
 
 
 @pytest.fixture
@@ -42,7 +51,7 @@ def run_job(instance):
             checks = job.asset_layer.asset_graph.asset_check_keys
             job = job.get_subset(asset_selection=stages, asset_check_selection=checks)
         result = job.execute_in_process(
-            instance=instance, partition_key=day and str(day), raise_on_error=False, **options
+            QUIET, instance=instance, partition_key=day and str(day), raise_on_error=False, **options
         )
         assert result.success == succeeds, [event.step_failure_data.error for event in result.get_step_failure_events()]
         return result

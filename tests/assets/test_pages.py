@@ -26,6 +26,12 @@ def notice(request):
 
 
 @pytest.fixture
+def run_job(run_job):
+    """These tests need no history."""
+    return lambda *arguments, **options: run_job(*arguments, **only("pages", "traces") | options)
+
+
+@pytest.fixture
 def live(declare, site):
     site.publish(book(NIGHT))
     return declare(f'[feeds.night]\nsource = "{site.url}"', RETRIES)
@@ -86,7 +92,7 @@ def test_a_page_that_failed_for_a_passing_reason_is_tried_again(live, run_job, s
         return site.answer(request, EXP)
 
     site.faults[EXP] = [fail_until_next_attempt]
-    assert run_job(live, day(0), **only("pages", "traces")).retry_attempts_for_node("night__pages") == 1
+    assert run_job(live, day(0)).retry_attempts_for_node("night__pages") == 1
     assert sql("select traces, status from runs") == [(2, "stored")]
 
 
@@ -99,7 +105,7 @@ def test_two_attempts_at_one_deployment_fill_each_others_gaps(live, run_job, sit
         EXP: [unavailable] * 99,
         "/book/": [lambda request: site.answer(request, "/book/"), break_the_other_page],
     }
-    assert run_job(live, day(0), **only("pages", "traces")).retry_attempts_for_node("night__pages") == 1
+    assert run_job(live, day(0)).retry_attempts_for_node("night__pages") == 1
     assert sql("select traces, status from runs") == [(2, "stored")]
 
 
@@ -117,7 +123,7 @@ def test_a_night_that_stays_partial_is_stored_in_the_end(live, run_job, site, sq
     site.faults[EXP] = [unavailable] * 99
     if site_goes_down:
         site.faults["/book/"] = [lambda request: site.answer(request, "/book/"), *[unavailable] * 99]
-    result = run_job(live, day(0), **only("pages", "traces"))
+    result = run_job(live, day(0))
     assert result.retry_attempts_for_node("night__pages") == RETRIES.max_retries
     assert sql("select traces, missing_pages from runs") == [(1, 1)]
 
@@ -132,7 +138,7 @@ def test_a_404_is_final_for_a_past_day_but_not_for_today(declare, run_job, site)
 
 def test_the_feeds_model_is_that_of_its_pages(declare, run_job, sql):
     write("pages/2025-01-01", {"ops_perf_results.csv": profile(kernel())})
-    run_job(declare(f'{DATED}\nmodel = "toy"'), "2025-01-01", **only("pages", "traces"))
+    run_job(declare(f'{DATED}\nmodel = "toy"'), "2025-01-01")
     assert sql("select distinct unnest(models) from traces") == [("toy",)]
 
 
@@ -145,7 +151,7 @@ def test_the_real_site_with_its_twins_gives_its_failures(declare, run_job, sql, 
             if twin.name.endswith(".json") and (page := pages.get(twin.name.rpartition("/")[2].removesuffix(".json"))):
                 page.with_suffix(".json").write_bytes(archive.extractfile(twin).read())
     with serving_folder(pages["toc"].parent) as (url, _):
-        run_job(declare(f'[feeds.night]\nsource = "{url}/"'), day(0), with_report=True)
+        run_job(declare(f'[feeds.night]\nsource = "{url}/"'), day(0))
     assert sql("select count(*) from traces where verdict = 'fail'") == [(787,)]
     assert sql("select count(distinct model) from blocked_models") == [(10,)]
 
@@ -156,7 +162,7 @@ def test_a_job_parses_each_page_once(live, run_job, monkeypatch):
         Reading, "__init__", lambda one, page, *more: parsed.append(page.name) or start(one, page, *more)
     )
     for _ in range(2):
-        run_job(live, day(0), **only("pages", "traces"))
+        run_job(live, day(0))
     assert [parsed.count(f"ops/{op}.html") for op in ("ttnn.add", "ttnn.exp")] == [2, 2]
 
 

@@ -62,14 +62,15 @@ def test_a_source_that_the_sensor_cannot_read_alerts_once(declare, run_job, tick
     assert tick(definitions, "night_new_runs").run_requests
 
 
-def test_a_night_of_100_artifacts_is_stored_and_then_its_re_run(declare, run_job, tick, hub, sql):
+def test_a_night_of_many_artifacts_is_stored_and_then_its_re_run(declare, run_job, tick, hub, sql):
     definitions = declare(GITHUB)
+    hub.most_per_page = 5
     assert not tick(definitions, "night_new_runs").run_requests
-    run = hub.add_run(f"{day(1)}T02:00:00Z", {f"report-{number}": report(number) for number in range(100)})
+    run = hub.add_run(f"{day(1)}T02:00:00Z", {f"report-{number}": report(number) for number in range(12)})
     for failing in (0, 1):
         (request,) = tick(definitions, "night_new_runs").run_requests
         run_job(definitions, with_report=not failing, tags=request.tags)
-        assert sql("select count(*), count(*) filter (verdict = 'fail') from traces") == [(100, failing)]
+        assert sql("select count(*), count(*) filter (verdict = 'fail') from traces") == [(12, failing)]
         assert not tick(definitions, "night_new_runs").run_requests
         hub.rerun(run, {"report-7": report(7, success="False")})
-    assert len(hub.downloads) == 101
+    assert len(hub.downloads) == 13

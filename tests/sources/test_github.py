@@ -303,7 +303,7 @@ def test_results_that_a_re_run_deleted_before_they_were_stored_are_a_missing_pag
     assert stored_pages() == [("job report-b", "missing"), ("report-a/report.json", "stored")]
 
 
-def test_a_backfill_with_nothing_new_makes_two_requests_however_long_the_history(hub, backfill):
+def test_a_backfill_with_nothing_new_makes_two_requests_however_long_the_history(hub, backfill, optrace):
     hub.most_per_page = 10
     for week in range(30):
         old = hub.add_run(f"{datetime(2025, 1, 1) + timedelta(weeks=week)}", {"report-a": report("a"), "logs": {}})
@@ -313,6 +313,7 @@ def test_a_backfill_with_nothing_new_makes_two_requests_however_long_the_history
     backfill(status=3)
     hub.requests.clear()
     assert (backfill().err, len(hub.requests)) == ("", 2)
+    optrace("verify")
     hub.rerun(recent, {"report-a": report("a", False)})
     assert "updated 1" in backfill().out
     assert "updated 1" in backfill(patterns=["report-*", "other"], status=3).out

@@ -229,6 +229,6 @@ def _idle_patterns(file: str, patterns: Sequence[str], names: Sequence[str]) -> 
     problem = f"No artifact of {file} matches {' or '.join(map(repr, idle))}."
     if not names:
         return f"{problem} Its runs have no artifacts at all: check that this is the workflow that uploads them."
-    # One name for each kind, since names often differ only in a job's id.
-    kinds = dict.fromkeys(re.sub(r"\d{4,}.*", "*", name) for name in reversed(names))
+    # One name for each kind, since names often differ only in a hash, a shard or a job's id.
+    kinds = dict.fromkeys(re.sub(r"(?<=[-_])[^-_]*\d.*", "*", name) for name in reversed(names))
     return f"{problem} A pattern must match the whole name. The names are like {first_few(list(kinds), 12)}."

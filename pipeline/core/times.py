@@ -9,13 +9,13 @@ from pipeline.core.errors import OptraceError
 # A date, with the clock and the offset that may follow it, as file names spell them. `datetime` does the rest.
 _WHEN = re.compile(
     r"""(?<!\d)(?P<year>(?:19|20)\d\d)(?P<dash>[-_./]?)(?P<month>\d\d)(?P=dash)(?P<day>\d\d)
-    (?: (?:[ _-]at[ _-] | [t _-] | (?=\d{6}(?!\d)))
+    (?: (?:[ _-]at[ _-] | (?P<iso>t|[ _-](?=\d\d?:)) | [ _-] | (?=\d{6}(?!\d)))
         (?: (?P<hour12>0?[1-9]|1[0-2]) (?:[:_.-]?(?P<minute12>[0-5]\d) (?:[:_.-]?(?P<second12>[0-5]\d))?)?
             [ _\u202f-]? (?P<half>[ap]) (?:m|\.m\.?) (?![a-z])
-          | (?!(?<=-)(?<!at-)\d{4}(?!\d|\ ?(?:z|utc|gmt|\+|-(?:0\d|1[0-2]):?[03]0)))    # `-1234` alone is a build
+          | (?!(?<=-)(?<!at-)\d{4}(?!\d|\ ?(?:z|utc|gmt|\+|-(?:0\d|1[0-2])(?::?[03]0)?(?!\d))))  # `-1234` is a build
             (?P<hour>[01]\d|2[0-3]|(?<=at.)\d(?=\D)) (?P<colon>[:_.-]?) (?P<minute>[0-5]\d)
             (?:(?P=colon) (?P<second>[0-5]\d(?:[.,]\d{1,9})?))? )
-        (?P<minus>\ ?-(?:0\d|1[0-2])[-:_.]?(?:00|30|45) | (?:\ |(?<=:\d\d)|(?<=t\d{4})|(?<=t\d{6}))-\d\d)?
+        (?P<minus>\ ?-(?:0\d|1[0-2])[-:_.]?(?:00|30|45) | (?(iso)\ ?|\ )-\d\d)?
     )?
     (?P<zone>[ _-]?(?:utc|gmt)[+-]\d\d?(?::?(?:00|30|45))? | \ ?(?:z|utc|gmt)(?![a-z])
         | \ ?\+\d\d(?:[-:_.]?(?:00|30|45))? | -\d\d:\d\d\b)?(?!\d)""",

@@ -15,7 +15,8 @@ FIGURES = {
         len(rows),
         *map(Counter(rows["verdict"].to_pylist()).__getitem__, ("pass", "fail", "unknown")),
     ],
-    "tracy": lambda rows: [len(rows), sum(filter(None, rows["kernel_ns"].to_pylist()))],
+    # The expected figures count the calls on a device.
+    "tracy": lambda rows: [rows["host_ns"].null_count, sum(filter(None, rows["kernel_ns"].to_pylist()))],
 }
 
 

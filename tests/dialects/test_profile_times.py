@@ -57,7 +57,14 @@ def test_an_op_on_the_host_has_that_time_alone(read):
 
 @pytest.mark.parametrize(
     ("ns", "gap", "kept"),
-    [(5_200_000_000, -5_199_980_000, None), (-5, 0, None), (2**64 - 9, 0, None), (10**9, 7, 10**9), (9, -(10**8), 9)],
+    [
+        (5_200_000_000, -5_199_980_000, None),
+        (10**9, "(999999000)", None),
+        (-5, 0, None),
+        (2**64 - 9, 0, None),
+        (10**9, 7, 10**9),
+        (9, -(10**8), 9),
+    ],
 )
 def test_an_impossible_time_is_set_aside(read, ns, gap, kept):
     (row,) = read(profile(kernel(ns=ns) | {"OP TO OP LATENCY [ns]": gap}), "ops_perf_results.csv")

@@ -180,9 +180,10 @@ def _nanoseconds(cell: str, what: str) -> int | None:
 
 def _is_impossible(kernel_ns: int, gap: str) -> bool:
     overlap = 0
-    if gap.startswith("-"):
+    # A spreadsheet may put the minus last, or write brackets.
+    if (size := gap.strip("-()")) != gap:
         with suppress(UnreadableError):
-            overlap = whole_number(gap[1:], "a gap")
+            overlap = whole_number(size, "a gap")
     return not 0 <= kernel_ns < _MOST_NS or (overlap > _MOST_OVERLAP_NS and kernel_ns / 2 < overlap < kernel_ns * 2)
 
 

@@ -19,6 +19,7 @@ moves as (
         count(*) filter (verdict_before is null) as came,
         count(*) filter (verdict_after is null) as went
     from stored.steps
+    where test is null
     group by all
 )
 

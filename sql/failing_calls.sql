@@ -1,6 +1,5 @@
 -- Which of the models' calls fail in another feed?
 -- One row per model and config that fails there. By default, the latest run of each feed is used.
---   model: The model. NULL for pages that name none.
 --   calls: How often the model makes the call.
 --   worst_pcc: The config's lowest PCC in the other feed.
 --   error: One of its errors in the other feed.
@@ -11,10 +10,11 @@ with other as materialized (
 ),
 
 failing as (
-    select config_id, worst_pcc, failed_at
+    select config_id, min(worst_pcc) as worst_pcc, failed_at
     from stored.results
     join other on run_at = failed_at
     where feed = other_feed and verdict = 'fail'
+    group by all
 ),
 
 errors as (
@@ -25,7 +25,7 @@ errors as (
     group by all
 )
 
-select run_at, model, op, config_id, signature, sum(calls)::bigint as calls, worst_pcc, error, failed_at
+select run_at, model, op, config_id, signature, sum(calls)::bigint as calls, worst_pcc, error, failed_at, target
 from stored.calls_in(of_feed, at_run)
 join failing using (config_id)
 left join errors using (config_id)

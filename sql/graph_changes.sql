@@ -1,6 +1,5 @@
 -- What changed in a model's graph: ops that came or went, other shapes, tensors that left L1 or are no longer sharded?
--- One row per op of a model whose calls differ in number, shape or placement. `model_changes` lists the models left out.
---   model: The model. NULL for pages that name none.
+-- One row per op of a model on a target whose calls differ in number, shape or placement. `model_changes` lists the models left out.
 --   dialect: `mlir` for its graphs, or `profile`.
 --   change: `new` or `gone` if the model has the op in one run only; otherwise `changed`.
 --   calls_before: Its calls in the earlier run.
@@ -17,9 +16,26 @@
 --   shapes_before: The dtypes and shapes that the earlier run has more calls with, the largest difference first.
 --   shapes_after: The dtypes and shapes that the later run has more calls with, the largest difference first.
 create or replace macro graph_changes(of_feed, base_at, head_at, with_attributes := false) as table
-with described as materialized (
+with called as materialized (
     select
-        dialect, model, op, variant_id, is_const_eval, attributes, calls_before, calls_after,
+        {'dialect': dialect, 'model': model, 'target': target, 'op': op} as key, op, variant_id, is_const_eval,
+        sum(calls_before) as calls_before, sum(calls_after) as calls_after
+    from stored.paired_calls(of_feed, base_at, head_at)
+    group by key, op, variant_id, is_const_eval
+    qualify bool_or(sum(calls_before) <> sum(calls_after)) over (partition by key)
+),
+
+-- Only ops whose calls differ are looked up, and each variant once.
+examples as (
+    select distinct on (variant_id) variant_id, inputs, outputs, attributes
+    from stored.traces
+    where feed = of_feed and date in (base_at::timestamp::date, head_at::timestamp::date)
+        and op in (select op from called) and variant_id in (select variant_id from called)
+),
+
+described as materialized (
+    select
+        key, variant_id, is_const_eval, attributes, calls_before, calls_after,
         [tensor for tensor in inputs if not tensor.is_destination] as given,
         given || outputs as tensors,
         [tensor.shape for tensor in tensors] as shapes,
@@ -29,22 +45,23 @@ with described as materialized (
                 tensor.mapping_to, tensor.memory_rows, tensor.memory_columns)
             for tensor in tensors
         ] as placement
-    from stored.paired_calls(of_feed, base_at, head_at)
+    from called
+    join examples using (variant_id)
 ),
 
 -- Calls have no identity across runs, so they are matched by ever more of their description.
 levels as (
     select
-        dialect, model, op, types,
+        key, types,
         4 - bit_count(grouping(shapes, types, placement, variant_id)) as level,
         sum(calls_before) as before, sum(calls_after) as after
     from described
-    group by dialect, model, op, rollup(shapes, types, placement, (variant_id, is_const_eval))
+    group by key, rollup(shapes, types, placement, (variant_id, is_const_eval))
 ),
 
 matched as (
     select
-        dialect, model, op,
+        key,
         sum(before) filter (level = 0)::bigint as calls_before,
         sum(after) filter (level = 0)::bigint as calls_after,
         sum(least(before, after)) filter (level = 1)::bigint as same_shapes,
@@ -61,19 +78,19 @@ matched as (
 grouped as (
     select *, if(sum(calls_before) over alike > 0 and sum(calls_after) over alike > 0, shapes, null) as kept_shapes
     from described
-    window alike as (partition by dialect, model, op, shapes)
+    window alike as (partition by key, shapes)
 ),
 
 operands as (
     select
-        dialect, model, op, kept_shapes, calls_after - calls_before as more_calls,
+        key, kept_shapes, calls_after - calls_before as more_calls,
         unnest(tensors) as tensor, generate_subscripts(tensors, 1) as position
     from grouped
 ),
 
 shifts as (
     select
-        dialect, model, op, kept_shapes, position,
+        key, kept_shapes, position,
         sum(if(tensor.memory_space = 'l1', more_calls, 0)) as in_l1,
         sum(if(tensor.memory_space <> 'l1', more_calls, 0)) as not_in_l1,
         sum(if(tensor.memory_layout like '%sharded', more_calls, 0)) as sharded,
@@ -85,7 +102,7 @@ shifts as (
 -- Fewer operands in one place is a move only as far as there are more in the other. The rest are calls that went.
 moved as (
     select
-        dialect, model, op,
+        key,
         sum(greatest(0, least(-in_l1, not_in_l1)))::bigint as left_l1,
         sum(greatest(0, least(in_l1, -not_in_l1)))::bigint as entered_l1,
         sum(greatest(0, least(-sharded, not_sharded)))::bigint as no_longer_sharded,
@@ -95,26 +112,24 @@ moved as (
 ),
 
 settings as (
-    select dialect, model, op, types, calls_before, calls_after, unnest(map_entries(attributes)) as attribute
+    select key, types, calls_before, calls_after, unnest(map_entries(attributes)) as attribute
     from described
-    where (dialect, op, types, coalesce(model, '')) in (
-        select (dialect, op, types, coalesce(model, '')) from levels where level = 2 and before > 0 and after > 0
-    )
+    semi join (from levels where level = 2 and before > 0 and after > 0) using (key, types)
 ),
 
 differing as (
-    select dialect, model, op, list(distinct name order by name) as attribute_names
+    select key, list(distinct name order by name) as attribute_names
     from (
-        select dialect, model, op, attribute.key as name
+        select key, attribute.key as name
         from settings
-        group by dialect, model, op, types, name, attribute.value.text
+        group by key, types, name, attribute.value.text
         having sum(calls_before) = 0 or sum(calls_after) = 0
     )
     group by all
 )
 
 select
-    matched.model, matched.op,
+    key.model, key.op,
     case when calls_before = 0 then 'new' when calls_after = 0 then 'gone' else 'changed' end as change,
     calls_before, calls_after,
     least(calls_before, calls_after) - same_shapes as other_shapes,
@@ -125,12 +140,9 @@ select
     coalesce(left_l1, 0) as left_l1, coalesce(entered_l1, 0) as entered_l1,
     coalesce(no_longer_sharded, 0) as no_longer_sharded, coalesce(newly_sharded, 0) as newly_sharded,
     coalesce(shapes_before, []) as shapes_before, coalesce(shapes_after, []) as shapes_after,
-    matched.dialect
+    key.dialect, key.target
 from matched
-left join moved
-    on (moved.dialect, moved.op) = (matched.dialect, matched.op) and moved.model is not distinct from matched.model
-left join differing
-    on (differing.dialect, differing.op) = (matched.dialect, matched.op)
-    and differing.model is not distinct from matched.model
+left join moved using (key)
+left join differing using (key)
 where greatest(calls_before, calls_after) > if(with_attributes, same_attributes, same_placement)
-order by matched.model, matched.dialect, change = 'changed', change, matched.op;
+order by key.model, key.target, key.dialect, change = 'changed', change, key.op;

@@ -1,6 +1,5 @@
 -- Which models call this op or config, and how often?
--- One row per model that has it in a run's graphs or profiles, by default the latest run's.
---   model: The model. NULL for pages that name none.
+-- One row per model and target that has it in a run's graphs or profiles, by default the latest run's.
 --   dialect: `mlir` for its graphs, or `profile`.
 --   calls: How often the model calls it.
 --   const_eval_calls: Those of `calls` that only prepare weights, once.
@@ -19,7 +18,7 @@ with named as materialized (
 select
     run_at, model, op, sum(calls)::bigint as calls,
     coalesce(sum(calls) filter (is_const_eval), 0)::bigint as const_eval_calls,
-    count(distinct config_id) as configs, dialect
+    count(distinct config_id) as configs, dialect, target
 from stored.calls_in(of_feed, at_run)
 where op = op_or_config or config_id = op_or_config
 group by all

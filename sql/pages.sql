@@ -9,6 +9,6 @@ select
         where (earlier.feed, earlier.run_at, earlier.digest) = (page.feed, run.previous_run_at, page.digest)
             and earlier.op is not distinct from page.op
     ) as unchanged,
-    page.origin, run.commit, page.sha256, page.page_bytes, page.twin, page.digest
+    page.origin, run.commit, page.sha256, page.page_bytes, page.twin, page.digest, page.note
 from stored.pages as page
 join runs as run using (feed, run_at);

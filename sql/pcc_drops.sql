@@ -10,9 +10,10 @@ select
     measured.pcc as pcc_before,
     pcc_after,
     -- Rounded, because in binary 1.00 - 0.99 is a little more than 0.01.
-    round(measured.pcc - pcc_after, 9) as pcc_drop
-from stored.transitions as step
+    round(measured.pcc - pcc_after, 9) as pcc_drop,
+    target
+from stored.transitions(false) as step
 join stored.runs as after using (feed, run_at)
 join stored.runs as before on (before.feed, before.run_at) = (step.feed, measured.run_at)
 left join stored.signatures as named on (named.feed, named.config_id) = (step.feed, step.config_id)
-where pcc_drop > 0.01;
+where test is null and pcc_drop > 0.01;

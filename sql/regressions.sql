@@ -1,6 +1,9 @@
 -- What broke, in which run, and between which commits?
 -- One row per config that fails in a run when its latest earlier pass-or-fail verdict was `pass`.
 create or replace view regressions as
-select * exclude (verdict_after)
-from stored.described_flips
-where verdict_after = 'fail';
+select
+    feed, run_at, date, op, config_id, signature, run_at_before, commit_before, commit_after, pcc_before, pcc_after,
+    still_holds, flips, target
+from stored.flips
+left join stored.signatures using (feed, config_id)
+where test is null and flip = 'regressed';

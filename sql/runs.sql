@@ -4,9 +4,6 @@ create or replace view runs as
 select
     feed, run_at, run_at::date as date, commit,
     case when missing_pages + rejects > 0 then 'partial' else 'stored' end as status,
-    pages, missing_pages, traces, rejects, configs, pass, mixed, fail, fallback, unknown,
-    lag(run_at) over earlier as previous_run_at,
-    coalesce(digest = lag(digest) over earlier, false) as unchanged,
-    digest, pcc_threshold, origin, ingested_at, load_id, link
-from stored.runs
-window earlier as (partition by feed order by run_at);
+    pages, missing_pages, traces, rejects, configs, pass, mixed, fail, fallback, unknown, previous_run_at, unchanged,
+    digest, pcc_threshold, origin, ingested_at, load_id, link, tests, passing_tests, failing_tests
+from stored.numbered_runs;

@@ -4,7 +4,7 @@
 create or replace view suspects as
 with blamed as (
     select
-        feed, run_at, config_id,
+        feed, run_at, config_id, target,
         list_sort(coalesce(list(distinct model) filter (model is not null), [])) as models,
         list_sort(coalesce(list(distinct cause) filter (cause is not null), [])) as causes,
         coalesce(bool_or(stored.names_op(error, op)), false) as named_in_error
@@ -15,16 +15,17 @@ with blamed as (
 failing as (
     select
         feed, run_at, date, op, config_id, signature, worst_pcc, traces, models, causes, named_in_error,
-        stored.is_plumbing(op) as is_plumbing
+        stored.is_plumbing(op) as is_plumbing, results.target
     from results
     left join blamed using (feed, run_at, config_id)
-    where verdict = 'fail'
+    where verdict = 'fail' and results.target is not distinct from blamed.target
 )
 
 select
-    *,
+    * exclude (target),
     row_number() over (
         partition by feed, run_at, date
         order by is_plumbing, named_in_error desc, len(models) desc, traces desc, worst_pcc, config_id
-    ) as rank
+    ) as rank,
+    target
 from failing;

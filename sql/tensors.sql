@@ -4,7 +4,7 @@
 create or replace view tensors as
 with operands as (
     select
-        feed, run_at, date, op, config_id, variant_id, verdict, page, line,
+        feed, run_at, date, op, config_id, variant_id, verdict, page, line, target,
         len(inputs) as input_count,
         unnest(range(1, len(inputs) + len(outputs) + 1)) as place,
         unnest(inputs || outputs) as tensor
@@ -45,10 +45,10 @@ corrected as (
 )
 
 select
-    * exclude (logical, allocated, memory_layout, grid),
+    * exclude (logical, allocated, memory_layout, grid, target),
     len(shape) as rank,
     try_cast(logical as bigint) as elements,
     try_cast(ceil(logical * stored.bytes_per_element(coalesce(element_type, dtype))) as bigint) as logical_bytes,
     try_cast(ceil(allocated * stored.bytes_per_element(element_type)) as bigint) as allocated_bytes,
-    memory_layout, grid
+    memory_layout, grid, target
 from corrected;

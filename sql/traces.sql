@@ -4,5 +4,5 @@ create or replace view traces as
 select
     feed, run_at, date, op, config_id, variant_id, inputs, outputs, attributes,
     pcc, pcc_text, atol, atol_text, verdict, error, models, stage, extra, dialect, page, line, load_id,
-    kernel_ns, is_const_eval, host_fallbacks
+    kernel_ns, is_const_eval, host_fallbacks, target, is_expected, graph, fed_by, device, host_ns, is_repeat
 from stored.traces;

@@ -97,7 +97,7 @@ _STORED = (
     Column("test", TEXT, "A JUnit case's `classname::name`."),
     Column("is_inaccurate", BOOL, "The test ran to its end, and fails by its result alone."),
     Column("seconds", DOUBLE, "How long the test took.", "seconds"),
-    Column("metric", TEXT, "What is measured, such as `kernel_ns`, `model_ns`, `samples_per_sec` or `pcc`."),
+    Column("metric", TEXT, "What is measured, such as `kernel_ns`, a model's `model_ns`, `samples_per_sec` or `pcc`."),
     Column("value", DOUBLE, "The number, in `unit`."),
     Column("unit", TEXT, "Such as `ns`, `ms` or `1/s`; NULL if it has none, or none is known."),
     Column("better", TEXT, "`higher` or `lower`; NULL for a metric that has no direction, and is never news."),
@@ -108,6 +108,20 @@ _STORED = (
     Column("kind", TEXT, "What the page is: `graph` or `profile`."),
     Column("note", TEXT, "What its reader has to say of a page that it has read, such as a time that it set aside."),
     Column("arrival", TEXT, "The same for runs that one command or job stored together."),
+    Column("tests", BIGINT, "Tests, each counted once for each of its targets."),
+    Column("passing_tests", BIGINT, "Tests that pass."),
+    Column("failing_tests", BIGINT, "Tests that fail, whether or not that is expected."),
+    Column("is_blank", BOOL, "It has pages of results or times, and no result or no time."),
+    Column("has_measures", BOOL, "It has a measure whose metric has a direction."),
+    Column("stamp", TEXT, "Hash of what in its pages shows when it ran."),
+    Column("files_digest", TEXT, "Hash of its pages' bytes."),
+    Column("name", TEXT, "A subject and its target."),
+    Column("name_before", TEXT, "Its `name` in the run before."),
+    Column("identity", TEXT, "The first `name` that the subject had."),
+    Column("is_onset", BOOL, "It fails, and did not fail in the same way in the run before."),
+    Column("lost_with", TEXT, "`shard` or `model`, if all of that is no longer measured, as this subject."),
+    Column("size_before", BIGINT, "Its `size` in the run before."),
+    Column("size", BIGINT, "How much of a part the run has; 0 if it has none."),
     Column("extra", MapOf(TEXT), "The row's other cells, by their column's name as published."),
     Column("page", TEXT, "The page's path within its source."),
     Column("line", INT, "The line of the page on which the row starts."),
@@ -183,7 +197,7 @@ _DERIVED = {
     "new": "Configs that the run before did not have.",
     "kept": "Configs that both runs have.",
     "lost": "Configs of the run before that a page read in full no longer has.",
-    "kind": "`partial`, `failures_only`, `nothing_measured`, `copy` or `coverage_shrank`.",
+    "incident_id": "A hash of the feed, the run, and the cause or op. A rebuild keeps it.",
     "warning": "The warning, as the end of a sentence that starts with the run.",
     "cause": "An error with its numbers and paths masked.",
     "causes": "The causes of its errors. A failure by PCC alone has none.",
@@ -204,7 +218,7 @@ _DERIVED = {
 COLUMNS = {column.name: column for column in _STORED}
 MEANINGS = _DERIVED | {
     column.name: column.description + (f" Unit: {column.unit}." if column.unit else "")
-    for column in (*TENSOR, *_STORED)
+    for column in (*_STORED, *TENSOR)
 }
 
 
@@ -216,7 +230,6 @@ _CALL = "config_id variant_id inputs outputs attributes"
 _OUTCOME = "pcc pcc_text atol atol_text verdict error models stage extra dialect"
 _BY_VERDICT = " ".join(VERDICTS)
 _MEASURES = "kernel_ns is_const_eval host_fallbacks target graph fed_by device host_ns is_repeat is_expected"
-_FAILURE = "feed run_at op config_id target error model is_one_element has_raised"
 
 PARSED = columns(f"op signature {_CALL} {_OUTCOME} line {_MEASURES}")
 # `op` and `date` are in a file's path, not in the file.
@@ -233,14 +246,12 @@ TABLES = {
     ),
     # The variants that each model calls on each target, in its graphs or in one iteration of its profile.
     "calls": columns(
-        "feed run_at kind dialect model target op config_id variant_id shapes is_const_eval "
+        "feed run_at kind dialect model target graph op config_id variant_id shapes is_const_eval "
         "calls untimed_calls kernel_ns host_ns devices"
     ),
     # A model's graphs and profiles. A graph's `digest` stays the same for as long as its ops and its dataflow do.
     "graphs": columns("feed run_at kind dialect model target graph page traces digest"),
-    "failures": columns(_FAILURE),
-    # The `failures` of configs whose verdict is `fail`, and was anything else, or absent, in the run before.
-    "onsets": columns(_FAILURE),
+    "failures": columns("feed run_at op config_id target error model is_one_element has_raised"),
     # `op`, `config_id` and `calls` are those of a variant's time. `extra` has a benchmark's other names.
     "measures": columns("feed run_at subject model target metric value unit better op config_id calls extra"),
     "commits": columns("feed run_at sequence commit subject"),
@@ -248,14 +259,22 @@ TABLES = {
     "rejects": columns("feed run_at page line text reason"),
     "runs": columns(
         "feed run_at load_id commit origin ingested_at pcc_threshold digest "
-        f"pages missing_pages traces rejects configs {_BY_VERDICT} files contents link arrival"
+        f"pages missing_pages traces rejects configs {_BY_VERDICT} files contents link arrival "
+        "tests passing_tests failing_tests is_blank has_measures stamp files_digest"
     ),
     "pages": columns(
         "feed run_at page op dialect status reason note traces rejects origin sha256 page_bytes twin digest"
     ),
     "ops": columns(f"feed run_at op whole traces configs {_BY_VERDICT} files"),
     "configs": columns("feed op config_id signature"),
-    "steps": columns("feed run_at previous_run_at op config_id verdict_before verdict_after pcc_before pcc_after"),
+    # These four are a run's differences from the run before. `store/steps.py` describes them.
+    "steps": columns(
+        "feed run_at previous_run_at op config_id test target model verdict_before verdict_after pcc_before pcc_after "
+        "is_expected is_onset lost_with"
+    ),
+    "onsets": columns("feed run_at name error model is_one_element has_raised"),
+    "part_steps": columns("feed run_at kind subject target model graph size_before size digest"),
+    "renames": columns("feed run_at name name_before identity"),
 }
 
 

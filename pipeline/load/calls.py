@@ -17,7 +17,7 @@ from pipeline.core.vectors import NO_TEXT, concat, keep_items, literal, sequence
 from pipeline.dialects import DIALECTS
 from pipeline.store.parquet import SCHEMAS
 
-_Key = namedtuple("_Key", "dialect model target op config_id variant_id is_const_eval")
+_Key = namedtuple("_Key", "dialect model target op config_id variant_id is_const_eval graph")
 _KEYS = list(_Key._fields)
 _TIMED = [*_KEYS, "page", "device", "kernel_ns", "host_ns"]
 _OF_CALLS = strings(dialect.name for dialect in DIALECTS if dialect.contents in ("graph", "profile"))
@@ -197,10 +197,10 @@ def _variant_measures(calls: Iterable[_Call]) -> Iterator[Row]:
 
 
 def _model_measures(rows: Sequence[Row]) -> Iterator[Row]:
-    """With untimed calls, a model's time is only a lower bound, so `calls` counts those."""
-    kernel_ns, host_ns = ([row[name] for row in rows if name in row] for name in ("kernel_ns", "host_ns"))
-    if kernel_ns:
+    """A model's time is only a lower bound if calls are left out of it, so `calls` counts those."""
+    if kernel_ns := sum(row.get("kernel_ns", 0) for row in rows):
         untimed = sum(row["untimed_calls"] for row in rows)
-        yield {"metric": "model_ns", "value": float(sum(kernel_ns) + sum(host_ns)), "calls": untimed, **_NANOSECONDS}
-    if host_ns:
-        yield {"metric": "host_ns", "value": float(sum(host_ns)), "unit": "ns"}
+        on_host = sum(row["calls"] for row in rows if "host_ns" in row)
+        total_ns = kernel_ns + sum(row.get("host_ns", 0) for row in rows)
+        yield {"metric": "model_ns", "value": float(kernel_ns), "calls": untimed + on_host, **_NANOSECONDS}
+        yield {"metric": "total_ns", "value": float(total_ns), "calls": untimed, **_NANOSECONDS}

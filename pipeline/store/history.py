@@ -8,6 +8,7 @@ is few files.
 import secrets
 from collections.abc import Collection, Sequence
 from datetime import datetime
+from functools import cache
 from itertools import pairwise
 from typing import Any, Protocol
 
@@ -17,15 +18,13 @@ import pyarrow.compute as pc
 from pipeline.core.parallel import in_parallel
 from pipeline.core.vectors import rows_where, table_of
 from pipeline.store import layout, parquet, summaries
-from pipeline.store.catalog import Catalog, FeedRecords
 from pipeline.store.parquet import SCHEMAS
 from pipeline.store.records import DroppedRun, Fingerprint, Manifest, Mark
 from pipeline.store.staged_run import StagedRun
-from pipeline.store.steps import RunResults, commits_between, onsets_in, steps_between, without_configs
-from pipeline.store.storage import Storage
+from pipeline.store.steps import RunTables, commits_between, differences, with_identities, without
 
-_BY_RUN = ("runs", "ops", "pages", "measures", "graphs", "steps", "onsets", "commits")
-_NOT_BY_QUARTER = ("runs", "marks")
+_BY_RUN = ("runs", "ops", "pages", "measures", "graphs", "steps", "onsets", "part_steps", "renames", "commits")
+_NOT_BY_QUARTER = ("runs", "marks", "renames")
 _ALL = "all"
 
 
@@ -44,7 +43,7 @@ class History:
         self._feed, self._files, self._source = feed, files, source
         self._paths = {(layout.table_of(path), path.rpartition("/")[2].partition(".")[0]): path for path in files}
         self._changed: dict[tuple[str, str], pa.Table] = {}
-        self._last_added: RunResults | None = None
+        self._last_added: RunTables | None = None
 
     def whole(self, table: str) -> pa.Table:
         assert table in _NOT_BY_QUARTER
@@ -52,19 +51,18 @@ class History:
 
     def add(self, staged: StagedRun) -> None:
         """Put a run in its place, instead of any at the same time."""
-        manifest = staged.manifest
-        run, run_at = RunResults(manifest, staged.tables["results"], staged.tables["failures"]), manifest.run_at
+        manifest, run_at = staged.manifest, staged.manifest.run_at
+        run = RunTables(manifest, lambda table: staged.tables.get(table, _empty(table)))
         earlier, later = self._neighbours(run_at)
         self._link(earlier, run)
-        if later:
-            self._link(run, later)
-        self._add_signatures(earlier, run)
-        ops = summaries.op_rows(manifest, run.results)
+        self._link(run, later)
+        self._add_signatures(earlier.table("results"), run.table("results"), run_at)
+        ops = summaries.op_rows(manifest, run.table("results"))
         self._put("ops", run_at, ops)
         self._put("pages", run_at, summaries.page_rows(manifest))
-        self._put("runs", run_at, [summaries.run_row(manifest, ops)])
+        self._put("runs", run_at, [summaries.run_row(manifest, run, ops)])
         for table in ("measures", "graphs"):
-            self._put(table, run_at, staged.tables.get(table, []))
+            self._put(table, run_at, run.table(table))
         self._last_added = run
 
     def remove(self, times: Collection[datetime]) -> None:
@@ -74,7 +72,6 @@ class History:
             for part in {_part(table, run_at) for run_at in times}:
                 self._changed[table, part] = _without_runs(self._read(table, part), times)
         for earlier, later in map(self._neighbours, ends):
-            assert later
             self._link(earlier, later)
 
     def set_marks(self, marks: Sequence[Mark]) -> None:
@@ -83,6 +80,8 @@ class History:
     def save(self) -> tuple[dict[str, bytes], dict[str, Fingerprint]]:
         """The files to write, and all the files that the history then consists of."""
         write_id = secrets.token_hex(8)
+        if (renames := self._changed.get(("renames", _ALL))) is not None:
+            self._changed["renames", _ALL] = pa.Table.from_pylist(with_identities(renames), renames.schema)
         tables = {
             layout.history_path(self._feed, table, part, write_id): rows
             for (table, part), rows in self._changed.items()
@@ -92,21 +91,20 @@ class History:
         kept = {path: self._files[path] for key, path in self._paths.items() if key not in self._changed}
         return new, kept | {path: Fingerprint.of(content) for path, content in new.items()}
 
-    def _link(self, earlier: RunResults | None, later: RunResults) -> None:
-        run_at, steps = later.manifest.run_at, steps_between(earlier, later)
-        self._put("steps", run_at, steps)
-        self._put("onsets", run_at, onsets_in(later, steps))
-        commits = commits_between(earlier.manifest if earlier else None, later.manifest, self._source.dropped)
-        self._put("commits", run_at, commits)
+    def _link(self, earlier: RunTables, later: RunTables) -> None:
+        if later.manifest:
+            commits = commits_between(earlier.manifest, later.manifest, self._source.dropped)
+            for table, rows in (differences(earlier, later) | {"commits": commits}).items():
+                self._put(table, later.manifest.run_at, rows)
 
-    def _add_signatures(self, earlier: RunResults | None, run: RunResults) -> None:
+    def _add_signatures(self, earlier: pa.Table, results: pa.Table, run_at: datetime) -> None:
         """Signatures are never removed, so those of the run before are there already."""
-        new = without_configs(run.results, earlier.results) if earlier else run.results
+        new = without(results, earlier, "config_id")
         # After an append, the configs that the run had already come without theirs.
-        if (new := rows_where(new, new["signature"].is_valid())).num_rows:
-            part = _part("configs", run.manifest.run_at)
+        if new.num_rows and (new := rows_where(new, new["signature"].is_valid())).num_rows:
+            part = _part("configs", run_at)
             known = self._read("configs", part)
-            if (new := without_configs(new, known)).num_rows:
+            if (new := without(new, known, "config_id")).num_rows:
                 rows = table_of(SCHEMAS["configs"], new, feed=self._feed)
                 self._changed["configs", part] = pa.concat_tables([known, rows])
 
@@ -114,22 +112,28 @@ class History:
         runs = self.whole("runs")
         return dict(zip(runs["run_at"].to_pylist(), runs["load_id"].to_pylist(), strict=True))
 
-    def _neighbours(self, run_at: datetime) -> tuple[RunResults | None, RunResults | None]:
+    def _neighbours(self, run_at: datetime) -> tuple[RunTables, RunTables]:
         loads = self._loads()
         before = max((time for time in loads if time < run_at), default=None)
         after = min((time for time in loads if time > run_at), default=None)
-        return (
-            self._results(before, loads[before]) if before else None,
-            self._results(after, loads[after]) if after else None,
-        )
+        return self._run(before, loads), self._run(after, loads)
 
-    def _results(self, run_at: datetime, load_id: str) -> RunResults:
-        if self._last_added and self._last_added.manifest.load_id == load_id:
-            return self._last_added
-        manifest = self._source.manifest(run_at, load_id)
+    def _run(self, run_at: datetime | None, loads: dict[datetime, str]) -> RunTables:
+        if run_at is None:
+            return RunTables(None, _empty)
+        if (last := self._last_added) and last.manifest and last.manifest.load_id == loads[run_at]:
+            return last
+        manifest = self._source.manifest(run_at, loads[run_at])
         paths = {layout.table_of(path): path for path in manifest.files}
-        tables = (self._decode(table, paths.get(table), manifest.files) for table in ("results", "failures"))
-        return RunResults(manifest, *tables)
+
+        @cache
+        def table(name: str) -> pa.Table:
+            if name in layout.LISTED_IN:
+                return self._decode(name, paths.get(name), manifest.files)
+            rows = self._read(name, _part(name, run_at))
+            return rows.filter(pc.equal(rows["run_at"], pa.scalar(run_at, pa.timestamp("us"))))
+
+        return RunTables(manifest, table)
 
     def _read(self, table: str, part: str) -> pa.Table:
         if (table, part) in self._changed:
@@ -138,7 +142,7 @@ class History:
 
     def _decode(self, table: str, path: str | None, fingerprints: dict[str, Fingerprint]) -> pa.Table:
         if path is None:
-            return SCHEMAS[table].empty_table()
+            return _empty(table)
         return parquet.decode(fingerprints[path].check(path, self._source.read(path)), SCHEMAS[table])
 
     def _put(self, table: str, run_at: datetime, rows: pa.Table | list[dict[str, Any]]) -> None:
@@ -152,16 +156,14 @@ class History:
             self._changed[table, part] = pa.concat_tables([others, own])
 
 
+@cache
+def _empty(table: str) -> pa.Table:
+    return SCHEMAS[table].empty_table()
+
+
 def _without_runs(rows: pa.Table, times: Collection[datetime]) -> pa.Table:
     return rows_where(rows, pc.invert(pc.is_in(rows["run_at"], pa.array(list(times), pa.timestamp("us")))))
 
 
 def _part(table: str, run_at: datetime) -> str:
     return _ALL if table in _NOT_BY_QUARTER else f"{run_at.year}q{(run_at.month + 2) // 3}"
-
-
-def history_rows(storage: Storage, catalog: Catalog, feed: str, table: str) -> list[dict[str, Any]]:
-    """Of a table that is not cut by quarter."""
-    files = catalog.feeds[feed].history if feed in catalog.feeds else {}
-    rows: list[dict[str, Any]] = History(feed, files, FeedRecords(storage, catalog, feed)).whole(table).to_pylist()
-    return rows

@@ -1,6 +1,7 @@
 """A run's rows in the tables `ops`, `pages` and `runs`."""
 
-from typing import Any
+from collections import Counter
+from collections.abc import Iterable
 
 import pyarrow as pa
 from xxhash import xxh3_64_hexdigest
@@ -9,10 +10,11 @@ from pipeline.core.phrases import first_few
 from pipeline.core.schema import VERDICTS
 from pipeline.store import layout
 from pipeline.store.records import Manifest
+from pipeline.store.steps import Row, RunTables
 
 
-def op_rows(manifest: Manifest, results: pa.Table) -> list[dict[str, Any]]:
-    ops: dict[str, dict[str, Any]] = {}
+def op_rows(manifest: Manifest, results: pa.Table) -> list[Row]:
+    ops: dict[str, Row] = {}
     # A lost page or row whose op is unknown may have been of any op that shares a page with others.
     unplaced_loss = any(not page.op and page.status in ("missing", "partial") for page in manifest.pages)
     for page in manifest.pages:
@@ -29,7 +31,7 @@ def op_rows(manifest: Manifest, results: pa.Table) -> list[dict[str, Any]]:
     return [{"op": op, **row} for op, row in sorted(ops.items())]
 
 
-def page_rows(manifest: Manifest) -> list[dict[str, Any]]:
+def page_rows(manifest: Manifest) -> list[Row]:
     twins: dict[str | None, list[str]] = {}
     for page in manifest.pages:
         twins.setdefault(page.twin_of, []).append(page.name)
@@ -42,15 +44,30 @@ def page_rows(manifest: Manifest) -> list[dict[str, Any]]:
     ]
 
 
-def run_row(manifest: Manifest, ops: list[dict[str, Any]]) -> dict[str, Any]:
-    sources = list(dict.fromkeys(page.source for page in manifest.pages))
+def run_row(manifest: Manifest, run: RunTables, ops: list[Row]) -> Row:
+    def digest(texts: Iterable[str | None]) -> str:
+        return xxh3_64_hexdigest(" ".join(sorted(filter(None, texts))).encode())
+
+    pages, sources = manifest.read_pages, list(dict.fromkeys(page.source for page in manifest.pages))
+    contents, parts = {page.contents for page in pages}, {part.kind for part in run.parts}
+    tests = Counter(run.tests["verdict"].to_pylist())
     return {
         **vars(manifest),
         **{name: sum(op[name] for op in ops) for name in ("traces", "configs", *VERDICTS)},
+        "tests": tests.total(),
+        "passing_tests": tests["pass"],
+        "failing_tests": tests["fail"],
         "origin": first_few(sources, 3),
-        "digest": xxh3_64_hexdigest("".join(sorted(page.digest or "" for page in manifest.read_pages)).encode()),
-        "contents": sorted({page.contents for page in manifest.read_pages}),
-        "pages": len(manifest.read_pages),
+        "digest": xxh3_64_hexdigest("".join(sorted(page.digest or "" for page in pages)).encode()),
+        "files_digest": digest(page.sha256 for page in pages),
+        # An op's page may be rendered anew from old results. A report is written only by the job that ran.
+        "stamp": digest(page.stamp or (None if page.op else page.sha256) for page in pages),
+        "contents": sorted(contents),
+        "is_blank": ("verdicts" in contents and not parts & {"configs", "tests"})
+        or ("profile" in contents and "times" not in parts)
+        or (contents == {"benchmark"} and "benchmark" not in parts),
+        "has_measures": run.table("measures")["better"].null_count < run.table("measures").num_rows,
+        "pages": len(pages),
         "missing_pages": len(manifest.missing),
         "rejects": manifest.rejects,
         "files": [path for path in manifest.files if layout.table_of(path) != layout.TRACES],

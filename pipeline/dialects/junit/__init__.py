@@ -159,7 +159,8 @@ def _rows(case: Case, targets: _Targets) -> Iterator[dict[str, Any] | Trace | Re
         "target": outcome.target,
         "model": outcome.models[0] if len(outcome.models) == 1 else None,
         "verdict": outcome.verdict,
-        "is_expected": outcome.is_expected,
+        # Of a test that did not run, it says that its project meant it not to.
+        "is_expected": outcome.is_expected or (not failure and any(one.type == "pytest.xfail" for one in case.results)),
         "is_inaccurate": _is_inaccurate(facts, failure, outcome),
         "error": outcome.error,
         "pcc": outcome.pcc,

@@ -1,0 +1,130 @@
+-- The steps of parts, each with the `identity` that its model keeps when it is renamed.
+-- `usual` is the least size that the part had in the three runs before, or in all if there are fewer.
+create or replace view stored.parts as
+with named as (
+    select step.*, run_number, hash(feed, kind, coalesce(identity, step.name), graph) as part,
+        coalesce(identity, step.name) as owner
+    from (select *, stored.name_of(subject, target) as name from stored.part_steps) as step
+    asof left join stored.renames using (feed, name, run_at)
+    join stored.numbered_runs using (feed, run_at)
+)
+
+select
+    *,
+    min(if(run_number > 1, size_before, null))
+        over (partition by part order by run_number range between 2 preceding and current row) as usual,
+    lead(run_at) over (partition by part order by run_number) as next_step_at
+from named;
+
+-- One row per thing that a run lacks, and that could hide a break. `ended_at` is the run in which it is back.
+create or replace view stored.gaps as
+with unread as (
+    select
+        feed, run_at, 'unread' as kind, coalesce(op, regexp_replace(page, '[0-9a-f]*\d[0-9a-f]*', '', 'g')) as likeness,
+        min(page) as subject, arg_min(reason, page) as reason, count(*) as lacking
+    from stored.pages
+    where status in ('missing', 'partial')
+    group by all
+    union all by name
+    select feed, run_at, 'copy' as kind from stored.numbered_runs where is_copy
+    union all by name
+    -- It is news each time.
+    select feed, run_at, 'nothing_measured' as kind, run_at::varchar as likeness from stored.runs where is_blank
+),
+
+stretches as (
+    select
+        feed, kind, min(run_at) as run_at, arg_min(columns(['subject', 'reason', 'lacking']), run_at),
+        max(run_number) + 1 as run_number
+    from (
+        select unread.*, run_number,
+            run_number - row_number() over (partition by feed, kind, likeness order by run_at) as stretch
+        from unread
+        join stored.numbered_runs using (feed, run_at)
+    )
+    group by feed, kind, likeness, stretch
+),
+
+shrunk as (
+    select
+        feed, run_at, kind, subject, target, model, graph, usual, usual - size as lacking,
+        (
+            select min(later.run_at) from stored.parts as later
+            where later.part = part.part and later.run_at > part.run_at
+                and later.size >= if(part.kind in ('configs', 'tests'), 0.8, 1) * part.usual
+        ) as ended_at
+    from stored.parts as part
+    where size < if(kind in ('configs', 'tests'), 0.8, 1) * usual
+),
+
+-- Shards have other names and other tests from night to night, so one is missed by the subjects that went with it.
+lost as (
+    select step.feed, step.run_at, identity, target, model, test, lost_with, run_number
+    from stored.named_steps as step
+    join stored.numbered_runs using (feed, run_at)
+    where stored.is_measured(verdict_before) and not stored.is_measured(verdict_after) and (
+        lost_with is not null
+        or (feed, run_at, coalesce(target, '')) in (select (feed, run_at, coalesce(target, '')) from shrunk where kind = 'shards')
+    )
+),
+
+steady as (
+    select
+        lost.feed, lost.run_at, identity, lost.target, lost.model, lost.test, lost.lost_with,
+        min(other.run_at) filter (other.run_at > lost.run_at) as back_at
+    from lost
+    join stored.named_steps as other using (feed, identity)
+    join stored.numbered_runs as run on (run.feed, run.run_at) = (other.feed, other.run_at)
+    where stored.is_measured(other.verdict_after) and not stored.is_measured(other.verdict_before)
+    group by all
+    having max(run.run_number) filter (other.run_at < lost.run_at) <= greatest(1, any_value(lost.run_number) - 3)
+),
+
+found as (
+    select stretch.* exclude (run_number), back.run_at as ended_at
+    from stretches as stretch
+    left join stored.numbered_runs as back using (feed, run_number)
+    union all by name
+    select shrunk.*
+    from shrunk
+    join stored.numbered_runs as run using (feed, run_at)
+    -- What a list of failures leaves out has presumably passed. A blank run says it all.
+    where kind <> 'shards' and not (kind in ('page', 'configs') and run.has_failures_only)
+        and not (kind in ('configs', 'tests', 'times') and run.is_blank)
+    union all by name
+    select
+        feed, run_at, if(lost_with = 'model', 'model', 'shard') as kind, target,
+        if(lost_with = 'model', model, null) as subject, if(lost_with = 'model', model, null) as model,
+        coalesce(nullif(count(test), 0), count(*)) as lacking, if(count(test) > 0, 'test', 'config') as reason,
+        min(back_at) as ended_at
+    from steady
+    anti join (from stored.runs where is_blank) using (feed, run_at)
+    group by all
+)
+
+select
+    found.*, stored.incident_id(feed, run_at, 'gap') as incident_id,
+    [mark.mark_id for mark in coalesce(marks, []) if mark.target = incident_id and run_at::date <= mark.until] as mark_ids,
+    mark_ids = [] as is_news
+from found
+left join (
+    select feed, list(struct_pack(mark_id, target, until := coalesce(until, 'infinity'))) as marks
+    from stored.marks
+    group by all
+) using (feed);
+
+-- One row per run and op with configs that the run before measured, and this one does not.
+create or replace view stored.lost_coverage as
+with lost as (
+    select
+        feed, run_at, op, count(*) as configs,
+        count(*) filter (verdict_after = 'fallback') as fell_back,
+        count(*) filter (verdict_before = 'fail') as were_failing
+    from stored.steps
+    where test is null and stored.is_measured(verdict_before) and not stored.is_measured(verdict_after)
+    group by all
+)
+
+select lost.*, coalesce(size = 0, false) as is_page_missing
+from lost
+left join (select feed, run_at, subject as op, size from stored.part_steps where kind = 'page') using (feed, run_at, op);

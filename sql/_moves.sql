@@ -1,0 +1,150 @@
+-- One row per measure, in the runs after a time, that moved beyond its noise: in one step, or by drifting.
+-- A series is one metric of one subject, in one model on one target. It is judged as a cost, once in each direction.
+create or replace macro stored.moves_after(after_at) as table
+with directed as not materialized (
+    select
+        measure.*, coalesce(identity, measure.name) as owner,
+        hash(feed, owner, metric, if(metric in ('pcc', 'model_ns', 'total_ns'), null, subject)) as series
+    from (
+        select *, stored.name_of(if(metric = 'pcc', subject, model), target) as name
+        from stored.measures
+        where better = 'higher' or (better = 'lower' and value > 0)
+    ) as measure
+    asof left join stored.renames using (feed, name, run_at)
+),
+
+-- Older values change nothing, and sorting a year of them would cost more than all the rest.
+needed as (
+    select series, max(run_at, 45)[-1] as needed_from
+    from directed
+    where run_at <= after_at::timestamp
+    group by all
+),
+
+costs as (
+    select
+        * exclude (needed_from),
+        -- 0.01 is added to a PCC's error, so that a change in its fourth decimal is none.
+        case when metric = 'pcc' then greatest(1.01 - value, 0.01) when better = 'lower' then value
+            else 1 / greatest(value, 1e-9) end as full_cost,
+        -- A model's time is only a lower bound if more of its calls than usual are left out of it.
+        coalesce(if(metric in ('model_ns', 'total_ns'), sign(calls - min(calls) over last_5), 0), 0) as untimed,
+        -- Time on the host varies much more than on the device.
+        case when metric = 'total_ns' then 0.25 when config_id is null and metric <> 'pcc' then 0.05 else 0.10 end
+            as least_margin
+    from directed
+    left join needed using (series)
+    where run_at >= coalesce(needed_from, run_at)
+    window last_5 as (partition by series order by run_at rows between 5 preceding and 1 preceding)
+),
+
+compared as (
+    select
+        *, full_cost ** direction as cost, if(untimed > 0, null, cost) as known,
+        lag(run_at) over runs as run_at_before,
+        count(known) over last_5 as earlier_runs,
+        median(known) over last_5 as baseline,
+        max(known) over last_5 as worst_of_5,
+        max(known) over (runs rows between 10 preceding and 1 preceding) as worst_of_10,
+        median(known) over (runs rows between 10 preceding and 6 preceding) as old_baseline,
+        min(cost) over (runs rows 2 preceding) as best_of_3,
+        -- The rise over both the baseline and the run before. So a step counts once, and the return from one good
+        -- run does not count.
+        greatest(0, known / greatest(baseline, lag(known) over runs) - 1) as rise
+    from costs, (values (1), (-1)) as directions(direction)
+    window
+        runs as (partition by series, direction order by run_at),
+        last_5 as (runs rows between 5 preceding and 1 preceding)
+),
+
+judged as (
+    select
+        *,
+        -- The second largest, so that one spike or step does not count as noise.
+        (max(rise, 2) over (runs rows between 30 preceding and 1 preceding))[2] as noise,
+        -- The margin has a limit, or a few spikes would hide every step for a month.
+        1.75 * noise > 0.15 as is_jumpy,
+        -- One or two runs say little of the noise, so only a large step counts.
+        1 + greatest(least_margin * greatest(1, 4 - earlier_runs), least(0.15, 1.75 * noise)) as margin,
+        cost > baseline * margin
+            and cost > (1 + least_margin / 2) * if(is_jumpy, worst_of_10, worst_of_5)
+            -- The median lags behind a step. Once a run was bad, only a further step is announced.
+            and (worst_of_5 <= baseline * margin or cost > worst_of_5 * margin) as is_step,
+        best_of_3 > old_baseline * (1.5 * margin - 0.5) as is_adrift
+    from compared
+    window runs as (partition by series, direction order by run_at)
+),
+
+moved as (
+    select *, if(is_step, baseline, old_baseline) ** direction as cost_before
+    from judged
+    window last_10 as (partition by series, direction order by run_at rows between 10 preceding and 1 preceding)
+    qualify is_step or (is_adrift and not coalesce(bool_or(is_step or is_adrift) over last_10, false))
+)
+
+select
+    feed, run_at, series, owner, subject, model, target, metric, unit, better, op, config_id, calls, value,
+    case when metric = 'pcc' then 1.01 - cost_before when better = 'lower' then cost_before else 1 / cost_before end
+        as value_before,
+    full_cost as cost, full_cost / cost_before as ratio, noise, margin, not coalesce(is_step, false) as is_drift,
+    if(is_step, run_at_before, (
+        select max(earlier.run_at, 6)[-1] from directed as earlier
+        where earlier.series = moved.series and earlier.run_at < moved.run_at
+    )) as run_at_before,
+    if(regexp_matches(metric, 'pcc|accuracy|score'), if(direction = 1, 'less_accurate', 'more_accurate'),
+        if(direction = 1, 'slower', 'faster')) as kind,
+    -- What moves together in a run is one incident.
+    stored.incident_id(feed, run_at, concat(kind, if(metric = 'pcc', ' pcc', ''))) as incident_id
+from moved
+where run_at > after_at::timestamp and untimed in (0, direction)
+-- The time with the host's is told only if the kernels' does not tell the same.
+qualify metric <> 'total_ns' or not bool_or(metric = 'model_ns') over (partition by feed, run_at, owner, direction);
+
+-- The moves with the marks that cover them. A mark accepts the level of its time, or else of the first move after it.
+-- A model is as slow as its marked kernels make it. A test's PCC is judged by its threshold, so its fall is no news.
+create or replace macro stored.moves(after_at) as table
+with moves as materialized (
+    from stored.moves_after(least(after_at::timestamp, (select min(as_of) - interval 45 day from stored.marks)))
+),
+
+covered as (
+    select feed, run_at, series, mark_id, reason, marked_at
+    from (
+        select
+            move.*, mark_id, reason, marked_at, until,
+            bool_or(mark.target in (config_id, op, incident_id, subject)) over same_series as is_named,
+            greatest(as_of, min(run_at) filter (mark.target in (config_id, op, incident_id, subject))
+                over (partition by move.feed, mark_id)) as accepted_at,
+            mark.target in (config_id, op, incident_id, subject) and run_at <= accepted_at as is_accepted
+        from moves as move
+        join stored.marks as mark using (feed)
+        where kind in ('slower', 'less_accurate')
+        window same_series as (partition by mark_id, series)
+    )
+    where is_named
+    qualify (until is null or run_at::date <= until) and (is_accepted or (
+        run_at > accepted_at and cost <= 1.05 * max(cost) filter (is_accepted) over (partition by mark_id, series)
+    ))
+),
+
+marked as (
+    select
+        *,
+        sum((value - value_before) * calls) filter (config_id is not null and mark_reason is not null)
+            over (partition by feed, run_at, owner) as accepted_ns,
+        any_value(mark_reason) over (partition by feed, run_at, owner) as kernels_reason
+    from moves
+    left join (
+        select feed, run_at, series, list(mark_id) as mark_ids, arg_max(reason, marked_at) as mark_reason
+        from covered
+        group by all
+    ) using (feed, run_at, series)
+)
+
+select
+    * exclude (accepted_ns, kernels_reason, mark_reason, mark_ids), coalesce(mark_ids, []) as mark_ids,
+    coalesce(marked.mark_reason, if(metric in ('model_ns', 'total_ns') and value - accepted_ns <= value_before * margin, kernels_reason, null))
+        as reason,
+    kind in ('slower', 'less_accurate') and metric <> 'pcc' and reason is null as is_news
+from marked
+where run_at > after_at::timestamp;

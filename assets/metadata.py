@@ -9,11 +9,11 @@ import dagster as dg
 from pipeline.core.escaping import for_markdown, shortened
 from pipeline.core.page import Page
 from pipeline.core.schema import TABLES, Column, columns, sql_type
+from pipeline.outputs.diff import Diff
+from pipeline.outputs.document import render
 from pipeline.outputs.formats import markdown_lines
 from pipeline.outputs.health import Finding
-from pipeline.outputs.triage.gather import Triage
-from pipeline.outputs.triage.render import markdown
-from pipeline.query.comparison import Comparison
+from pipeline.outputs.triage import Triage, page_of
 from pipeline.query.snapshot import Row, Snapshot
 
 _PREVIEW_ROWS = 10
@@ -38,12 +38,14 @@ def of_traces(snapshot: Snapshot, feed: str, run_at: datetime) -> dict[str, Any]
     return _table(run["traces"], TABLES["traces"], preview) | counts | {"run_at": run_at.isoformat()}
 
 
-def of_history(comparison: Comparison | None, triage: Triage) -> dict[str, Any]:
-    shown = columns("op config_id signature verdict_before verdict_after pcc_before pcc_after")
+def of_history(comparison: Diff | None, triage: Triage) -> dict[str, Any]:
+    shown = columns("op config_id signature test target verdict_before verdict_after pcc_before pcc_after")
     flips = [*comparison.that("regressed"), *comparison.that("fixed")] if comparison else []
     counts = {change: comparison.counts[change] if comparison else 0 for change in ("regressed", "fixed", "lost")}
     rows = [{column.name: row[column.name] for column in shown} for row in flips]
-    return _table(len(flips), shown, rows) | counts | {"triage": dg.MetadataValue.md(markdown(triage))}
+    return (
+        _table(len(flips), shown, rows) | counts | {"triage": dg.MetadataValue.md(render(page_of(triage), "markdown"))}
+    )
 
 
 def check_result(asset: dg.AssetKey, finding: Finding) -> dg.AssetCheckResult:

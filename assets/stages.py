@@ -11,9 +11,9 @@ from assets import metadata
 from assets.wiring import Result, Wiring
 from pipeline.core.errors import OptraceError
 from pipeline.outputs import health
-from pipeline.outputs.triage.gather import triage_of
+from pipeline.outputs.diff import compare
+from pipeline.outputs.triage import triage_of
 from pipeline.query import ask
-from pipeline.query.comparison import compare_with_previous
 from pipeline.query.snapshot import Snapshot
 from pipeline.store import Store
 
@@ -45,9 +45,10 @@ def history_result(store: Store, wiring: Wiring, run_at: datetime | None) -> Res
     """Of the latest run, unless one is named."""
 
     def result(snapshot: Snapshot) -> Result:
-        comparison = compare_with_previous(snapshot, wiring.name, run_at)
         triage = triage_of(snapshot, wiring.name, run_at)
-        findings = health.check_history(snapshot, comparison, triage)
+        before = triage.findings.run_before
+        comparison = compare(snapshot, before, triage.findings.run) if before else None
+        findings = health.check_history(triage.findings, comparison)
         return dg.MaterializeResult(
             metadata=metadata.of_history(comparison, triage),
             check_results=[metadata.check_result(wiring.key("history"), finding) for finding in findings],

@@ -1,6 +1,7 @@
 """Commands that compare runs."""
 
 import sys
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import click
@@ -40,24 +41,24 @@ def diff(
     the last two runs are compared.
     """
     from pipeline.outputs.diff import diff_of
+    from pipeline.outputs.document import render
     from pipeline.outputs.formats import write_csv, write_json
     from pipeline.query import ask
 
     names = (None, base) if head is None else (base, head)
     found = ask(open_store(location), lambda snapshot: diff_of(snapshot, *names), feed)
-    if format == "table":
-        say("\n".join(found.text_lines(width(), is_complete)))
-    elif format == "markdown":
-        say("\n".join(found.markdown_lines(is_complete)))
+    if format in ("table", "markdown"):
+        page = found.page(is_complete)
+        say(render(page if format == "markdown" else replace(page, warnings=[]), format, width()))
     else:
         (write_csv if format == "csv" else write_json)(*found.table(is_complete), sys.stdout)
     for warning in found.warnings:
         warn(warning)
-    if format in ("csv", "json") and found.verdicts.has_verdicts and not found.verdicts.compared:
+    if format in ("csv", "json") and found.has_verdicts and not found.compared:
         warn(found.headline)
-    if format in ("csv", "json") and found.workloads.applies and not is_complete:
+    if format in ("csv", "json") and (found.workloads.model_changes or found.moves) and not is_complete:
         warn("Changes of graphs and kernel times have rows only with --all.", "note")
-    has_regressed, is_slower = found.verdicts.counts["regressed"], found.workloads.new_slowdowns
+    has_regressed, is_slower = found.counts["regressed"], any(move["is_news"] for move in found.moves)
     sys.exit(Exit.FOUND if (fail_on_regression and has_regressed) or (fail_on_slowdown and is_slower) else Exit.DONE)
 
 
@@ -71,15 +72,16 @@ def show(name: str, feed: str | None, format: str, location: str | None) -> None
 
     The start of an id will do if it is unique.
     """
-    from pipeline.outputs.show_text import config_text
-    from pipeline.outputs.triage.ticket import ticket
+    from pipeline.outputs.document import render
+    from pipeline.outputs.show import config_text
+    from pipeline.outputs.ticket import ticket
     from pipeline.query import ask
     from pipeline.query.targets import find_target
 
     def describe(snapshot: "Snapshot") -> str:
         target = find_target(snapshot, name, ("config", "incident"))
         if target.kind == "incident":
-            return ticket(snapshot, target, format)
+            return render(ticket(snapshot, target), format)
         return config_text(snapshot, target, format, width())
 
     say(ask(open_store(location), describe, feed))

@@ -55,24 +55,17 @@ def demo(source: str | None, location: str | None) -> None:
 
 
 def _say_what_changed(store: Store, feed: str, run_at: datetime) -> None:
-    from pipeline.outputs.comparison_wording import headline_of
-    from pipeline.outputs.triage import render
-    from pipeline.outputs.triage.gather import triage_of
+    from pipeline.outputs.document import render
+    from pipeline.outputs.triage import page_of, triage_of
     from pipeline.query import ask
-    from pipeline.query.comparison import compare_with_previous
 
-    comparison = ask(store, lambda snapshot: compare_with_previous(snapshot, feed, run_at), feed)
-    if comparison and comparison.has_verdicts:
-        say(f"Against the run before (optrace diff): {headline_of(comparison)}")
-    say("\n" + render.text(ask(store, lambda snapshot: triage_of(snapshot, feed, run_at), feed), width()))
+    say("\n" + render(page_of(ask(store, lambda snapshot: triage_of(snapshot, feed, run_at), feed)), "text", width()))
 
 
 def _mark_sample_incident(store: Store) -> None:
-    from pipeline.outputs.triage.incidents import read_marks
     from pipeline.query import ask
 
-    marks = ask(store, lambda snapshot: read_marks(snapshot, samples.FEED), samples.FEED)
-    if not any(mark["target"] == samples.MARKED_OP for mark in marks):
+    if not ask(store, lambda snapshot: snapshot.rows("from marks where target = {}", samples.MARKED_OP), samples.FEED):
         store.put_mark(samples.FEED, samples.MARKED_OP, "op", samples.MARK_REASON, None, None)
 
 

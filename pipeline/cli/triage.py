@@ -16,7 +16,7 @@ from pipeline.store import open_store
 @click.argument("run", required=False)
 @one_feed
 @format_option("text", "markdown", "json", help="json cuts no list.")
-@click.option("--fail-on-new", is_flag=True, help="Exit with 1 if the run has an incident that is news.")
+@click.option("--fail-on-new", is_flag=True, help="Exit with 1 if the run has news, or a new gap that could hide some.")
 @click.option("--fail-on-slowdown", is_flag=True, help="Exit with 1 if the run has a slowdown that is not marked.")
 @store_option
 def triage(
@@ -26,21 +26,18 @@ def triage(
 
     RUN is a date, a time or a commit. By default it is the latest run.
     """
-    from pipeline.outputs.triage import render
-    from pipeline.outputs.triage.gather import triage_of
+    from pipeline.outputs.document import render
+    from pipeline.outputs.triage import as_json, page_of, triage_of
     from pipeline.query import ask
 
     found = ask(open_store(location), lambda snapshot: triage_of(snapshot, snapshot.only_feed(), run), feed)
-    if format == "text":
-        say(render.text(found, width()))
-    else:
-        say(render.markdown(found) if format == "markdown" else render.as_json(found))
-    fails = (fail_on_new and found.news) or (fail_on_slowdown and found.slowdowns)
+    say(as_json(found) if format == "json" else render(page_of(found), format, width()))
+    fails = (fail_on_new and found.findings.fails_the_gate) or (fail_on_slowdown and found.findings.slowdowns)
     sys.exit(Exit.FOUND if fails else Exit.DONE)
 
 
 @click.command(epilog='\b\nExample: optrace mark ttnn.softmax --reason "A fix is in review" --until 2025-03-01')
-@click.argument("target", metavar="OP|INCIDENT|CONFIG")
+@click.argument("target", metavar="OP|INCIDENT|CONFIG|TEST")
 @click.option("--reason", metavar="TEXT", help="Why it is known. Required, except with --remove.")
 @click.option("--ticket", metavar="URL", help="Where it is tracked.")
 @click.option("--until", metavar="DATE", help="The last day whose runs the mark covers. Default: no end.")
@@ -56,12 +53,13 @@ def mark(
     feed: str | None,
     location: str | None,
 ) -> None:
-    """Record a failure or a slowdown as known.
+    """Record a failure, a slowdown or a gap as known.
 
-    It is still listed, with the reason, but fails no gate and sends no alert. The start of an id will do.
+    It is still listed, with the reason, but fails no gate and sends no alert. Another cause or a further
+    slowdown is news again. The start of an id will do.
     """
     from pipeline.operations.mark import add_mark, remove_marks
-    from pipeline.outputs.triage.entries import describe_mark
+    from pipeline.outputs.wording import describe_mark
 
     store = open_store(location)
     if remove:
@@ -76,7 +74,7 @@ def mark(
     for note in marked.notes:
         warn(note, "note")
     found = marked.target
-    name = found.name if found.kind == "op" else f"{found.name} ({found.op})"
+    name = found.name if found.op in (found.name, None) else f"{found.name} ({found.op})"
     say(for_terminal(f"Marked {found.kind} {name} of feed {marked.feed}{f', until {last_day}' if last_day else ''}."))
     for one in marked.earlier:
         warn(for_terminal(f"Its earlier mark is kept too: {describe_mark(one)}"), "note")

@@ -51,7 +51,9 @@ def remove_marks(store: Store, feed: str | None, name: str) -> list[Row]:
     name = name.strip()
     marks = ask(store, lambda snapshot: snapshot.rows("from stored.marks order by marked_at"), feed)
     found = [mark for mark in marks if mark["target"] == name] or [
-        mark for mark in marks if name and mark["target_kind"] != "op" and mark["target"].startswith(name.lower())
+        mark
+        for mark in marks
+        if name and mark["target_kind"] in ("incident", "config") and mark["target"].startswith(name.lower())
     ]
     if not found:
         marked = first_few(sorted({mark["target"] for mark in marks}), 10)

@@ -1,74 +1,85 @@
 """What a feed's webhook is told of a run's news and of a failed job. It is told after the data is safe."""
 
-from dataclasses import replace
+from collections.abc import Collection
 from datetime import datetime, timedelta
 from hashlib import sha256
+from operator import itemgetter
 
 from pipeline.core.escaping import for_slack, shortened
 from pipeline.core.times import is_far_ahead, now
-from pipeline.outputs.triage import slack
-from pipeline.outputs.triage.gather import Triage, triage_of
+from pipeline.outputs import wording
+from pipeline.outputs.document import Document, Section, render
+from pipeline.outputs.feed_health import alert_on_finding, check_measured, read_runs
+from pipeline.outputs.findings import Findings, findings_of, incidents_of_moves, with_details
+from pipeline.outputs.triage import gap_entries, headline, summary, triage_command, warnings_of
 from pipeline.outputs.webhook import NO_WEBHOOK, queue_and_send, send_queued
 from pipeline.query import ask
-from pipeline.query.slowdowns import slowdowns_between
-from pipeline.query.snapshot import Snapshot
+from pipeline.query.snapshot import Row, Snapshot
 from pipeline.store import Store
 from pipeline.store.alert_log import AlertLog
 from pipeline.store.layout import time_key
 
 # An older run is history being filled in, not news.
 NEWS_FOR = timedelta(days=3)
-_NO_NEWS = "No alert: the run has no news."
-# A time within 5% of its baseline is back to normal.
-_STILL_SLOW = 1.05
-_FAILING = "select config_id from stored.results where feed = {} and run_at = {} and verdict = 'fail'"
-_TIMES = "select variant_id, kernel_ns from stored.timings where feed = {} and run_at = {} and kernel_ns > 0"
+# Slack cuts a message off at 40,000 characters, and folds a much shorter one.
+_LISTED = 10
+# The feed's health checks announce these, and a site that is updated weekly has copies on six days.
+_TOLD_BY_CHECKS = ("nothing_measured", "copy")
 
 
-def alert_on_news(store: Store, feed: str, run_at: datetime, only_latest: bool = True) -> str:
-    """Returns what happened, for a log. Raises `OptraceError` if the message could not be delivered.
+def alert_on_news(store: Store, feed: str, run_at: datetime) -> str:
+    """Announces the news of a run and of those that arrived with it, as far as it holds in the feed's latest run.
 
-    A replaced run is announced again only for a break or a slowdown that has not been announced.
+    Returns what happened, for a log. Raises `OptraceError` if the message could not be delivered.
     """
     if not store.settings.feed(feed).webhook_env:
         return NO_WEBHOOK
     # A run with a mistyped year must not silence the feed.
-    times = [run.run_at for run in store.runs(feed) if run.run_at <= run_at or not is_far_ahead(run.run_at)]
-    if now() - run_at > NEWS_FOR or (only_latest and run_at not in times[-2:]):
-        return "No alert: the run is not the feed's latest, or is more than three days old."
-    triage = ask(store, lambda snapshot: triage_of(snapshot, feed, run_at), feed)
-    # Each subject of the message, by the name under which it is recorded.
-    subjects, key = {subject: subject for subject in slack.subjects_of(triage)}, time_key(run_at)
-    if subjects and only_latest and run_at != times[-1]:
-        # When two runs are stored at nearly the same time, a break in both is news only in the earlier one. So that
-        # one announces what still holds. It does so under the later run's key, so that they never both announce it.
-        untold = subjects.keys() - AlertLog(store.storage, feed).announced_or_queued(key)
-        lasting = ask(store, lambda snapshot: _lasting(snapshot, triage, times[-1]), feed)
-        subjects, key = {name: subject for name, subject in lasting.items() if subject in untold}, time_key(times[-1])
+    runs = [run for run in read_runs(store, feed) if run["run_at"] <= run_at or not is_far_ahead(run["run_at"])]
+    if now() - run_at > NEWS_FOR or any(run["is_history"] for run in runs if run["run_at"] == run_at):
+        return "No alert: the run is among the feed's first, or is more than three days old."
+    latest, log = runs[-1]["run_at"], AlertLog(store.storage, feed)
+
+    def question(snapshot: Snapshot) -> tuple[Findings, list[Row]]:
+        found = findings_of(snapshot, feed, latest, news_of=run_at)
+        return found, with_details(snapshot, [*found.news, *incidents_of_moves(found.slowdowns, found.events)])
+
+    found, incidents = ask(store, question, feed)
+    gaps = [gap for gap in found.new_gaps if gap["kind"] not in _TOLD_BY_CHECKS]
+    # When two runs are stored at nearly the same time, a break in both can be news in either. So all is recorded under
+    # the later run, and the earlier one leaves out what it announced while it was the latest.
+    told = {at: log.announced_or_queued(time_key(at)) if at < latest else set() for at in found.arrival}
+    subjects = [name for one in incidents + gaps for name in _subjects(one) - told[one.get("news_at") or one["run_at"]]]
+    outcome = alert_on_finding(store, feed, check_measured(runs)) if runs[-1]["is_blank"] else ""
     if not subjects:
         # With no daemon, nothing else would send what an earlier run has left waiting.
         earlier = send_queued(store, feed)
-        return f"The run has no news, but an earlier alert was waiting. {earlier}" if earlier else _NO_NEWS
+        return (
+            f"The run has no news, but an earlier alert was waiting. {earlier}"
+            if earlier
+            else outcome or "No alert: the run has no news."
+        )
 
-    def compose(names: list[str]) -> str:
-        return slack.message(triage, [subjects[name] for name in names])
+    def compose(fresh: Collection[str]) -> str:
+        return _message(found, *([one for one in own if _subjects(one) & set(fresh)] for own in (incidents, gaps)))
 
-    return queue_and_send(store, feed, key, list(subjects), compose, run_at + NEWS_FOR)
+    return queue_and_send(store, feed, time_key(latest), sorted(set(subjects)), compose, run_at + NEWS_FOR)
 
 
-def _lasting(snapshot: Snapshot, triage: Triage, later: datetime) -> dict[str, str]:
-    """What fails in the later run, and the slowdowns that last until then, by the names that it would give them."""
-    feed = triage.feed
-    lasting = {row["config_id"]: row["config_id"] for row in snapshot.rows(_FAILING, feed, later)}
-    if triage.slowdowns:
-        times = {row["variant_id"]: row["kernel_ns"] for row in snapshot.rows(_TIMES, feed, later)}
-        slower_again = {one.variant_id for one in slowdowns_between(snapshot, feed, triage.run["run_at"], later)}
-        for slowdown in triage.slowdowns:
-            if times.get(slowdown.variant_id, 0) > _STILL_SLOW * slowdown.baseline_ns:
-                # A further step is the later run's own news, and needs that name itself.
-                named = slowdown if slowdown.variant_id in slower_again else replace(slowdown, run_at=later)
-                lasting[named.key] = slowdown.key
-    return lasting
+def _subjects(news: Row) -> set[str]:
+    """The names under which an incident or a gap is recorded. A replaced run is announced only for one that is new."""
+    if "breaks" in news:
+        names = [(row["test"] or row["config_id"], row["target"]) for row in news["breaks"] if row["is_news"]]
+    else:
+        names = list(map(itemgetter("kind", "subject", "model", "target"), news.get("moves", [news])))
+    return {" ".join(" ".join(filter(None, name)).split()) for name in names}
+
+
+def _message(found: Findings, incidents: list[Row], gaps: list[Row]) -> str:
+    entries = [(wording.moves_entry if "moves" in one else wording.incident_entry)(one) for one in incidents]
+    sections = [Section("News", entries).cut(_LISTED), Section("Gaps", gap_entries(found, gaps))]
+    warnings, page = warnings_of(found)[:_LISTED], (triage_command(found), "The whole page")
+    return render(Document(headline(found), summary(found)[:1], sections, [], warnings, [page]), "slack")
 
 
 def alert_on_failure(store: Store, feed: str, partition: str, cause: str) -> str:

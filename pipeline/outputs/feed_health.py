@@ -6,7 +6,6 @@ from datetime import datetime, timedelta
 from pipeline.core.settings import Feed
 from pipeline.core.times import now, parse_duration, show_time
 from pipeline.outputs.health import Finding
-from pipeline.outputs.triage.gather import measured_configs
 from pipeline.outputs.webhook import send_once
 from pipeline.query import ask
 from pipeline.query.runs import runs_of_feed
@@ -34,20 +33,27 @@ def check_freshness(runs: list[Row], feed: Feed, overdue_at: Callable[[datetime]
         return Finding(FRESHNESS, False, len(runs), f"No run has arrived since that of {show_time(latest)}.")
     # A site that is no longer updated still gives a run every day: a copy of its last.
     if feed.source and not feed.is_dated:
-        changed = next(run["run_at"] for run in reversed(runs) if not run["unchanged"])
+        changed = next(
+            run["run_at"]
+            for run in reversed(runs)
+            if not run["is_copy"] and (run["has_verdicts"] or not run["unchanged"])
+        )
         if latest - changed > (parse_duration(feed.max_age) if feed.max_age else QUIET_FOR):
             return Finding(FRESHNESS, False, len(runs), f"Every run since {show_time(changed)} is a copy of that one.")
     return Finding(FRESHNESS, True, len(runs), f"The latest run is that of {show_time(latest)}.")
 
 
 def check_measured(runs: list[Row]) -> Finding:
-    if not any(run["has_verdicts"] for run in runs[-_RUNS_WITHOUT_VERDICTS:]):
-        return Finding(MEASURED, True, 0, "The feed has no page of verdicts.")
-    if count := measured_configs(runs[-1]):
-        return Finding(MEASURED, True, count)
-    last = next((run for run in reversed(runs) if measured_configs(run)), None)
+    has_verdicts = any(run["has_verdicts"] for run in runs[-_RUNS_WITHOUT_VERDICTS:])
+
+    def measured(run: Row) -> int:
+        return 0 if run["is_blank"] else run["decided"] + run["mixed"] if has_verdicts else run["pages"]
+
+    if not runs or measured(runs[-1]):
+        return Finding(MEASURED, True, runs[-1]["measured_configs"] if runs else 0)
+    last = next(filter(measured, reversed(runs)), None)
     since = f"since the run of {show_time(last['run_at'])}" if last else "in any run"
-    return Finding(MEASURED, False, 0, f"Nothing has been measured {since}: no config passes or fails.")
+    return Finding(MEASURED, False, 0, f"Nothing has been measured {since}.")
 
 
 def alert_on_finding(store: Store, feed: str, finding: Finding) -> str:

@@ -39,20 +39,24 @@ def markdown_lines(names: Sequence[str], rows: Rows) -> Iterator[str]:
         yield f"| {' | '.join(for_markdown(_text(value)) for value in row)} |"
 
 
-def table_lines(names: Sequence[str], rows: Sequence[Sequence[Any]], width: int | None = None) -> Iterator[str]:
+def table_lines(
+    names: Sequence[str], rows: Sequence[Sequence[Any]], width: int | None = None, rule: bool = True
+) -> list[str]:
     """One line a row, so that grep and awk work on it. With a width, the widest columns are cut to fit."""
+    # Importing it takes longer than a small query.
+    import tabulate
+
     texts = [[for_terminal("NULL" if value is None else _text(value)) for value in row] for row in (names, *rows)]
     widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
     while width and sum(widths) + 2 * len(widths) - 2 > width and max(widths) > _NARROWEST_COLUMN:
-        widest = max(widths)
-        widths[widths.index(widest)] = min(widest - 1, width)
+        widths[widths.index(max(widths))] = min(max(widths) - 1, width)
+    cells = [list(map(shortened, row, widths)) for row in texts]
+    cells[1:1] = [["─" * size for size in widths]] * rule
     is_number = [any(type(row[place]) in (int, float, Decimal) for row in rows) for place in range(len(names))]
-    for row in (texts[0], ["─" * size for size in widths], *texts[1:]):
-        cells = zip(row, widths, is_number, strict=True)
-        yield "  ".join(
-            shortened(text, size).rjust(size) if right else shortened(text, size).ljust(size)
-            for text, size, right in cells
-        ).rstrip()
+    sides = ["right" if right else "left" for right in is_number]
+    lines = tabulate.tabulate(cells, tablefmt="plain", colalign=sides, disable_numparse=True, preserve_whitespace=True)
+    # A line loses its padding, but a value keeps the spaces that it ends with.
+    return [line + row[-1][len(row[-1].rstrip()) :] for line, row in zip(lines.split("\n"), cells, strict=True)]
 
 
 def _text(value: Any) -> str:

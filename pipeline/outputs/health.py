@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from pipeline.core.phrases import counted, first_few
-from pipeline.outputs.comparison_wording import headline_of, warnings_of
-from pipeline.outputs.triage.gather import Triage
-from pipeline.query.comparison import Comparison
-from pipeline.query.snapshot import Row, Snapshot
+from pipeline.outputs.diff import Diff
+from pipeline.outputs.findings import Findings
+from pipeline.outputs.wording import describe_gaps, name_of, noun_of
+from pipeline.query.snapshot import Snapshot
 
 RUN_CHECKS = {
     "traces": {
@@ -18,8 +18,8 @@ RUN_CHECKS = {
     "history": {
         "row_count": "The run has between half and twice the rows of the run before.",
         "source_changes": "The run is no copy of the run before.",
-        "new_regressions": "No config that passed fails in this run, unless it is marked.",
-        "new_incidents": "The run has no news: no incident with a break that is neither doubtful nor marked.",
+        "new_regressions": "No config or test that passed fails in this run, unless it is marked.",
+        "new_incidents": "The run has no news and no new gap, and so passes `optrace triage --fail-on-new`.",
     },
 }
 _ROW_COUNT_FACTOR = 2
@@ -54,39 +54,20 @@ def check_traces(snapshot: Snapshot, feed: str, run_at: datetime) -> Iterator[Fi
     yield Finding("missing_pages", not missing, len(missing), "; ".join(row["what"] for row in missing[:5]))
 
 
-def check_history(snapshot: Snapshot, comparison: Comparison | None, triage: Triage) -> Iterator[Finding]:
-    news = [f"{one.incident_id} ({one.op}, {counted(one.configs, 'config')})" for one in triage.news]
+def check_history(found: Findings, diff: Diff | None) -> Iterator[Finding]:
+    news = [f"{one['incident_id']} ({name_of(one)}, {counted(one['subjects'], noun_of(one))})" for one in found.news]
+    news += describe_gaps(found.new_gaps)
     yield Finding("new_incidents", not news, len(news), first_few(news))
-    if comparison is None:
+    if diff is None:
         for check in ("row_count", "source_changes", "new_regressions"):
             yield Finding(check, True, 0, "There is no earlier run.")
         return
-    before, after = comparison.base["traces"], comparison.head["traces"]
-    is_near = before / _ROW_COUNT_FACTOR <= after <= before * _ROW_COUNT_FACTOR
-    yield Finding("row_count", is_near, after, f"{after:,} rows, after {before:,}.")
-    # The warning knows that a graph may well be the same as the night before.
-    is_copy = "copy" in triage.run_warnings
-    detail = "The rows are those of the run before." if is_copy else ""
-    yield Finding("source_changes", not is_copy, int(is_copy), detail)
-    marked = _count_marked(snapshot, comparison.that("regressed"), triage)
-    unmarked = comparison.counts["regressed"] - marked
-    note = [f"Marks cover {counted(marked, 'regression')}."] if marked else []
-    detail = " ".join([headline_of(comparison), *note, *warnings_of(comparison)]).strip()
-    yield Finding("new_regressions", not unmarked, unmarked, detail)
-
-
-def _count_marked(snapshot: Snapshot, regressions: list[Row], triage: Triage) -> int:
-    """A relapse is a regression but no break. The marks on its config, its op or its last break cover it."""
-    marks = [one.mark for one in triage.marks if one.state == "active"]
-    if not (marks and regressions):
-        return 0
-    by_last_break = snapshot.rows(
-        """
-        select config_id from stored.breaks_as_of({1}) where feed = {0}
-        group by all having list_has_any(arg_max(mark_ids, run_at), {2})""",
-        triage.feed,
-        triage.run["run_at"],
-        [mark["mark_id"] for mark in marks],
-    )
-    targets = {mark["target"] for mark in marks} | {row["config_id"] for row in by_last_break}
-    return sum(row["config_id"] in targets or row["op"] in targets for row in regressions)
+    # Against each of three runs, so that the day after one with more jobs than usual passes.
+    *earlier, after = (run["traces"] + run["tests"] for run in found.runs[: found.run["run_number"]][-4:])
+    is_near = any(before / _ROW_COUNT_FACTOR <= after <= before * _ROW_COUNT_FACTOR for before in earlier)
+    yield Finding("row_count", is_near, after, f"{after:,} rows, after {earlier[-1]:,}.")
+    is_copy = found.run["is_copy"]
+    yield Finding("source_changes", not is_copy, int(is_copy), "The rows are those of the run before." * is_copy)
+    marked = sum(row["is_marked"] for row in diff.that("regressed"))
+    unmarked, note = diff.counts["regressed"] - marked, [f"Marks cover {counted(marked, 'regression')}."] * bool(marked)
+    yield Finding("new_regressions", not unmarked, unmarked, " ".join([diff.headline, *note, *diff.warnings]))

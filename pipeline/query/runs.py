@@ -10,13 +10,16 @@ _SHORTEST_COMMIT = 4
 _RUNS_SUGGESTED = 6
 
 
-def runs_of_feed(snapshot: Snapshot, feed: str) -> list[Row]:
-    """Rows of the view `runs`, oldest first, with `has_verdicts`: false for a run of graphs or profiles alone."""
+def runs_of_feed(snapshot: Snapshot, feed: str | None) -> list[Row]:
+    """Rows of `stored.numbered_runs`, oldest first, with a few sums. Without a feed, those of all feeds."""
+    snapshot.keep("stored.numbered_runs")
     return snapshot.rows(
         """
-        select run.*, stored.has_verdicts(record.contents) as has_verdicts
-        from runs as run join stored.runs as record using (feed, run_at)
-        where feed = {} order by run_at""",
+        select
+            * exclude (files), run_at::date as date, if(missing_pages + rejects > 0, 'partial', 'stored') as status,
+            stored.has_verdicts(contents) as has_verdicts, pass + mixed + fail as measured_configs,
+            pass + fail + passing_tests + failing_tests as decided
+        from stored.numbered_runs where feed = coalesce({}, feed) order by feed, run_at""",
         feed,
     )
 
@@ -31,10 +34,6 @@ def find_run(runs: list[Row], name: str | None) -> Row:
     if found:
         raise OptraceError(f"'{name}' fits {len(found)} runs. Name one by its time: {_listed(found)}.")
     raise OptraceError(f"Feed '{runs[0]['feed']}' has no run '{name}'. {_suggestion(runs, name)}")
-
-
-def run_before(runs: list[Row], run: Row) -> Row | None:
-    return next((other for other in runs if other["run_at"] == run["previous_run_at"]), None)
 
 
 def _at_time(runs: list[Row], name: str) -> list[Row]:

@@ -38,6 +38,7 @@ class Snapshot:
         self._files = Files(self.connection, readable.attach(self.connection), paths)
         self._only_runs: Collection[datetime] | None = None
         self._bound: dict[str, str | None] = {}
+        self._kept: set[str] = set()
         self._is_handed_out = False
 
     def release(self) -> None:
@@ -48,13 +49,14 @@ class Snapshot:
         connection = self.connection.cursor()
         connection.execute(
             "".join(f"drop view stored.{table};" for table in self._bound)
+            + "".join(f"drop table {view}_rows;" for view in self._kept)
             + "drop schema if exists stored_files cascade;"
             # Turning the cache of files off empties it.
             + "set enable_external_file_cache = false; reset enable_external_file_cache"
         )
         if connection.filesystem_is_registered(layout.ADAPTER_PROTOCOL):
             connection.unregister_filesystem(layout.ADAPTER_PROTOCOL)
-        _spare[os.getpid()] = connection, self._defined
+        _spare[os.getpid()] = connection, self._defined - self._kept
 
     def only_feed(self) -> str:
         return chosen_feed(self.feeds)
@@ -67,6 +69,12 @@ class Snapshot:
             yield
         finally:
             self._only_runs = before
+
+    def keep(self, *views: str) -> None:
+        """Works each view out once, for the many queries that build on it. It must not read a run's own files."""
+        for view in (view for view in views if view not in self._kept):
+            self.execute(f"create table {view}_rows as from {view}; create or replace view {view} as from {view}_rows")
+            self._kept.add(view)
 
     def connection_with_views(self, query: str | None = None) -> duckdb.DuckDBPyConnection:
         """For the caller to keep. It has every view, or those that the query needs."""

@@ -252,7 +252,7 @@ def subject_of(snapshot: Snapshot, named: Target, run: str | None) -> Subject:
     feed = chosen_feed(named.feeds)
     run_at = named.run_at if named.run_at and run is None else find_run(runs_of_feed(snapshot, feed), run)["run_at"]
     if named.kind == "incident":
-        return Subject(feed, run_at, named.op, named.config_ids, getattr(named, "tests", ()))
+        return Subject(feed, run_at, named.op, named.config_ids, named.tests)
     if named.kind == "op":
         query = "select run_at from stored.ops where feed = {0} and op = {1} and traces > 0"
     else:

@@ -1,6 +1,6 @@
 import pytest
 
-from pipeline.outputs.triage.commits import ranked
+from pipeline.outputs.commits import ranked
 from tests.made_up import call, pages_of
 
 

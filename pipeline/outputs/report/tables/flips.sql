@@ -1,4 +1,5 @@
 -- One row per regression or fix.
-select feed, config_id, run_at, decided.run_at as run_at_before, stored.flip(decided.verdict, verdict_after) as flip
+select feed, config_id, run_at, run_at_before, flip
 from stored.flips
+where test is null
 order by feed, run_at, op, config_id

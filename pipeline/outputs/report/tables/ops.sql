@@ -7,6 +7,6 @@ select
 from (select feed, run_at, op, page_missing, page_partial from coverage)
 left join op_trend using (feed, run_at, op)
 left join (
-    select feed, run_at, op, count(*) as regressed from stored.flips where verdict_after = 'fail' group by all
+    select feed, run_at, op, count(*) as regressed from stored.flips where flip = 'regressed' and test is null group by all
 ) using (feed, run_at, op)
 order by feed, op, run_at

@@ -8,7 +8,7 @@ join stored.runs as record using (feed, run_at)
 left join (
     select
         feed, run_at,
-        count(*) filter (verdict_after = 'fail') as regressed, count(*) filter (verdict_after = 'pass') as fixed
+        count(*) filter (flip = 'regressed') as regressed, count(*) filter (flip = 'fixed') as fixed
     from stored.flips
     group by all
 ) using (feed, run_at)

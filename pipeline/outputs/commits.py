@@ -2,10 +2,8 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from dataclasses import dataclass
 from operator import itemgetter
 
-from pipeline.outputs.triage.incidents import Incident
 from pipeline.query.snapshot import Row
 
 # PyTorch, StableHLO and TTNN have different names for one op, and a subject may use any of them.
@@ -23,31 +21,25 @@ _VERBS = "add|clone|expand|fill|repeat|select|sort|split"
 _VERB_OPENING_A_CLAUSE = re.compile(rf"(?:^|[:\]),;&\"]\s*|\b(?:and|to) )(?:{_VERBS})s? (?!ops?\b)")
 
 
-@dataclass(frozen=True)
-class Commit:
-    commit: str
-    subject: str
-    names_op: bool
-
-
-def commits_before(incident: Incident, commits: list[Row]) -> list[Commit]:
-    """Those since one of its configs last worked, or else those of its own run. `commits` are oldest first."""
-    run_of = itemgetter("run_at")
-    if incident.run_at_before:
-        start = bisect_right(commits, incident.run_at_before, key=run_of)
+def commits_before(incident: Row, commits: list[Row]) -> list[Row]:
+    """Those since one of its subjects last worked, or else those of its own run. `commits` are oldest first."""
+    run_of, run_at = itemgetter("run_at"), incident.get("news_at") or incident["run_at"]
+    if incident["run_at_before"]:
+        start = bisect_right(commits, incident["run_at_before"], key=run_of)
     else:
-        start = bisect_left(commits, incident.run_at, key=run_of)
-    between = commits[start : bisect_right(commits, incident.run_at, key=run_of)]
-    return ranked(between, incident.op) if between else []
+        start = bisect_left(commits, run_at, key=run_of)
+    return ranked(commits[start : bisect_right(commits, run_at, key=run_of)], incident["op"])
 
 
-def ranked(commits: list[Row], op: str) -> list[Commit]:
+def ranked(commits: list[Row], op: str | None) -> list[Row]:
     """Those that name the op come first. Otherwise the order is kept."""
-    pattern = _pattern(op)
+    pattern = _pattern(op) if op and commits else None
     judged = [
-        Commit(row["commit"], row["subject"], bool(pattern.search(_without_verbs(row["subject"])))) for row in commits
+        {name: row[name] for name in ("commit", "subject")}
+        | {"names_op": bool(pattern and pattern.search(_without_verbs(row["subject"])))}
+        for row in commits
     ]
-    return sorted(judged, key=lambda commit: not commit.names_op)
+    return sorted(judged, key=lambda commit: not commit["names_op"])
 
 
 def _without_verbs(subject: str) -> str:

@@ -1,0 +1,156 @@
+"""What optrace has to say, laid out once, and a renderer for each medium. Only the renderers escape."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from textwrap import indent, wrap
+
+from pipeline.core.escaping import as_markdown_code, for_markdown, for_slack, for_terminal, shortened
+from pipeline.outputs.formats import markdown_lines, table_lines
+
+_LABEL_WIDTH = len("Doubtful: ")
+_LONGEST_CELL, _LONGEST_SLACK_LINE = 200, 300
+
+
+class Code(str):
+    """Text such as a signature: it is shown as code, and is cut rather than wrapped."""
+
+
+# A label, which may be empty, and its text.
+Fact = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class Entry:
+    title: str
+    facts: Sequence[Fact] = ()
+
+
+@dataclass(frozen=True)
+class Section:
+    """A list, a table or a block of text, under a heading."""
+
+    title: str
+    entries: Sequence[Entry] = ()
+    columns: Sequence[str] = ()
+    rows: Sequence[Sequence[str]] = ()
+    verbatim: str = ""
+    language: str = ""
+    # How many entries or rows are not shown, and the command that shows them.
+    left_out: int = 0
+    rest: str = ""
+
+    def cut(self, most: int, rest: str = "") -> "Section":
+        left_out = len(self.entries) + len(self.rows) - most
+        # A line that says "and 1 more" saves no room.
+        if left_out <= 1:
+            return self
+        return replace(self, entries=self.entries[:most], rows=self.rows[:most], left_out=left_out, rest=rest)
+
+    def __bool__(self) -> bool:
+        return bool(self.entries or self.rows or self.verbatim or self.left_out)
+
+
+@dataclass(frozen=True)
+class Document:
+    title: str
+    paragraphs: Sequence[str] = ()
+    # Empty ones are not shown.
+    sections: Sequence[Section] = ()
+    facts: Sequence[Fact] = ()
+    warnings: Sequence[str] = ()
+    # Commands, each with what it is for.
+    next_steps: Sequence[tuple[str, str]] = ()
+
+
+def table(title: str, columns: Sequence[str], rows: Sequence[Sequence[str]]) -> Section:
+    """Without the columns that no row fills."""
+    used = [place for place in range(len(columns)) if any(row[place] for row in rows)]
+    header, *cells = ([row[place] for place in used] for row in (columns, *rows))
+    return Section(title, columns=header, rows=cells)
+
+
+def render(document: Document, format: str, width: int | None = None) -> str:
+    """As `markdown`, for `slack`, or else for a terminal, in which lines are fitted to `width` if there is one."""
+    lines = {"markdown": _markdown, "slack": _slack}[format](document) if format in ("markdown", "slack") else None
+    return "\n".join(lines or _text(document, width))
+
+
+def _more(section: Section, command: str) -> list[str]:
+    return [f"… and {section.left_out:,} more" + (f": {command}" if section.rest else "")] if section.left_out else []
+
+
+def _text(document: Document, width: int | None) -> Iterator[str]:
+    yield from map(for_terminal, (document.title, *document.paragraphs))
+    yield from _text_facts(document.facts, 2, width)
+    for section in filter(None, document.sections):
+        yield f"\n{for_terminal(section.title)}"
+        for entry in section.entries:
+            title = f"  {for_terminal(entry.title)}"
+            yield shortened(title, max(width, 110)) if width else title
+            yield from _text_facts(entry.facts, 4, width)
+        if section.rows:
+            rows = [[shortened(cell, _LONGEST_CELL) for cell in row] for row in section.rows]
+            yield from (f"  {line}" for line in table_lines(section.columns, rows, width and width - 2, rule=False))
+        if section.verbatim:
+            yield indent(for_terminal(section.verbatim, keep="\n"), "  ")
+        yield from (f"  {line}" for line in _more(section, for_terminal(section.rest)))
+    if document.warnings or document.next_steps:
+        yield ""
+    yield from (f"Warning: {for_terminal(warning)}" for warning in document.warnings)
+    yield from (for_terminal(f"`{command}` {purpose}.") for command, purpose in document.next_steps)
+
+
+def _text_facts(facts: Sequence[Fact], margin: int, width: int | None) -> Iterator[str]:
+    for label, fact in facts:
+        start = " " * margin + (f"{label}: ".ljust(_LABEL_WIDTH) if label else "")
+        shown, room = for_terminal(fact), max(40, width - len(start)) if width else None
+        if room and not isinstance(fact, Code):
+            shown = f"\n{' ' * len(start)}".join(wrap(shown, room, break_long_words=False, break_on_hyphens=False))
+        yield start + (shortened(shown, room) if room and isinstance(fact, Code) else shown)
+
+
+def _markdown(document: Document) -> Iterator[str]:
+    def inline(text: str) -> str:
+        return as_markdown_code(text) if isinstance(text, Code) else for_markdown(text)
+
+    def bullets(facts: Sequence[Fact], margin: str) -> Iterator[str]:
+        return (f"{margin}- {f'**{label}:** ' if label else ''}{inline(fact)}" for label, fact in facts)
+
+    yield f"## {for_markdown(document.title)}"
+    if document.paragraphs:
+        yield f"\n{for_markdown(' '.join(document.paragraphs))}"
+    yield from ["", *bullets(document.facts, "")] if document.facts else []
+    yield from (f"\n> **Warning:** {for_markdown(warning)}" for warning in document.warnings)
+    for section in filter(None, document.sections):
+        yield f"\n### {for_markdown(section.title)}\n"
+        for entry in section.entries:
+            yield from (f"- {inline(entry.title)}", *bullets(entry.facts, "  "))
+        if section.rows:
+            rows = ([shortened(cell, _LONGEST_CELL) for cell in row] for row in section.rows)
+            yield from markdown_lines(section.columns, rows)
+        if section.verbatim:
+            # The fence is longer than any run of backticks within, so nothing can close it early.
+            fence = "`" + max(["``", *re.findall("`+", section.verbatim)], key=len)
+            yield "\n".join([fence + section.language, for_terminal(section.verbatim, keep="\n"), fence])
+        yield from (f"\n{line}" for line in _more(section, as_markdown_code(section.rest)))
+
+
+def _slack(document: Document) -> Iterator[str]:
+    """Text from a page, a commit or a mark is only ever between backticks."""
+
+    def code(text: str) -> str:
+        return f"`{for_slack(shortened(text, _LONGEST_SLACK_LINE))}`"
+
+    def bullets(facts: Sequence[Fact]) -> Iterator[str]:
+        return (f"• {f'{label}: ' if label else ''}{code(fact)}" for label, fact in facts)
+
+    yield from (f"*optrace*: {code(document.title)}", *map(code, document.paragraphs), *bullets(document.facts))
+    yield from (f":warning: {code(warning)}" for warning in document.warnings)
+    for section in filter(None, document.sections):
+        for entry in section.entries:
+            yield from ("", code(entry.title), *bullets(entry.facts))
+        if section.rows:
+            yield from ("", code(section.title), *bullets([("", "  ".join(filter(None, row))) for row in section.rows]))
+        yield from (f"\n{line}" for line in _more(section, code(section.rest)))
+    yield from (f"\n{purpose}: {code(command)}" for command, purpose in document.next_steps)

@@ -1,0 +1,218 @@
+"""A run's triage: its findings as one page, worst first, and as JSON."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from operator import itemgetter
+from typing import Any
+
+from pipeline.core.phrases import counted
+from pipeline.core.schema import VERDICTS
+from pipeline.core.times import show_time
+from pipeline.outputs import wording
+from pipeline.outputs.document import Code, Document, Entry, Section
+from pipeline.outputs.findings import Findings, findings_of, grouped, mark_states, with_details
+from pipeline.outputs.workloads import Workloads, with_failing_calls, workloads_of
+from pipeline.query.snapshot import Row, Snapshot
+
+_NEWS_IN_FULL = 10
+_LEAST_SHARE_MEASURED_AGAIN = 0.8
+_NEVER_BROKE = """
+    select op, count(*) as configs from stored.marked_spans
+    where feed = {0} and test is null and is_baseline and run_at <= {1} and coalesce(ended_at, 'infinity') > {1}
+    group by op order by configs desc, op"""
+
+
+@dataclass(frozen=True)
+class Triage:
+    findings: Findings
+    # Those of `findings`, with their details.
+    news: list[Row]
+    known: list[Row]
+    measure_incidents: list[Row]
+    workloads: Workloads
+    # Rows of `mark_states`.
+    marks: list[Row]
+    # By op, the failing configs that never broke.
+    in_no_incident: dict[str, int]
+
+    @property
+    def warnings(self) -> list[str]:
+        return warnings_of(self.findings) + self.workloads.warnings
+
+
+def triage_of(snapshot: Snapshot, feed: str, run: datetime | str | None = None) -> Triage:
+    """The run is given by its time, or as a person names it. By default it is the latest."""
+    found = findings_of(snapshot, feed, run)
+    detailed = with_details(snapshot, [*found.news, *found.known, *found.measure_incidents])
+    news, known = len(found.news), len(found.news) + len(found.known)
+    never_broke = snapshot.rows(_NEVER_BROKE, feed, found.run["run_at"]) if found.never_broke else []
+    return Triage(
+        found,
+        *(detailed[:news], detailed[news:known], detailed[known:]),
+        with_failing_calls(snapshot, workloads_of(snapshot, found), found.run),
+        mark_states(snapshot, found),
+        {row["op"]: row["configs"] for row in never_broke},
+    )
+
+
+def headline(found: Findings) -> str:
+    """Whether anything needs a person. Whatever the run could not see is said here."""
+    reasons = []
+    for words, own in grouped(found.news, lambda one: one["news_at"] > one["run_at"]).items():
+        subjects = counted(sum(one["failing" if words else "subjects"] for one in own), wording.noun_of(*own))
+        reasons.append(f"{counted(len(own), 'relapsed incident' if words else 'new incident')} of {subjects}")
+    for kind, own in grouped(found.slowdowns, itemgetter("kind")).items():
+        reasons.append(counted(wording.count_slowdowns(own), "slowdown" if kind == "slower" else "less accurate model"))
+    if reasons := reasons + wording.describe_gaps(found.new_gaps):
+        return f"Needs a person: {'; '.join(reasons)}."
+    if unmarked := [gap for gap in found.gaps if not gap["mark_ids"]]:
+        return f"Nothing new, but a gap is still open: {'; '.join(wording.describe_gaps(unmarked))}."
+    if found.is_baseline:
+        return "Nothing needs a person: this is the feed's first run with verdicts, and so its baseline."
+    if not found.run_before:
+        return "Nothing needs a person: this is the feed's first run."
+    # As when another shard of the tests ran. What a list of failures leaves out has presumably passed.
+    lost, measured = sum(row["configs"] for row in found.lost_coverage), found.run_before["measured_configs"]
+    if measured - lost < _LEAST_SHARE_MEASURED_AGAIN * measured and not found.run["has_failures_only"]:
+        return "Nothing needs a person, but many configs of the run before were not measured again."
+    if any(move["metric"] == "pcc" and move["kind"] == "less_accurate" for move in found.moves):
+        return "Nothing needs a person, but a test's PCC has fallen."
+    if found.graph_events:
+        return "Nothing needs a person, but a graph has changed."
+    return "Nothing new: nothing needs a person."
+
+
+def summary(found: Findings) -> list[str]:
+    """Which run this is, and its totals."""
+    run, others = found.run, [at for at in found.arrival if at != found.run["run_at"]]
+    lines = [
+        f"Feed {found.feed}, run {wording.describe_run(run)}" + ("." if found.is_latest else ", as things stood then.")
+    ]
+    if others:
+        lines[0] += f" With the news of {counted(len(others), 'earlier run')}, from {show_time(others[0])}."
+    tests = {"pass": run["passing_tests"], "fail": run["failing_tests"]}
+    counts = {"test": tests | {"not run": run["tests"] - sum(tests.values())}} if run["tests"] else {}
+    if run["has_verdicts"] and (run["measured_configs"] or not counts):
+        words = {"pass": "pass", "fail": "fail", "mixed": "mixed", "fallback": "on the host", "unknown": "unknown"}
+        counts["config"] = {word: run[verdict] for verdict, word in words.items()}
+    for noun, own in counts.items():
+        totals = ", ".join(f"{number:,} {word}" for word, number in own.items() if number)
+        lines.append(f"{counted(sum(own.values()), noun)}: {totals or 'none'}.")
+    if never_broke := sum(one["failing"] for one in found.never_broke):
+        lines[-1] += f" No incident covers {never_broke:,} of those that fail."
+    return lines
+
+
+def warnings_of(found: Findings) -> list[str]:
+    return [f"Run {show_time(row['run_at'])} {row['warning']}." for row in found.warnings]
+
+
+def triage_command(found: Findings) -> str:
+    return f"optrace triage {show_time(found.run['run_at'], 'T')} --feed {found.feed}"
+
+
+def gap_entries(found: Findings, gaps: Sequence[Row]) -> list[Entry]:
+    by_run = grouped(sorted(gaps, key=itemgetter("run_at"), reverse=True), itemgetter("incident_id"))
+    return [wording.gap_entry(own, found.events.marks_of(own)) for own in by_run.values()]
+
+
+def page_of(triage: Triage) -> Document:
+    """Its lists are cut, so that a usual night fits on a screen."""
+    found = triage.findings
+
+    def listed(title: str, rows: Sequence[Any], word: Callable[[Any], Entry], most: int, size: str = "") -> Section:
+        entries = Section(f"{title} ({size or format(len(rows), ',')})", list(map(word, rows)))
+        return entries.cut(most, f"{triage_command(found)} --format json")
+
+    def news_entry(incident: Row) -> Entry:
+        entry = wording.incident_entry(incident)
+        return entry if incident in triage.news[:_NEWS_IN_FULL] else replace(entry, facts=[])
+
+    worse = [one for one in triage.measure_incidents if one["kind"] in ("slower", "less_accurate")]
+    better = [one for one in found.measure_incidents if one["kind"] in ("faster", "more_accurate")]
+    never_broke = sum(one["failing"] for one in found.never_broke)
+    in_incidents = {mark["mark_id"] for one in [*found.news, *found.known, *found.still_open] for mark in one["marks"]}
+    unlisted = [one for one in triage.marks if one["state"] == "active" and one["failing"]]
+    sections = [
+        listed("News", triage.news, news_entry, 30),
+        listed("Slower or less accurate", worse, wording.moves_entry, 5),
+        listed("Gaps", gap_entries(found, found.gaps), lambda entry: entry, 3),
+        listed(
+            "New, but marked or doubtful", triage.known, lambda one: wording.incident_entry(one, one["expected"]), 10
+        ),
+        listed("Still open", found.still_open, wording.earlier_entry, 8),
+        listed("Recovered", found.recovered, wording.earlier_entry, 4),
+        listed("Expected failures that now pass, so their marks can go", found.unexpected_passes, _pass_entry, 5),
+        listed("Better", better, lambda one: wording.moves_entry(one, 2), 2),
+        listed(
+            "Failing, but in no incident",
+            *(found.never_broke, wording.baseline_entry, 3),
+            counted(never_broke, wording.noun_of(*found.never_broke)),
+        ),
+        *triage.workloads.sections(brief=True),
+        listed(
+            "No longer measured",
+            *(found.lost_coverage, _lost_entry, 3),
+            counted(sum(row["configs"] for row in found.lost_coverage), "config"),
+        ),
+        listed(
+            "Other marked failures",
+            [one for one in unlisted if one["mark_id"] not in in_incidents],
+            wording.mark_entry,
+            5,
+        ),
+        listed("Marks to review", [one for one in triage.marks if one["state"] != "active"], wording.mark_entry, 10),
+    ]
+    paragraphs = [*summary(found), *filter(None, [triage.workloads.headline])]
+    return Document(headline(found), paragraphs, sections, warnings=triage.warnings, next_steps=_next_steps(triage))
+
+
+def as_json(triage: Triage) -> str:
+    """One object, in which no list is cut."""
+    found = triage.findings
+    kernels = (move for move in found.moves if (move["metric"], move["kind"]) == ("kernel_ns", "slower"))
+    document = {
+        "headline": headline(found),
+        "needs_a_person": found.needs_a_person,
+        **{name: found.run[name] for name in ("feed", "run_at", "commit", "previous_run_at", "status")},
+        "is_baseline": found.is_baseline,
+        "verdicts": {name: found.run[name] for name in VERDICTS},
+        **{name: found.run[name] for name in ("tests", "passing_tests", "failing_tests")},
+        **{name: getattr(triage, name) for name in ("news", "known", "measure_incidents", "in_no_incident", "marks")},
+        **{name: getattr(found, name) for name in ("still_open", "recovered", "never_broke", "gaps")},
+        **{name: getattr(found, name) for name in ("unexpected_passes", "lost_coverage")},
+        "slowdowns": list(map(_as_slowdown, kernels)),
+        **{name: rows for name, rows in vars(triage.workloads).items() if name != "model_changes"},
+        "warnings": triage.warnings,
+    }
+    return json.dumps(
+        document, indent=2, default=lambda one: one.as_json() if hasattr(one, "as_json") else one.isoformat()
+    )
+
+
+def _as_slowdown(move: Row) -> Row:
+    """With the names of the view `slowdowns`."""
+    times = {"kernel_ns": round(move["value"]), "baseline_ns": round(move["value_before"])}
+    return move | times | {"variant_id": move["subject"], "mark_reason": move["reason"]}
+
+
+def _next_steps(triage: Triage) -> list[tuple[str, str]]:
+    news = [*triage.news, *triage.findings.slowdowns, *triage.findings.new_gaps]
+    if not news:
+        return []
+    first = news[0]["incident_id"]
+    show = f"optrace show {first} --format markdown", "makes a ticket of an incident"
+    return [show, (f"optrace mark {first} --reason TEXT", "records it as known")]
+
+
+def _pass_entry(row: Row) -> Entry:
+    return Entry(Code(wording.on_targets(row["test"] or f"{row['config_id']}  {row['op']}", row["target"])))
+
+
+def _lost_entry(lost: Row) -> Entry:
+    notes = ["its page is missing"] if lost["is_page_missing"] else []
+    notes += [f"{lost['fell_back']:,} fell back to the host"] if lost["fell_back"] else []
+    notes += [f"{lost['were_failing']:,} had been failing"] if lost["were_failing"] else []
+    return Entry(f"{lost['op']}: {counted(lost['configs'], 'config')}" + (f" ({', '.join(notes)})" if notes else ""))

@@ -41,7 +41,11 @@ def rows(table, names):
 def times(*traces):
     """Each metric's value and `calls`. A variant's time is under its number."""
     _, measures = tallied(traces).calls.tables()
-    return {int(row.get("config_id", "0"), 16) or row["metric"]: (row["value"], row.get("calls")) for row in measures}
+    values = {int(row.get("config_id", "0"), 16) or row["metric"]: (row["value"], row.get("calls")) for row in measures}
+    # With nothing on the host the two are alike.
+    if values.get("total_ns") == values.get("model_ns"):
+        values.pop("total_ns", None)
+    return values
 
 
 @pytest.mark.parametrize("rows_before_summing", [1, 1000])
@@ -107,18 +111,18 @@ def test_a_repeat_lends_nothing_to_the_profile_that_counts():
     on_host = kernel(None, 2, device=None, host_ns=5)
     assert times(*[kernel(10)] * 3, kernel(10, page="b"), on_host | {"page": "b"})["model_ns"] == (30, 0)
     other_host = [kernel(10, device="rank1/0", page="b"), on_host | {"page": "b", "host_ns": 7}]
-    assert times(kernel(10), on_host, *other_host)["model_ns"] == (17, 0)
+    assert times(kernel(10), on_host, *other_host)["total_ns"] == (17, 0)
 
 
 def test_time_on_the_host_counts_and_is_no_untimed_call():
     on_host = kernel(None, 2, device=None, host_ns=5)
-    assert times(kernel(10), on_host, on_host) == {1: (10, 1), "model_ns": (20, 0), "host_ns": (10, None)}
+    assert times(kernel(10), on_host, on_host) == {1: (10, 1), "model_ns": (10, 2), "total_ns": (20, 0)}
 
 
 def test_missing_times_make_a_lower_bound_or_no_measure():
     assert times(kernel(10), kernel(None, 2)) == {1: (10, 1), "model_ns": (10, 1)}
     assert times(kernel(10), kernel(None, device="1")) == {"model_ns": (10, 1)}
-    assert times(kernel(None), kernel(None, 2, host_ns=5)) == {"host_ns": (5, None)}
+    assert times(kernel(None), kernel(None, 2, host_ns=5)) == {}
 
 
 def test_a_model_s_graphs_are_counted_together_and_measured_without_const_eval():

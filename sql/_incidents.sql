@@ -9,7 +9,9 @@ with followed as (
         -- It passed, and has then broken anew.
         coalesce(max(span.run_number) filter (span.flip = 'regressed' and not is_own) over so_far, 0)
             > max(span.run_number) filter (is_own) over so_far as is_superseded,
-        span.run_at > broken.run_at as is_later
+        span.run_at > broken.run_at as is_later,
+        -- The failures of a baseline did not begin together, so each has a first relapse of its own.
+        broken.is_baseline and count(*) filter (is_own and span.flip is not null) over so_far = 1 as is_first_of_its_own
     from (from stored.marked_spans where kind is not null) as broken
     join stored.spans as span using (feed, identity)
     left join stored.marked_spans as failing
@@ -49,6 +51,7 @@ by_run as (
         count(*) filter (is_own and is_expected) - count(*) filter (was_xfail) as more_expected,
         count(*) filter (is_own and is_later and flip is not null) as relapsed,
         count(*) filter (is_own and is_later and flip is not null and is_unexcused) as unexcused,
+        count(*) filter (is_first_of_its_own and is_own and flip is not null and is_unexcused) as first_of_their_own,
         count(*) filter (state = 'recovering' and flip is not null) as recovered
     from moves
     group by all
@@ -56,7 +59,7 @@ by_run as (
 
 summed as (
     select
-        feed, incident_id, run_at, relapsed, recovered, unexcused,
+        feed, incident_id, run_at, relapsed, recovered, unexcused, first_of_their_own,
         lead(run_at) over life as ended_at,
         (sum(more_failing) over life)::bigint as failing,
         (sum(more_expected) over life)::bigint as expected_now,
@@ -74,10 +77,10 @@ summed as (
 )
 
 select
-    * exclude (unexcused, stopped_at),
+    * exclude (unexcused, first_of_their_own, stopped_at),
     if(status = 'fixed', stopped_at, null) as fixed_in,
     count(*) filter (is_relapse) over (partition by feed, incident_id order by run_at) as relapses,
-    is_relapse and relapses = 1 and unexcused > 0 as is_news
+    (is_relapse and relapses = 1 and unexcused > 0) or first_of_their_own > 0 as is_news
 from summed;
 
 -- One row per cause among a run's breaks, and one per op among those that have no error.

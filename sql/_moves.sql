@@ -48,6 +48,7 @@ compared as (
         max(known) over (runs rows between 10 preceding and 1 preceding) as worst_of_10,
         median(known) over (runs rows between 10 preceding and 6 preceding) as old_baseline,
         min(cost) over (runs rows 2 preceding) as best_of_3,
+        cost / lag(cost) over runs as growth,
         -- The rise over both the baseline and the run before. So a step counts once, and the return from one good
         -- run does not count.
         greatest(0, known / greatest(baseline, lag(known) over runs) - 1) as rise
@@ -70,7 +71,8 @@ judged as (
             and cost > (1 + least_margin / 2) * if(is_jumpy, worst_of_10, worst_of_5)
             -- The median lags behind a step. Once a run was bad, only a further step is announced.
             and (worst_of_5 <= baseline * margin or cost > worst_of_5 * margin) as is_step,
-        best_of_3 > old_baseline * (1.5 * margin - 0.5) as is_adrift
+        -- It crept up: no one run makes half of the rise.
+        best_of_3 > old_baseline * greatest(1.5 * margin - 0.5, max(growth) over (runs rows 9 preceding) ** 2) as is_adrift
     from compared
     window runs as (partition by series, direction order by run_at)
 ),
@@ -97,6 +99,11 @@ select
     stored.incident_id(feed, run_at, concat(kind, if(metric = 'pcc', ' pcc', ''))) as incident_id
 from moved
 where run_at > after_at::timestamp and untimed in (0, direction)
+    -- A test whose verdict changed with its PCC has an event already.
+    and (feed, run_at, name) not in (
+        select (feed, run_at, stored.name_of(test, target)) from stored.steps
+        where test is not null and verdict_before <> verdict_after
+    )
 -- The time with the host's is told only if the kernels' does not tell the same.
 qualify metric <> 'total_ns' or not bool_or(metric = 'model_ns') over (partition by feed, run_at, owner, direction);
 

@@ -8,7 +8,7 @@ with numbered as (
         coalesce(arrival = lag(arrival) over earlier, false) as came_together,
         coalesce(digest = lag(digest) over earlier, false) as unchanged,
         -- A graph that is the same as the night before is good news.
-        unchanged and contents <> ['graph'] and (
+        unchanged and contents <> ['graph'] and missing_pages + rejects = 0 and (
             files_digest = lag(files_digest) over earlier
             or (stamp = lag(stamp) over earlier and commit is not distinct from lag(commit) over earlier)
         ) as is_copy,

@@ -46,9 +46,13 @@ _OF_EACH_RUN = {
         order by all""",
 }
 _GRAPH_EVENTS = "from stored.graph_events where run_at between {} and {} order by all"
+# tt-xla reports an xfail as such even when it passes, so its verdict does not flip.
 _UNEXPECTED_PASSES = """
-    select feed, run_at, subject, op, config_id, test, target from stored.spans
-    where flip = 'fixed' and was_expected and run_at between {} and {}
+    from (
+        select feed, run_at, op, config_id, test, target from stored.spans
+        where flip = 'fixed' and was_expected and run_at between {} and {}
+        union select feed, run_at, op, config_id, test, target from stored.tests where extra['xfail_passes'] = 'True'
+    )
     qualify test is not null or count(test) over (partition by feed, run_at, config_id, target) = 0
     order by all"""
 _BREAKS = """
@@ -212,7 +216,11 @@ class Findings:
 
     @property
     def unexpected_passes(self) -> list[Row]:
-        return self._arrived("unexpected_passes")
+        return list(
+            {
+                (row["test"] or row["config_id"], row["target"]): row for row in self._arrived("unexpected_passes")
+            }.values()
+        )
 
     @property
     def lost_coverage(self) -> list[Row]:
@@ -286,7 +294,9 @@ def read_events(
     if any(run["fail"] or run["failing_tests"] for run in runs):
         snapshot.keep("stored.spans", "stored.marked_spans", "stored.standings")
         rows["standings"] = snapshot.rows(_STANDINGS, first, last, with_closed)
-        rows["unexpected_passes"] = snapshot.rows(_UNEXPECTED_PASSES, first, last)
+        latest = {run["feed"]: run["run_at"] for run in runs if run["run_at"] <= last}
+        with snapshot.narrowed_to(set(latest.values())):
+            rows["unexpected_passes"] = snapshot.rows(_UNEXPECTED_PASSES, first, last)
         standings = grouped(rows["standings"], itemgetter("incident_id"))
         for row in snapshot.rows(_INCIDENTS, list(standings)) if standings else ():
             own = [mark for mark in marks if mark["mark_id"] in row["mark_ids"]]

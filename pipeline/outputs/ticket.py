@@ -42,7 +42,7 @@ def _of_breaks(snapshot: Snapshot, incident: Row, facts: list[Fact], named: dict
     if incident["passed_at"]:
         facts[-1] = (
             "Since",
-            f"{facts[-1][1]}; the last run in which any of its {noun}s passed is {named[incident['passed_at']]}",
+            f"{facts[-1][1]}; the last run in which any of its {noun}s worked is {named[incident['passed_at']]}",
         )
     elif incident["left_host"]:
         facts[-1] = "Since", f"{facts[-1][1]}; in {named[incident['run_at_before']]} it still ran on the host"

@@ -61,7 +61,9 @@ def headline(found: Findings) -> str:
     """Whether anything needs a person. Whatever the run could not see is said here."""
     reasons = []
     for words, own in grouped(found.news, lambda one: one["news_at"] > one["run_at"]).items():
-        subjects = counted(sum(one["failing" if words else "subjects"] for one in own), wording.noun_of(*own))
+        subjects = counted(
+            sum((one["relapsed"] or one["failing"]) if words else one["subjects"] for one in own), wording.noun_of(*own)
+        )
         reasons.append(f"{counted(len(own), 'relapsed incident' if words else 'new incident')} of {subjects}")
     for kind, own in grouped(found.slowdowns, itemgetter("kind")).items():
         reasons.append(counted(wording.count_slowdowns(own), "slowdown" if kind == "slower" else "less accurate model"))

@@ -50,6 +50,7 @@ _GAPS = {
     "tests": "the run measured far fewer tests than those before ({})",
     "configs": "the run measured far fewer configs than those before ({})",
 }
+_IMPLIED_BY = {"tests": ["shard"], "configs": ["shard", "tests", "page"], "times": ["profile"]}
 
 
 def describe_run(run: Row) -> str:
@@ -255,11 +256,12 @@ def mark_facts(incident: Row) -> list[Fact]:
 
 def mark_entry(mark: Row) -> Entry:
     """Of a row of `mark_states`."""
-    failing = f"{counted(mark['failing'], 'test' if mark['target_kind'] == 'test' else 'config')} failing"
+    noun = "test" if mark["target_kind"] == "test" else "config"
+    failing = f"{counted(mark['failing'], noun)} failing"
     state = {
         "active": failing,
         "expired": f"the mark expired after {mark['until']}" + (f", with {failing}" if mark["failing"] else ""),
-        "passing": "what it covers now passes, so the mark can be removed",
+        "passing": f"{'it now passes' if noun == 'test' else 'its configs now pass'}, so the mark can be removed",
         "orphaned": "the feed's runs have changed and no longer have this incident, so the mark can be removed",
     }[mark["state"]]
     return Entry(f"{mark['target']}: {state}", [("Marked", describe_mark(mark))])
@@ -352,10 +354,10 @@ def moves_entry(incident: Row, most: int = 5) -> Entry:
 
 def describe_gaps(gaps: Sequence[Row], most: int = 3) -> list[str]:
     """A phrase for each kind of gap."""
-    by_kind = {kind: own for kind in _GAPS if (own := [gap for gap in gaps if gap["kind"] == kind])}
-    return [
-        _GAPS[kind].format(first_few(list(dict.fromkeys(map(_lacking, own))), most)) for kind, own in by_kind.items()
-    ]
+    told = {(gap["kind"], gap["target"]) for gap in gaps}
+    gaps = [gap for gap in gaps if not any((kind, gap["target"]) in told for kind in _IMPLIED_BY.get(gap["kind"], ()))]
+    names = {kind: list(dict.fromkeys(_lacking(gap) for gap in gaps if gap["kind"] == kind)) for kind in _GAPS}
+    return [_GAPS[kind].format(first_few(own, most)) for kind, own in names.items() if own]
 
 
 def gap_entry(gaps: Sequence[Row], marks: Sequence[Row]) -> Entry:

@@ -43,7 +43,7 @@ def test_only_news_is_announced(night, ingest, optrace, site):
         traces = [call(1, pcc, op) for op, pcc in zip(("ttnn.add", "ttnn.exp", "ttnn.log"), pccs, strict=True)]
         ingest(day(back), traces, "--feed", "night")
 
-    for back, pcc in ((9, 1), (2, 0.5), (1, 1)):
+    for back, pcc in ((9, 1), (2, 0.5), (1, 0.6)):
         store(back, pcc, 1, 1)
     optrace("mark", "ttnn.exp", "--reason", "Known")
     store(0, 0.5, 0.5, 1)
@@ -101,7 +101,7 @@ def test_two_days_that_overlap_announce_a_slowdown_once(declare, ingest, posts, 
     for back in range(6, 1, -1):
         store(back)
     play(steps, declare, store)
-    assert [sum(op in message for message in posts) for op in ("Matmul", "Softmax", "Concat")] == [1, 0, 2]
+    assert [sum(op in message for message in posts) for op in ("Matmul", "Softmax", "Concat")] == [1, 0, 1]
 
 
 def test_a_run_that_is_dated_in_the_future_does_not_silence_the_feed(declare, ingest, posts):

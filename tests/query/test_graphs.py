@@ -19,7 +19,7 @@ def facts(sql, arguments=RUNS):
     rows = sql(f"select changed from graph_changes({arguments}) as changed")
     return {
         (row["model"], row["op"]): {
-            name: value for name, value in row.items() if value and name not in ("model", "op", "dialect")
+            name: value for name, value in row.items() if value and name not in ("model", "op", "dialect", "target")
         }
         for (row,) in rows
     }
@@ -86,19 +86,22 @@ def test_a_model_that_one_run_lacks_in_whole_or_in_part_is_not_compared(ingest, 
     assert list(facts(sql, "'default', '2025-01-02', '2025-01-01'")) == [("kept", "ttnn.exp")]
 
 
-def test_a_model_that_one_run_has_for_fewer_chips_is_not_compared(ingest, sql):
+def test_each_chip_of_a_model_is_compared_with_itself(ingest, sql):
     # A job that fails early uploads no artifact, so the run has no missing page.
     one, other = graph(op()), graph(op()).replace("blackhole", "wormhole_b0")
     ingest("2025-01-01", {"p150/ttnn_toy.mlir": one, "n150/ttnn_toy.mlir": other})
     ingest("2025-01-02", {"p150/ttnn_toy.mlir": one})
-    assert sql(f"select change from model_changes({RUNS})") == [("incomplete",)]
+    assert sql(f"select target, change from model_changes({RUNS})") == [
+        ("wormhole_b0", "absent"),
+        ("blackhole", "kept"),
+    ]
 
 
 def test_the_only_model_of_each_run_is_one_model_under_two_names_if_its_calls_are_alike(ingest, sql):
     ingest("2025-01-01", {"working.mlir": graph(op(), unary("sort"))})
     ingest("2025-01-02", {"failing.mlir": graph(op(), unary("topk"))})
     ingest("2025-01-03", {"other.mlir": graph(unary("exp"), unary("topk", WIDE))})
-    assert sql(f"from model_changes({RUNS})") == [("failing", "mlir", "kept", "working", "failing")]
+    assert sql(f"from model_changes({RUNS})") == [("failing", "mlir", "kept", "working", "failing", "blackhole")]
     assert list(facts(sql)) == [("failing", "ttnn.sort"), ("failing", "ttnn.topk")]
     assert sql("select change from model_changes('default', '2025-01-02', '2025-01-03')") == [("absent",), ("new",)]
 
@@ -134,7 +137,7 @@ def test_a_call_on_many_devices_counts_once_and_a_profile_needs_no_model(ingest,
         ("Matmul", 2000),
         ("Tilize", 2000),
     ]
-    assert sql(f"from time_changes({RUNS})") == [
+    assert sql(f"select columns(lambda name: name not similar to 'host.*|target') from time_changes({RUNS})") == [
         (None, "Tilize", 1, 0, 2000, 0, -2000, 0),
         (None, "Matmul", 2, 2, 2000, 3000, 1000, 0),
         (None, "Softmax", 0, 2, 0, 1000, 1000, 1),

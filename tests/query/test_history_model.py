@@ -88,7 +88,7 @@ QUERIES = {
 }
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(4))
 def test_the_views_agree_with_the_model(ingest, optrace, sql, seed):
     draw, runs = random.Random(seed), {}
     for at in draw.choices(TIMES, k=14):

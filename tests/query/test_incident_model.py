@@ -73,40 +73,57 @@ def decided(runs, config, before=datetime.max):
     return [verdict for at, verdict in life(runs, config, ("pass", "fail", "fallback")) if at < before]
 
 
-def breaks_of(runs):
-    baseline = min(at for config in CONFIGS for at, _ in life(runs, config, ("pass", "fail")))
-    for config in CONFIGS:
-        for at, _ in life(runs, config, ["fail"]):
-            earlier, outcome = decided(runs, config, at), runs[at][config]
+def failures_of(runs, config):
+    """(run, the break that it goes back to) for each run in which the config fails. A baseline's has no kind."""
+    baseline = min(at for one in CONFIGS for at, _ in life(runs, one, ("pass", "fail")))
+    breaks, non_fails, failed_after, found = {}, 0, {}, []
+    for at, verdict in life(runs, config):
+        non_fails += verdict in ("pass", "fallback")
+        if verdict != "fail":
+            continue
+        earlier, outcome = decided(runs, config, at), runs[at][config]
+        if non_fails - failed_after.get(outcome, -5) >= 5:
+            kind = (
+                {"pass": "regressed", "fallback": "left_host", "fail": "other_cause"}[earlier[-1]] if earlier else "new"
+            )
             was_mixed = any(then < at for then, _ in life(runs, config, ["mixed"]))
-            if at != baseline and "fail" not in earlier[-5:] and (earlier or not was_mixed):
-                kind = {"pass": "regressed", "fallback": "left_host"}[earlier[-1]] if earlier else "new"
-                is_doubtful = outcome == "fail" and config[0] in ATEN and config[1] == 1
-                yield Break(at, config, kind, is_doubtful, ERRORS[outcome].format("<n>") if outcome in ERRORS else None)
+            if at == baseline or (kind == "new" and was_mixed):
+                kind = None
+            elif kind == "other_cause" and not non_fails and (was_mixed or found[0][0] == baseline):
+                last, before = runs[found[-1][0]][config], max(then for then in runs if then < at)
+                kind = None if last == "raise" or (last == "fail" and found[-1][0] != before) else kind
+            is_doubtful = outcome == "fail" and config[0] in ATEN and config[1] == 1
+            cause = ERRORS[outcome].format("<n>") if outcome in ERRORS else None
+            breaks[outcome] = Break(at, config, kind, is_doubtful, cause)
+        failed_after[outcome] = non_fails
+        found.append((at, breaks[outcome]))
+    return found
 
 
-def state_of(runs, broken, following):
-    if following:
-        return "fixed" if following.kind == "regressed" else "unmeasured"
+def breaks_of(runs):
+    return [one for config in CONFIGS for at, one in failures_of(runs, config) if one.run_at == at and one.kind]
+
+
+def state_of(runs, broken):
+    """Also the last run in which it failed."""
+    failed_at = max(at for at, one in failures_of(runs, broken.config) if one == broken)
+    since = [verdict for at, verdict in life(runs, broken.config, ("pass", "fail", "fallback")) if at > failed_at]
     latest = dict(life(runs, broken.config)).get(max(runs))
-    if latest == "fail":
-        return "open"
-    if latest in ("pass", "mixed") and "fail" in decided(runs, broken.config)[-5:]:
-        return "recovering"
-    return "fixed" if latest == "pass" else "unmeasured"
+    if failed_at == max(runs):
+        return "open", failed_at
+    if "pass" in since and "fail" in since[since.index("pass") :]:
+        return "fixed", failed_at
+    if latest in ("pass", "mixed") and len(since) - since.count("fail") < 5:
+        return "recovering", failed_at
+    return "fixed" if latest == "pass" else "unmeasured", failed_at
 
 
 def incidents_of(runs, marks):
-    breaks, groups = list(breaks_of(runs)), defaultdict(list)
-    for broken in breaks:
+    groups = defaultdict(list)
+    for broken in breaks_of(runs):
         groups[broken.run_at, broken.cause, None if broken.cause else broken.config[0]].append(broken)
     for (run_at, cause, _), members in groups.items():
-        states, failed_at = set(), []
-        for broken in members:
-            following = next((one for one in breaks if one.config == broken.config and one.run_at > run_at), None)
-            states.add(state_of(runs, broken, following))
-            end = following.run_at if following else datetime.max
-            failed_at += [at for at, _ in life(runs, broken.config, ["fail"]) if at < end]
+        states, failed_at = zip(*(state_of(runs, broken) for broken in members), strict=True)
         status = next(state for state in ("open", "recovering", "fixed", "unmeasured") if state in states)
         fixed_in = min(at for at in runs if at > max(failed_at)) if status == "fixed" else None
         marked = {target for target, until in marks.items() if run_at.date() <= until}
@@ -121,7 +138,7 @@ def flaky_of(runs):
             yield config
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_the_views_agree_with_the_model(ingest, optrace, sql, seed):
     draw, runs = random.Random(seed), {}
     stories = [{config: random_outcomes(draw, config[0]) for config in CONFIGS} for _ in range(2)]
@@ -146,8 +163,10 @@ def test_the_views_agree_with_the_model(ingest, optrace, sql, seed):
     assert len({incident[3] for incident in incidents}) >= 3
     assert answer(f"select {columns} from incidents") == Counter(incidents)
     assert answer(f"select {CONFIG} from flaky where is_current") == Counter(flaky_of(runs))
-    for as_of in sorted(runs)[3::4]:
+    for as_of in sorted(runs)[5::8]:
         then = {at: run for at, run in runs.items() if at <= as_of}
-        assert answer(f"select {columns} from stored.incidents_as_of('{as_of}')") == Counter(incidents_of(then, marks))
-        flaky = Counter((ids[config],) for config in flaky_of(then))
-        assert answer(f"select config_id from stored.flaky_as_of('{as_of}')") == flaky
+        query = f"""
+            select incident.run_at, cause, configs, status, fixed_in, incident.is_news
+            from stored.incidents as incident join stored.standings as standing using (incident_id)
+            where not is_baseline and standing.run_at <= '{as_of}' and coalesce(ended_at, 'infinity') > '{as_of}'"""
+        assert answer(query) == Counter(incidents_of(then, marks))

@@ -9,32 +9,36 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from statistics import median
 
-import duckdb
 import pytest
 
-from pipeline.query.binder import script
-from pipeline.query.definitions import needed_for
+from tests.query.given import database
 
 START = datetime(2025, 1, 1)
 
 
-def slowdowns(series, columns="op, datediff('day', '2025-01-01', run_at)", marks=None):
-    """`series` gives each op's time by day, and None for a day on which it was not timed."""
+def moves(series, columns, metric="kernel_ns", better="lower", marks=None, kind="slower"):
+    """`series` gives each op's value by day, and None for a day on which it was not measured."""
     Path("series.json").write_text(json.dumps([{"op": op, "times": times} for op, times in series.items()]))
     timed = f"""(
-        select op, unnest(times)::bigint as kernel_ns,
+        select op, unnest(times)::double as value,
             timestamp '{START}' + to_days(unnest(range(len(times)))::int) as run_at
         from 'series.json')"""
-    wanted, tables = needed_for("from slowdowns")
+    config_id = "op || '-config'" if metric == "kernel_ns" else "null"
     filled = {
-        "timings": "select 'f' as feed, run_at, op, op || '-config' as config_id, op || '-variant' as variant_id, "
-        f"kernel_ns, 1::bigint as traces from {timed} where kernel_ns is not null",
+        "measures": f"select 'f' as feed, run_at, op, {config_id} as config_id, op as subject, '{metric}' as metric, "
+        f"'{better}' as better, value, 1 as calls from {timed} where value is not null",
         "runs": f"select distinct 'f' as feed, run_at, 'commit-' || day(run_at) as commit from {timed}",
         "marks": marks,
     }
-    with duckdb.connect() as connection:
-        connection.execute(script(wanted, {table: filled.get(table) for table in tables}))
-        return connection.execute(f"select {columns} from slowdowns order by all").fetchall()
+    source = (
+        "slowdowns" if (metric, kind) == ("kernel_ns", "slower") else f"stored.moves('-infinity') where kind = '{kind}'"
+    )
+    with database(filled, f"from {source}") as connection:
+        return connection.execute(f"select {columns} from {source} order by all").fetchall()
+
+
+def slowdowns(series, columns="op, datediff('day', '2025-01-01', run_at)", **more):
+    return moves(series, columns, **more)
 
 
 def score(series, alarms, days=range(10**6)):
@@ -49,27 +53,40 @@ def score(series, alarms, days=range(10**6)):
     return counts
 
 
-@pytest.mark.parametrize(
-    ("times", "days"),
-    [
-        pytest.param([1000] * 5 + [1200] * 12, [5], id="a step is announced once"),
-        pytest.param([1000] * 5 + [1200, 1290, 1300], [5], id="also if it wobbles"),
-        pytest.param([1000] * 4 + [2000] * 3, [], id="nothing before five runs"),
-        pytest.param([1000] * 8 + [1100] * 5, [], id="ten percent is not enough"),
-        pytest.param([1000] * 8 + [500] * 8, [], id="faster"),
-        pytest.param([1000] * 6 + [1200, 1200, 1500, 1500], [6, 8], id="two steps"),
-        pytest.param([2000] * 6 + [1000] * 6 + [2000] * 6, [12], id="a gain that is lost again"),
-        pytest.param([1000] * 6 + [3000] + [1000] * 6 + [1200] * 5, [6, 13], id="a spike hides no later step"),
-        pytest.param([1000, 1250] * 2 + [1000] * 7 + [1250], [], id="a series that is known to jump"),
-        pytest.param([1000, 1250] * 2 + [1000] * 7 + [1500], [11], id="a step beyond its jumps"),
-        pytest.param([1000, 1400] * 2 + [1000] * 11 + [1300], [15], id="old jumps hide no large step"),
-        pytest.param([1000, 1000, 700] * 2 + [1000] * 5 + [1140], [11], id="fast runs hide no step"),
-        pytest.param([1000, None] * 5 + [1200], [10], id="runs without it are stepped over"),
-        pytest.param([0] * 6 + [1000] * 6, [], id="no time is no baseline"),
-    ],
-)
-def test_the_rule(times, days):
-    assert slowdowns({"add": times}) == [("add", day) for day in days]
+RULES = {
+    "a step is announced once": ([1000] * 5 + [1200] * 12, [5]),
+    "also if it wobbles": ([1000] * 5 + [1200, 1290, 1300], [5]),
+    "ten percent is not enough": ([1000] * 8 + [1100] * 5, []),
+    "faster": ([1000] * 8 + [500] * 8, []),
+    "two steps": ([1000] * 6 + [1200, 1200, 1500, 1500], [6, 8]),
+    "a gain that is lost again": ([2000] * 6 + [1000] * 6 + [2000] * 6, [12]),
+    "a spike hides no later step": ([1000] * 6 + [3000] + [1000] * 6 + [1200] * 5, [6, 13]),
+    "a series that is known to jump": ([1000, 1250] * 2 + [1000] * 7 + [1250], []),
+    "a step beyond its jumps": ([1000, 1250] * 2 + [1000] * 7 + [1500], [11]),
+    "old jumps hide no large step": ([1000, 1400] * 2 + [1000] * 11 + [1300], [1, 15]),
+    "fast runs hide no step": ([1000, 1000, 700] * 2 + [1000] * 5 + [1140], [11]),
+    "runs without it are stepped over": ([1000, None] * 5 + [1200], [10]),
+    "no time is no baseline": ([0] * 6 + [1000] * 6, []),
+    "a large step counts at once": ([1000, 1400], [1]),
+    "a small one does not": ([1000, 1250, 1000], []),
+    "until three runs show the noise": ([1000] * 3 + [1200] * 3, [3]),
+    "drift is announced once": ([1000] * 6 + [round(1000 * 1.04**day) for day in range(1, 15)], [11]),
+}
+
+
+def test_the_rule():
+    found = slowdowns({name: times for name, (times, _) in RULES.items()})
+    assert found == sorted((name, day) for name, (_, days) in RULES.items() for day in days)
+
+
+def test_every_metric_has_its_direction_and_a_whole_model_a_margin_of_five_percent():
+    steady = [100, 101, 99, 100, 101]
+    rates = {"lost": [*steady, 94, 94], "wobbled": [*steady, 97], "won": [*steady, 110], "stopped": [*steady, 0]}
+    rates["drifted"] = [*steady, *(100 * 0.96**day for day in range(1, 8))]
+    assert slowdowns(rates, metric="samples_per_sec", better="higher") == [("drifted", 6), ("lost", 5), ("stopped", 5)]
+    assert moves(rates, "op, is_news", "samples_per_sec", "higher", kind="faster") == [("won", False)]
+    pccs = {"fell": [0.9999] * 3 + [0.995], "wobbled": [0.99999] * 3 + [0.9997]}
+    assert moves(pccs, "op, is_news", "pcc", "higher", kind="less_accurate") == [("fell", False)]
 
 
 def test_a_slowdown_has_its_baseline_and_the_commits_around_it():
@@ -78,21 +95,22 @@ def test_a_slowdown_has_its_baseline_and_the_commits_around_it():
     assert slowdowns(series, columns) == [(1500, 1000, 1.5, START + timedelta(5), "commit-6", "commit-8")]
 
 
-@pytest.mark.parametrize(
-    ("feed", "target", "until", "is_news"),
-    [
-        ("f", "add", None, False),
-        ("f", "add-config", "2025-01-06", False),
-        ("f", "add", "2025-01-05", True),
-        ("f", "exp", None, True),
-        ("other", "add", None, True),
-    ],
-)
-def test_marks_cover_slowdowns_by_the_date_of_the_run(feed, target, until, is_news):
-    marks = f"""select '{feed}' as feed, '{target}' as target, 'known ' || n as reason,
-        try_cast('{until}' as date) as until, make_timestamp(n) as marked_at from range(2) t(n)"""
-    found = slowdowns({"add": [1000] * 5 + [1200]}, "is_news, mark_reason", marks)
-    assert found == [(is_news, None if is_news else "known 1")]
+def test_a_mark_accepts_the_level_that_was_marked_until_its_date():
+    times = [1000] * 5 + [1200] + [1000] * 11 + [1200, 1200, 2400]
+    marks = """
+        select feed, target, target as mark_id, 'Known' as reason, until::date as until, as_of::timestamp as as_of,
+            timestamp '2025-02-01' as marked_at
+        from (values
+            ('f', 'op', null, '2025-01-06'), ('f', 'config-config', null, '2025-01-06'),
+            ('f', 'ahead', null, '2025-01-01'), ('f', 'expired', '2025-01-06', '2025-01-06'),
+            ('other', 'elsewhere', null, '2025-01-06')
+        ) as t(feed, target, until, as_of)"""
+    series = dict.fromkeys(("op", "config", "ahead", "expired", "elsewhere"), times)
+    is_news = dict(slowdowns(series, "op, list(is_news order by run_at) over (partition by op)", marks=marks))
+    assert is_news == {name: [False, False, True] for name in ("op", "config", "ahead")} | {
+        "expired": [False, True, True],
+        "elsewhere": [True, True, True],
+    }
 
 
 @pytest.mark.parametrize(
@@ -129,5 +147,5 @@ def test_real_kernel_times(corpus):
     alarms = slowdowns(by_op)
     halves = [score(by_op, alarms, days) for days in (range(230), range(230, 460))]
     whole = sum(halves, Counter())
-    assert (whole["steps"], whole["caught"] >= 40, whole["false"] <= 22) == (44, True, True), whole
+    assert (whole["steps"], whole["caught"], whole["false"] <= 18) == (44, 44, True), whole
     assert all(half["caught"] >= 0.9 * half["steps"] for half in halves), halves

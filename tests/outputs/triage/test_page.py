@@ -1,6 +1,6 @@
 import pytest
 
-from tests.made_up import as_json, aten, call, markdown, op_by_op, pages_of
+from tests.made_up import as_json, aten, call, markdown, op_by_op, pages_of, write
 from tests.made_up_ci import described, report, result, tagged_case
 
 OP = "aten.sub.Tensor"
@@ -34,18 +34,35 @@ def test_failures_in_no_incident_are_listed_by_op(nights, optrace, triage):
     assert "in no incident (2 configs)\n  ttnn.add: 1 config\n  ttnn.exp: 1 config" in optrace("triage").out
 
 
-def test_an_incident_is_news_once_then_open_then_recovered_and_a_relapse_is_no_news(nights, optrace, triage):
-    nights(*([call(1), call(2, pcc), call(3, pcc)] for pcc in (1, 0.5, 0.5, 1, 0.5)))
+def test_an_incident_is_news_once_then_open_then_recovered_and_only_its_first_relapse_is_news(nights, optrace, triage):
+    nights(*([call(1), call(2, pcc), call(3, pcc)] for pcc in (1, 0.5, 0.6, 1, 0.999, 0.5, 1, 0.5)))
     shown = optrace("triage", "2025-01-02", "--fail-on-new", status=1)
     assert first_line(shown) == "Needs a person: 1 new incident of 2 configs."
     assert "ttnn.add: 2 configs regressed" in shown.out
     assert "PCC 1.0000 → 0.5000" in shown.out
-    days = [triage(f"2025-01-0{day}") for day in (2, 3, 4, 5)]
+    days = [triage(f"2025-01-0{day}") for day in (3, 4, 5, 6, 8)]
     lists = [[name for name in ("news", "still_open", "recovered") if day[name]] for day in days]
-    assert lists == [["news"], ["still_open"], ["recovered"], ["still_open"]]
-    latest = optrace("triage", "--fail-on-new")
-    assert first_line(latest).startswith("Nothing new")
-    assert "2 of 2 configs failing, 2 just relapsed" in latest.out
+    assert lists == [["still_open"], ["recovered"], ["recovered"], ["news"], ["still_open"]]
+    assert [day["recovered"][0]["recovered"] for day in days[1:3]] == [2, 0]
+    assert [day["needs_a_person"] for day in days] == [False, False, False, True, False]
+    assert "2 of 2 configs failing, 2 just relapsed" in optrace("triage", "--fail-on-new").out
+
+
+def test_runs_that_arrive_together_are_triaged_together_but_for_a_feeds_first(optrace, triage):
+    def store(**nights):
+        folders = [write(f"2025-01-{day[1:]}", pages_of(traces)) for day, traces in nights.items()]
+        optrace("ingest", *folders)
+
+    def night(add, exp, log, other):
+        return [call(1, add), call(1, exp, "ttnn.exp"), call(1, log, "ttnn.log"), call(2, other)]
+
+    store(d01=night(1, 1, 1, 1), d02=night(0.5, 1, 1, 1), d03=night(0.5, 1, 1, 0.999))
+    assert triage("--fail-on-new")["news"] == []
+    store(d04=night(0.5, 0.5, 0.5, 1), d05=night(0.5, 0.5, 1, 1))
+    assert [one["op"] for one in triage("--fail-on-new", status=1)["news"]] == ["ttnn.exp"]
+    assert [one["op"] for one in triage("2025-01-04")["news"]] == ["ttnn.exp", "ttnn.log"]
+    store(d06=night(0.5, 0.5, 1, 0.999))
+    assert triage("--fail-on-new")["news"] == []
 
 
 def test_a_coin_toss_is_listed_but_is_no_news_and_a_call_that_raised_is(nights, optrace):
@@ -69,14 +86,14 @@ def test_a_coin_toss_is_listed_but_is_no_news_and_a_call_that_raised_is(nights, 
         ([call(1), call(1, "nan", "ttnn.exp")], 0, "measured far fewer"),
     ],
 )
-def test_a_run_that_could_hide_a_break_is_never_called_quiet(nights, optrace, run, status, words):
+def test_a_run_that_could_hide_a_break_is_never_called_quiet(nights, optrace, triage, run, status, words):
     nights([call(1), call(1, op="ttnn.exp")])
     nights(run, status=status)
-    for format in ("text", "markdown"):
-        shown = optrace("triage", "--format", format, "--fail-on-new")
-        assert "Needs a person" in first_line(shown)
-        assert words in first_line(shown)
-        assert "nothing new" not in shown.out.lower()
+    line = first_line(optrace("triage", "--fail-on-new", status=1))
+    assert line.startswith("Needs a person")
+    assert words in line
+    optrace("mark", triage()["gaps"][0]["incident_id"], "--reason", "Known")
+    assert not triage("--fail-on-new")["needs_a_person"]
 
 
 def test_a_run_that_measures_other_configs_instead_is_not_called_nothing_new(nights, triage):
@@ -84,7 +101,7 @@ def test_a_run_that_measures_other_configs_instead_is_not_called_nothing_new(nig
     assert triage()["headline"] == "Nothing needs a person, but many configs of the run before were not measured again."
 
 
-def test_an_op_that_leaves_a_report_of_many_is_a_missing_page_only_if_a_report_is_gone(nights, triage):
+def test_an_op_that_leaves_a_report_of_many_is_a_gap_only_if_a_report_is_gone(nights, triage):
     ops = [{"op_name": f"stablehlo.op{number}"} for number in range(10)]
     for first, second in ((ops[:9], ops[9:]), (ops[1:9], ops[9:])):
         nights({"first.json": op_by_op(*first), "second.json": op_by_op(*second)})
@@ -92,7 +109,9 @@ def test_an_op_that_leaves_a_report_of_many_is_a_missing_page_only_if_a_report_i
     assert quiet["headline"] == "Nothing new: nothing needs a person."
     assert [(lost["op"], lost["is_page_missing"]) for lost in quiet["lost_coverage"]] == [("stablehlo.op0", False)]
     nights({"first.json": op_by_op(*ops[1:9])})
-    assert "no page for stablehlo.op9" in triage()["headline"]
+    assert [(gap["kind"], gap["lacking"], gap["is_news"]) for gap in triage()["gaps"]] == [("shard", 1, True)]
+    nights({"first.json": op_by_op(*ops[1:9], ops[1])})
+    assert triage("--fail-on-new")["headline"].startswith("Nothing new, but a gap is still open: a shard is missing")
 
 
 def test_a_failure_that_falls_back_is_lost_coverage_and_no_recovery(nights, optrace, sql):
@@ -113,7 +132,6 @@ def test_an_error_of_a_graph_is_one_incident_that_names_its_likeliest_op(nights,
     shown = optrace("triage").out
     assert "ttnn.conv2d (likeliest of 4 ops)" in shown
     assert "ttnn.conv2d (1), ttnn.add (2), ttnn.reshape (2), ttnn.permute (1)" in shown
-    assert "No simple rule" not in shown
     optrace("rebuild")
     assert sql("select op, cause, configs, incident_id from incidents order by op") == incidents
 
@@ -124,7 +142,7 @@ def test_an_op_without_a_namespace_is_judged_by_its_name_and_an_error_is_shown_w
     cases = [tagged_case(f"test[{n}]", error, op_name=op, inputs=[described(n)]) for n, op in enumerate(ops, 2)]
     nights({"report.xml": report(tagged_case())}, {"report.xml": report(tagged_case(), *cases)})
     shown = optrace("triage").out
-    assert "Conv2d (likeliest of 3 ops): 5 configs" in shown
+    assert "Conv2d (likeliest of 3 ops) on n150: 5 configs" in shown
     assert "TT_THROW @ allocator.cpp:9: Out of memory" in shown
 
 

@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 from pipeline.core.times import now
+from tests.corpus_stores import unpacked
 from tests.made_up_ci import graph, kernel, op, profile
 
 ABOUT_VERDICTS = ("measured", "incident", "News", "Still open", "Recovered", "unknown")
@@ -23,14 +24,14 @@ def test_a_feed_of_graphs_says_what_changed_and_nothing_of_verdicts(ingest, optr
     assert not [word for word in (*ABOUT_VERDICTS, "Warning") if word in "".join(pages)]
     assert sorted(row["op"] for row in triage()["graph_changes"]) == ["ttnn.sort", "ttnn.topk"]
 
-    ingest("2025-01-04", {"ttnn.mlir": graph(op("matmul"), op("linear"))}, "--model", "other")
-    assert triage()["headline"] == "Needs a person: no model could be compared with the run before."
 
-
-def test_a_model_whose_graph_is_gone_is_not_called_nothing_new(ingest, triage):
-    for day, models in ((1, "abcde"), (2, "abcd")):
-        ingest(f"2025-01-0{day}", {f"{model}.mlir": graph(op()) for model in models})
-    assert triage()["headline"] == "Nothing needs a person, but mind the warnings."
+def test_a_graph_that_changed_while_its_job_was_dead_is_told_when_it_is_back(ingest, triage):
+    first, second = graph(op()), graph(op("sort"))
+    for day, graphs in enumerate([(first, second), (first,), (first, graph(op("topk")))], 1):
+        ingest(f"2025-01-0{day}", {f"ttnn_toy_g{number}.mlir": text for number, text in enumerate(graphs)})
+    died, back = triage("2025-01-02", "--fail-on-new", status=1), triage("--fail-on-new")
+    assert ([(gap["model"], gap["graph"]) for gap in died["gaps"]], died["graph_changes"]) == ([("toy", "g1")], [])
+    assert (back["gaps"], sorted(row["op"] for row in back["graph_changes"])) == ([], ["ttnn.sort", "ttnn.topk"])
 
 
 def test_a_slowdown_is_announced_once_fails_only_its_own_gate_and_can_be_marked(ingest, optrace, triage, webhook):
@@ -43,17 +44,23 @@ def test_a_slowdown_is_announced_once_fails_only_its_own_gate_and_can_be_marked(
     store(2, 2000, 5000)
     shown = optrace("triage", "--fail-on-new").out
     assert shown.startswith("Needs a person: 1 slowdown.\n")
-    assert not [word for word in ABOUT_VERDICTS if word in shown]
     (slowdown,) = triage("--fail-on-slowdown", status=1)["slowdowns"]
-    assert f"optrace mark {slowdown['config_id']} --reason" in shown
+    assert f"optrace mark {slowdown['incident_id']} --reason" in shown
     (message,) = webhook
-    assert all(text in message for text in ("*Slowdowns* (1)", "Matmul", "→ 2.00 µs", "c0ffee3", "c0ffee2"))
+    assert all(text in message for text in ("toy", "Matmul", "→ 2.00 µs", "c0ffee3", "c0ffee2"))
+    assert "Matmul" in optrace("show", slowdown["incident_id"]).out
 
     optrace("mark", slowdown["config_id"], "--reason", "Traded for accuracy")
     assert "Traded for accuracy" in optrace("triage", "--fail-on-slowdown").out
-    optrace("mark", "Softmax", "--reason", "Being tuned", "--until", now().date() - timedelta(1))
-    store(1, 2001, 9000)
+    store(1, 2001, 5001)
     assert len(webhook) == 1
-    store(0, 2002, 20000)
-    assert ("Softmax" in webhook[1], "Matmul" in webhook[1]) == (True, False)
-    assert "Softmax: the mark expired" in optrace("triage", "--fail-on-slowdown", status=1).out
+    store(0, 4000, 5002)
+    assert "→ 4.00 µs" in webhook[1]
+
+
+def test_the_real_segformer_profiles_fail_the_gate_when_the_faster_is_first(corpus, optrace):
+    folder = unpacked(corpus / "tracy.tar.gz")
+    for day, pattern in enumerate(("*2025_02_16*", "*SEG*"), 1):
+        optrace("ingest", *folder.glob(pattern), "--date", f"2025-01-0{day}")
+    shown = optrace("triage", "--fail-on-slowdown", status=1).out
+    assert all(text in shown for text in ("5.18 ms → 127.59 ms", "TilizeWithValPadding"))

@@ -4,14 +4,18 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(CURDIR)/.tools/bin:$(PATH)
 export SOURCE
 
-.PHONY: run test ui lint bench crash fuzz cluster docs
+.PHONY: run test test-slow ui lint bench crash fuzz cluster docs
 
 run: .venv/core.ok .dagster/dagster.yaml
 	@DAGSTER_HOME="$(CURDIR)/.dagster" .venv/bin/optrace demo $(if $(SOURCE),--source "$$SOURCE")
 
 # Many tests start Python, which is much quicker with bytecode.
 test: .venv/test.ok
-	PYTHONDONTWRITEBYTECODE= .venv/bin/pytest -n auto --maxprocesses 4 --dist worksteal
+	PYTHONDONTWRITEBYTECODE= .venv/bin/pytest -n auto --maxprocesses 4 --dist worksteal -m "not slow"
+
+# These build wheels or start daemons.
+test-slow: .venv/test.ok
+	PYTHONDONTWRITEBYTECODE= .venv/bin/pytest -n 2 --dist worksteal -m slow
 
 ui: .venv/ui.ok .dagster/dagster.yaml
 	DAGSTER_HOME="$(CURDIR)/.dagster" .venv/bin/dagster dev --host 127.0.0.1 --port $(or $(PORT),3000)

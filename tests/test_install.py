@@ -24,6 +24,7 @@ def working():
     return []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_an_installed_optrace_works(origin, tmp_path, working, monkeypatch):
     monkeypatch.delenv("PYTHONPATH", raising=False)

@@ -1,5 +1,7 @@
 """Commands that compare runs."""
 
+import os
+import re
 import sys
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -7,14 +9,21 @@ from typing import TYPE_CHECKING
 import click
 
 from pipeline.cli.options import any_feed, format_option, one_feed, store_option
-from pipeline.cli.terminal import Exit, say, warn, width
-from pipeline.store import open_store
+from pipeline.cli.terminal import Exit, progress_shown, say, warn, width
+from pipeline.core.settings import load_settings
+from pipeline.store import Store, open_store
 
 if TYPE_CHECKING:
+    from pipeline.outputs.diff import Diff
     from pipeline.query.snapshot import Snapshot
 
+# No date or commit starts with a dot or a slash, or ends in an extension.
+_PLAINLY_A_PATH = re.compile(r"^[./]|://|(/|\.[a-z]{2,})$")
 
-@click.command(epilog="\b\nExample: optrace diff 2025-02-14 2025-04-29 --format markdown")
+
+@click.command(
+    epilog="\b\nExample: optrace diff old.mlir new.mlir\nExample: optrace diff 2025-02-14 2025-04-29 --format markdown"
+)
 @click.argument("base", required=False)
 @click.argument("head", required=False)
 @one_feed
@@ -35,18 +44,16 @@ def diff(
     fail_on_slowdown: bool,
     location: str | None,
 ) -> None:
-    """Say what changed between two runs: verdicts, accuracy, coverage, graphs and kernel times.
+    """Say what changed between two files or two runs: verdicts, accuracy, coverage, graphs and measures.
 
-    BASE and HEAD are dates, times or commits. Given one run, it is compared with the run before it. By default
-    the last two runs are compared.
+    BASE and HEAD are files, folders or archives, which need no store. Or they are a feed's runs, by date, time or
+    commit. One run is compared with the run before it. By default the last two runs are compared.
     """
-    from pipeline.outputs.diff import diff_of
     from pipeline.outputs.document import render
     from pipeline.outputs.formats import write_csv, write_json
-    from pipeline.query import ask
 
-    names = (None, base) if head is None else (base, head)
-    found = ask(open_store(location), lambda snapshot: diff_of(snapshot, *names), feed)
+    base, head = (None, base) if head is None else (base, head)
+    found = _compared(base, head, feed, location)
     if format in ("table", "markdown"):
         page = found.page(is_complete)
         say(render(page if format == "markdown" else replace(page, warnings=[]), format, width()))
@@ -60,6 +67,23 @@ def diff(
         warn("Changes of graphs and kernel times have rows only with --all.", "note")
     has_regressed, is_slower = found.counts["regressed"], any(move["is_news"] for move in found.moves)
     sys.exit(Exit.FOUND if (fail_on_regression and has_regressed) or (fail_on_slowdown and is_slower) else Exit.DONE)
+
+
+def _compared(base: str | None, head: str | None, feed: str | None, location: str | None) -> "Diff":
+    """Where the names fit both two runs and two paths, they mean the runs."""
+    from pipeline.outputs.diff import diff_of
+    from pipeline.query import ask
+
+    settings = load_settings(location)
+    is_plain = any(_PLAINLY_A_PATH.search(name or "") for name in (base, head))
+    if base and head and (is_plain or os.path.lexists(base) or os.path.lexists(head)):
+        from pipeline.operations.trial import are_runs, two_runs
+
+        if is_plain or not are_runs(Store(settings), feed, (base, head)):
+            with progress_shown() as progress, two_runs(settings, feed, (base, head), progress) as store:
+                return ask(store, lambda snapshot: diff_of(snapshot, None, None, paths=(base, head)))
+        warn(f"These are the store's runs. To compare the paths, write ./{base} ./{head}.", "note")
+    return ask(Store(settings), lambda snapshot: diff_of(snapshot, base, head), feed)
 
 
 @click.command(epilog="\b\nExample: optrace show f6ea0507")

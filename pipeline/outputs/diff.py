@@ -1,7 +1,8 @@
 """Any two runs of a feed, compared: what `optrace diff` says, and what Dagster's checks count."""
 
+import shlex
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from operator import itemgetter
@@ -11,6 +12,7 @@ from pipeline.core.errors import OptraceError
 from pipeline.core.escaping import shortened
 from pipeline.core.phrases import counted, first_few
 from pipeline.core.times import show_run, show_time
+from pipeline.core.urls import without_secrets
 from pipeline.outputs import wording
 from pipeline.outputs.document import Code, Document, Entry, Fact, Section
 from pipeline.outputs.findings import grouped, moves_between
@@ -85,6 +87,11 @@ class Diff:
     warnings: list[str]
 
     @property
+    def is_of_paths(self) -> bool:
+        """Then the runs' times and feed are made up, and their store is gone."""
+        return "path" in self.head
+
+    @property
     def has_verdicts(self) -> bool:
         return bool(self.base["has_verdicts"] or self.head["has_verdicts"])
 
@@ -121,9 +128,13 @@ class Diff:
         for kind, moves in grouped(self.moves, itemgetter("kind")).items():
             section = wording.moves_section(f"{str(kind).replace('_', ' ').capitalize()}: {len(moves):,}", moves)
             sections.append(section if is_complete else section.cut(20, self._command_for("")))
+        sections += self.workloads.sections(is_complete=is_complete)
         title = f"Feed {self.head['feed']}: {wording.describe_run(self.base)} → {wording.describe_run(self.head)}"
+        if self.is_of_paths:
+            title = f"{_name_of(self.base)} → {_name_of(self.head)}"
+            sections = [replace(section, rest=self._command_for("")) for section in sections]
         headline = self.headline + (" Mind the warnings." if self.warnings else "")
-        return Document(title, [headline], [*sections, *self.workloads.sections()], warnings=self.warnings)
+        return Document(title, [headline], sections, warnings=self.warnings)
 
     def table(self, is_complete: bool) -> tuple[tuple[str, ...], list[list[Any]]]:
         """The columns and rows of json and csv. Unless `is_complete`, only what regressed, was fixed or was lost."""
@@ -141,6 +152,7 @@ class Diff:
                 detail = wording.value_change(row["kernel_ns_before"], row["kernel_ns_after"])
                 rows.append(row | {"change": "time changed", "detail": detail})
         run = {"run_at": self.head["run_at"], "commit_after": self.head["commit"]}
+        run |= {"run_at": None, "run_at_before": None, "incident_id": None} if self.is_of_paths else {}
         return columns, [list(map((row | run).get, columns)) for row in rows]
 
     def _verdict_sections(self, is_complete: bool) -> Iterator[Section]:
@@ -190,6 +202,8 @@ class Diff:
 
     def _command_for(self, change: str) -> str:
         """The command that lists everything with this change."""
+        if self.is_of_paths:
+            return shlex.join(["optrace", "diff", self.base["path"], self.head["path"], "--all"])
         feed, (base, head) = self.head["feed"], (show_time(run["run_at"]) for run in (self.base, self.head))
         if change not in _DIFF_RUNS_CHANGES:
             return f"optrace diff {base.replace(' ', 'T')} {head.replace(' ', 'T')} --feed {feed} --all"
@@ -197,10 +211,12 @@ class Diff:
         return f'optrace sql "{query}"'
 
 
-def diff_of(snapshot: Snapshot, base_name: str | None, head_name: str | None) -> Diff:
+def diff_of(snapshot: Snapshot, base_name: str | None, head_name: str | None, paths: Sequence[str] = ()) -> Diff:
     """Two runs of the only feed, as a person names them. By default the latest, and the one before the head."""
     feed = snapshot.only_feed()
     runs = runs_of_feed(snapshot, feed)
+    for run, path in zip(runs, paths, strict=False):
+        run["path"] = without_secrets(path)
     base = None if base_name is None else find_run(runs, base_name)
     head = find_run(runs, head_name)
     if base is None and head is runs[0]:
@@ -213,6 +229,7 @@ def diff_of(snapshot: Snapshot, base_name: str | None, head_name: str | None) ->
     workloads = with_failing_calls(snapshot, compare_workloads(snapshot, base, head), head)
     first = base["run_at"] + timedelta(microseconds=1)
     moves = moves_between(snapshot, first, head["run_at"]) if any(run["has_measures"] for run in runs) else []
+    moves = [move | {"run_at_before": None} for move in moves] if paths else moves
     return replace(
         found, moves=moves, workloads=workloads, warnings=found.warnings + workloads.warnings + workloads.left_out
     )
@@ -228,8 +245,8 @@ def compare(snapshot: Snapshot, base: Row, head: Row) -> Diff:
         groups, rows = snapshot.rows(_COUNTS), _differences(snapshot, base, head)
     counts = Counter({group["change"]: group["subjects"] for group in groups})
     found = Diff(base, head, rows, counts, sum(group["compared"] for group in groups), [], Workloads(), [])
-    run, warned = f"Run {show_time(head['run_at'])}", snapshot.rows(_WARNINGS, feed, *times)
-    found.warnings.extend(f"Run {show_time(row['run_at'])} {row['warning']}." for row in warned)
+    run, names = _name_of(head), {one["run_at"]: _name_of(one) for one in (base, head)}
+    found.warnings.extend(f"{names[row['run_at']]} {row['warning']}." for row in snapshot.rows(_WARNINGS, feed, *times))
     if head["has_failures_only"] and head["fail"] and (found.that("regressed") or found.that("newly failing")):
         found.warnings.append(
             f"{run} has no passing trace to clear an op that only shares a graph with the culprit, so its regressions "
@@ -258,6 +275,10 @@ def _differences(snapshot: Snapshot, base: Row, head: Row) -> list[Row]:
             _DIFFERENCES, feed, [name for name, one in failures.items() if one["has_another_cause"]]
         )
     ]
+
+
+def _name_of(run: Row) -> str:
+    return run.get("path") or f"Run {show_time(run['run_at'])}"
 
 
 def _was_unmeasured(row: Row) -> bool:

@@ -304,7 +304,7 @@ def moves_section(title: str, moves: Sequence[Row]) -> Section:
             move["config_id"] or "",
             _METRICS.get(move["metric"]) or move["metric"],
             describe_move(move),
-            runs_around(move),
+            runs_around(move) if move["run_at_before"] else "",
             model_of(move) if move["model"] or move["target"] else "",
             move["reason"] or "",
             move["signature"] or (move["subject"] if move["subject"] != move["model"] else ""),

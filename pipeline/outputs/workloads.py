@@ -1,5 +1,6 @@
 """Two runs' graphs and profiles, compared op by op."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -84,8 +85,10 @@ class Workloads:
             warnings.append("If these are the same model, ingest both runs with one --model.")
         return warnings
 
-    def sections(self, brief: bool = False) -> Iterator[Section]:
+    def sections(self, brief: bool = False, is_complete: bool = False) -> Iterator[Section]:
         most_rows, most_models = (_BRIEF_ROWS, _BRIEF_MODELS) if brief else (_ROWS, _MODELS)
+        if is_complete:
+            most_rows = most_models = sys.maxsize
         kinds = _graphs(self.graph_changes), _times(self.time_changes, brief), _first_times(self.model_times)
         for tables in map(list, (*kinds, _failing(self.failing_calls))):
             for _, query, section in tables[:most_models]:

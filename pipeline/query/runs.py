@@ -28,12 +28,16 @@ def find_run(runs: list[Row], name: str | None) -> Row:
     """The run that a time, a date with one run, or the start of a commit names. Without a name, the latest."""
     if name is None:
         return runs[-1]
-    found = _at_time(runs, name) or _at_commit(runs, name)
+    found = runs_named(runs, name)
     if len(found) == 1:
         return found[0]
     if found:
         raise OptraceError(f"'{name}' fits {len(found)} runs. Name one by its time: {_listed(found)}.")
     raise OptraceError(f"Feed '{runs[0]['feed']}' has no run '{name}'. {_suggestion(runs, name)}")
+
+
+def runs_named(runs: list[Row], name: str) -> list[Row]:
+    return _at_time(runs, name) or _at_commit(runs, name)
 
 
 def _at_time(runs: list[Row], name: str) -> list[Row]:
@@ -44,7 +48,7 @@ def _at_time(runs: list[Row], name: str) -> list[Row]:
     if exact := [run for run in runs if run["run_at"] == when]:
         return exact
     if when.time() == time():
-        return [run for run in runs if run["date"] == when.date()]
+        return [run for run in runs if run["run_at"].date() == when.date()]
     # A time may be given without its fraction of a second, or without its seconds.
     to_second = [run for run in runs if run["run_at"].replace(microsecond=0) == when]
     return to_second or [run for run in runs if run["run_at"].replace(second=0, microsecond=0) == when]

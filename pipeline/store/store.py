@@ -67,9 +67,9 @@ class Inventory:
 
 
 class Store:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, storage: Storage | None = None) -> None:
         self.settings = settings
-        self.storage = open_storage(settings.store)
+        self.storage = storage or open_storage(settings.store)
         self.root = self.storage.root
 
     def catalog(self) -> Catalog:

@@ -53,7 +53,7 @@ def check_that_it_works(wheel, tmp_path):
     (packages / "shorter.pth").write_text("import pipeline.sources.samples.nights; pipeline.sources.samples.NIGHTS = 2")
 
     optrace = "environment/bin/optrace"
-    assert "Needs a person: 2 new incidents" in run(optrace, "demo")
+    assert "Needs a person: 3 new incidents" in run(optrace, "demo")
     assert "both inputs are broadcast" in run(optrace, "triage")
     assert "1 trace" in run(optrace, "ingest", write("2025-01-01", pages_of([call(1)])))
     assert "bfloat16" in run(optrace, "export", "sweep", "--op", "ttnn.add")

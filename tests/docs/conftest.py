@@ -7,9 +7,9 @@ import pytest
 from pipeline.cli.main import run
 from pipeline.cli.terminal import Exit
 from pipeline.sources import samples
-from pipeline.sources.samples.nights import HEADER, night
+from pipeline.sources.samples.nights import night
 from tests.docs.examples import blocks, commands
-from tests.made_up import pipe_table, write
+from tests.made_up import write
 
 LAST_NIGHT = date(2026, 3, 10)
 
@@ -18,10 +18,7 @@ LAST_NIGHT = date(2026, 3, 10)
 def sample_store(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sample-nights")
     days = [LAST_NIGHT - timedelta(back) for back in reversed(range(samples.NIGHTS))]
-    sources = [
-        write(folder / str(day), {f"{op}.md": pipe_table(HEADER, rows) for op, rows in night(day, LAST_NIGHT).items()})
-        for day in days
-    ]
+    sources = [write(folder / str(day), night(day, LAST_NIGHT)) for day in days]
     assert run(["ingest", *map(str, sources), "--feed", samples.FEED, "--store", str(folder / "store")]) == 0
     return folder / "store"
 

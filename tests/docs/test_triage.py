@@ -15,7 +15,7 @@ def test_the_demo_ends_with_its_triage_and_the_examples_run_on_it(optrace, sql, 
     assert shown.endswith(optrace("triage").out)
     assert all(text in shown for text in ("Lead: both inputs are broadcast", "coin toss", "a fix is in review"))
     assert undated(shown).endswith(undated(*blocks(PAGE, "text")))
-    assert "3 regressed, 3 fixed" in shown
+    assert "toy_encoder on p150: 1 test regressed" in shown
     for command in commands(PAGE):
         optrace(*command, status=1 if "--fail-on-new" in command else 0)
     for query in blocks(PAGE, "sql"):

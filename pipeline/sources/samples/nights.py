@@ -18,12 +18,12 @@ from zlib import crc32
 
 from pipeline.core.times import now
 from pipeline.sources.samples import NIGHTS
+from pipeline.sources.samples.models import MODELS, files_of_models
 
 HEADER = (
     *("Name", "Input Shapes", "Input Layouts", "Attributes", "Output Shapes", "Output Layouts"),
     *("PCC", "ATOL", "Compile Error", "Model Names"),
 )
-_MODELS = {64: "toy_cnn", 256: "toy_unet", 768: "toy_encoder", 1024: "toy_decoder"}
 _NEW_MODEL, _NEW_WIDTH = "toy_ranker", 96
 _OUT_OF_MEMORY = "Out of Memory: cannot allocate {} B of L1 across 64 banks at /made/up/allocator.cpp:{}"
 _TIMEOUT = "Timed out after 30 seconds"
@@ -50,7 +50,7 @@ class Call:
 
 
 def calls(heights: tuple[int, ...] = (1, 7, 32, 197, 384)) -> Iterator[Call]:
-    for height, width, dtype in product(heights, _MODELS, ("bf16", "f32")):
+    for height, width, dtype in product(heights, MODELS, ("bf16", "f32")):
         shape, row = (1, height, width), (1, 1, width)
         for name in ("add", "multiply", "subtract"):
             yield Call(f"ttnn.{name}", (shape, row), shape, dtype)
@@ -75,14 +75,14 @@ def _calls_of_new_model() -> Iterator[Call]:
     yield Call("ttnn.sum", (row,), (1, 1, 1), "bf16", _SUM_OF_ROWS)
 
 
-def night(day: date, last: date) -> dict[str, list[list[str]]]:
-    """Each op's rows of cells. The story reaches its last night on `last`."""
+def night(day: date, last: date) -> dict[str, str]:
+    """The night's files by their paths. The story reaches its last night on `last`."""
     number = (NIGHTS - 1 - (last - day).days) % NIGHTS
     pages: dict[str, list[list[str]]] = {}
     for call in (*calls(), *(_calls_of_new_model() if number == NIGHTS - 1 else ())):
         if not (call.op == "ttnn.concat" and number == 4):
             pages.setdefault(call.op, []).append(cells(call, *_outcome(call, number, day)))
-    return pages
+    return {f"ops/{op}.html": html_page(op, HEADER, rows) for op, rows in pages.items()} | files_of_models(number)
 
 
 def cells(call: Call, pcc: float | None, atol: float | None, error: str = "") -> list[str]:
@@ -93,7 +93,7 @@ def cells(call: Call, pcc: float | None, atol: float | None, error: str = "") ->
         *_tensors((call.output,), call.dtype),
         *("nan" if value is None else f"{value:.2f}" for value in (pcc, atol)),
         error,
-        f"1:{_MODELS.get(call.width, _NEW_MODEL)}",
+        f"1:{MODELS.get(call.width, _NEW_MODEL)}",
     ]
 
 
@@ -149,7 +149,7 @@ def html_page(op: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> 
 @contextmanager
 def serve_night(day: date) -> Iterator[str]:
     """Yields the site's URL."""
-    pages = {f"ops/{op}.html": html_page(op, HEADER, rows) for op, rows in night(day, now().date()).items()}
+    pages = night(day, now().date())
     links = "".join(f'<li><a href="{name}">{name}</a></li>' for name in pages)
     pages["toc.html"] = _document(f'<ol class="chapter">{links}</ol>')
     pages[""] = _document('<iframe src="toc.html"></iframe>')

@@ -82,27 +82,29 @@ judged as (
 ),
 
 -- A case that is also a trace breaks once, as its config.
-counted_once as (
-    select
-        *,
-        list(test) filter (kind is not null and test is not null) over same_call as tests,
-        is_trace and bool_or(test is null and kind is not null)
-            over (partition by feed, run_at, config_id, target, kind = 'baseline') as is_repeated,
-        if(kind is not null, stored.incident_id(feed, run_at, concat(
-            if(kind = 'baseline', 'baseline ', ''), coalesce('cause ' || cause, 'op ' || op, 'tests')
-        )), null) as own_id
+cases as (
+    select feed, run_at, config_id, coalesce(target, '') as on_target, kind = 'baseline' as is_baseline, list(test) as tests
     from judged
-    window same_call as (partition by feed, run_at, if(test is null or is_trace, config_id, identity), target)
+    where is_trace and kind is not null
+    group by all
+),
+
+began as (
+    select
+        own.feed, identity, own.run_at as broke_at, kind = 'baseline' as is_baseline,
+        if(test is null, coalesce(list_sort(tests), []), [test]) as tests,
+        stored.incident_id(own.feed, own.run_at, concat(
+            if(kind = 'baseline', 'baseline ', ''), coalesce('cause ' || cause, 'op ' || op, 'tests')
+        )) as incident_id
+    from judged as own
+    left join cases on (cases.feed, cases.run_at, cases.config_id) = (own.feed, own.run_at, own.config_id)
+        and on_target = coalesce(target, '') and cases.is_baseline = (kind = 'baseline')
+    where kind is not null and not (is_trace and (own.feed, own.run_at, stored.name_of(own.config_id, target), kind = 'baseline') in (
+        select (feed, run_at, identity, kind = 'baseline') from judged where kind is not null
+    ))
 )
 
-select
-    * exclude (own_id, is_repeated, tests),
-    if(test is null, coalesce(list_sort(tests), []), [test]) as tests,
-    any_value(own_id) over same_break as incident_id,
-    bool_or(kind = 'baseline') over same_break as is_baseline
-from counted_once
-window same_break as (partition by feed, identity, broke_at)
-qualify not bool_or(is_repeated and kind is not null) over same_break;
+from judged join began using (feed, identity, broke_at);
 
 -- The failing spans with the marks that cover them. A mark covers what had failed when it was made, and later only the
 -- causes and targets that its subject last failed with. One that was made ahead of any failure takes the first.

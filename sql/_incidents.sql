@@ -15,45 +15,48 @@ with followed as (
     from (from stored.marked_spans where kind is not null) as broken
     join stored.spans as span using (feed, identity)
     left join stored.marked_spans as failing
-        on (failing.feed, failing.identity, failing.run_at) = (span.feed, span.identity, span.run_at)
+        on failing.feed = span.feed and failing.identity = span.identity and failing.run_at = span.run_at
     where span.run_at >= broken.run_at
     window so_far as (partition by span.feed, span.identity, broken.run_at order by span.run_at)
 ),
 
 states as (
     select
-        * exclude (run_number), run_number,
+        *,
         case
             when is_own then 'open'
             when is_superseded then 'fixed'
             when verdict_after = 'pass' then if(stored.is_recent(since_failure + 1), 'recovering', 'fixed')
             when verdict_after = 'mixed' and stored.is_recent(since_failure) then 'recovering'
-        end as state
+        end as state,
+        -- The runs until its fifth pass.
+        if(state = 'recovering' and verdict_after = 'pass', least(length, 4 - since_failure), length) as lasts
     from followed
-    union all by name
-    select feed, incident_id, identity, run_number + 4 - since_failure as run_number, 'fixed' as state
-    from followed
-    where verdict_after = 'pass' and not is_superseded and 4 - since_failure between 1 and length - 1
 ),
 
+-- Each state is counted in when it begins, and out when it ends.
 moves as (
-    select *, lag(state) over life as state_before, lag(is_expected and is_own) over life as was_xfail
+    select *, 1 as more from states
+    union all by name
+    select feed, incident_id, run_number + lasts as run_number, state, is_expected, -1 as more from states
+    union all by name
+    select feed, incident_id, unnest([run_number + lasts, run_number + length]) as run_number, 'fixed' as state,
+        unnest([1, -1]) as more
     from states
-    window life as (partition by feed, incident_id, identity order by run_number)
+    where lasts < length
 ),
 
 by_run as (
     select
         feed, incident_id, run_number,
-        count(*) filter (state = 'open') - count(*) filter (state_before = 'open') as more_failing,
-        count(*) filter (state = 'recovering') - count(*) filter (state_before = 'recovering') as more_recovering,
-        count(*) filter (state = 'fixed') - count(*) filter (state_before = 'fixed') as more_fixed,
-        count(*) filter (is_own and is_expected) - count(*) filter (was_xfail) as more_expected,
+        sum(if(state = 'open', more, 0)) as more_failing, sum(if(state = 'recovering', more, 0)) as more_recovering,
+        sum(if(state = 'fixed', more, 0)) as more_fixed, sum(if(state = 'open' and is_expected, more, 0)) as more_expected,
         count(*) filter (is_own and is_later and flip is not null) as relapsed,
         count(*) filter (is_own and is_later and flip is not null and is_unexcused) as unexcused,
         count(*) filter (is_first_of_its_own and is_own and flip is not null and is_unexcused) as first_of_their_own,
         count(*) filter (state = 'recovering' and flip is not null) as recovered
     from moves
+    where state is not null
     group by all
 ),
 
@@ -87,7 +90,7 @@ from summed;
 -- A graph's error is copied onto all its ops, so one is picked: an op that computes, then one that the error names,
 -- then the one in most models. Among equals, an op that needs much memory comes before the bias that is added after it.
 create or replace view stored.incidents as
-with breaks as (
+with began as (
     select * replace (coalesce(cause, incident_id) as fault) from stored.marked_spans where kind is not null
 ),
 
@@ -96,7 +99,7 @@ candidates as (
         feed, run_at, fault, op, stored.is_plumbing(op) as is_plumbing,
         coalesce(stored.names_op(any_value(cause), op), false) as is_named,
         len(list_distinct(flatten(list(models)))) as models, count(*) as breaks
-    from breaks
+    from began
     where op is not null
     group by feed, run_at, fault, op
 ),
@@ -119,12 +122,12 @@ select
     incident_id, feed, run_at, cause, bool_or(is_baseline) as is_baseline,
     -- The error of a model's test is no op's, unless it names one.
     if(
-        any_value(has_evidence) and count(breaks.op) = count(*)
-            or not coalesce(stored.says_nothing(cause), false) and count(breaks.op) * 2 >= count(*),
+        any_value(has_evidence) and count(began.op) = count(*)
+            or not coalesce(stored.says_nothing(cause), false) and count(began.op) * 2 >= count(*),
         any_value(likeliest_op), null
     ) as op,
-    list_sort(list_distinct(list(breaks.op))) as ops,
-    arg_min(error, (breaks.op is distinct from likeliest_op, error)) as error,
+    list_sort(list_distinct(list(began.op))) as ops,
+    arg_min(error, (began.op is distinct from likeliest_op, error)) as error,
     count(*) as subjects,
     count(*) filter (test is null) as configs,
     list_sort(list_distinct(list(if(test is null, config_id, null)))) as config_ids,
@@ -144,6 +147,6 @@ select
     list_sort(list_distinct(flatten(list(mark_ids)))) as mark_ids,
     max(run_at_before) as run_at_before,
     max(run_at_before) filter (kind = 'regressed') as passed_at
-from breaks
+from began
 left join likeliest using (feed, run_at, fault)
 group by incident_id, feed, run_at, cause;

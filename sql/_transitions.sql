@@ -41,17 +41,28 @@ create or replace macro stored.name_of(subject, target) as concat(subject, ' ' |
 
 -- The steps, each with the `identity` that its subject keeps when it is renamed.
 create or replace view stored.named_steps as
-select step.*, coalesce(test, config_id) as subject, coalesce(identity, step.name) as identity
-from (select *, stored.name_of(coalesce(test, config_id), target) as name from stored.steps) as step
+select *, config_id as subject, stored.name_of(config_id, target) as name, name as identity
+from stored.steps
+where test is null
+union all
+select step.*, coalesce(identity, step.name)
+from (select *, test as subject, stored.name_of(test, target) as name from stored.steps where test is not null) as step
 asof left join stored.renames using (feed, name, run_at);
 
+-- A step's part in the number of runs with one of some verdicts: a stretch adds its end, and takes away its start.
+create or replace macro stored.runs_ended(verdicts, earlier, later, run_number) as
+run_number * (coalesce(earlier in verdicts, false)::int - coalesce(later in verdicts, false)::int);
+
 -- One row per step, beside the last earlier run that had a verdict, a pass or fail, a decision and a PCC for it.
--- Between two steps nothing changes, so that run is always the earlier side of some step.
--- Most subjects never fail, and leaving them out saves most of the work.
+-- Between two steps nothing changes, so that run is always the earlier side of some step, and no result need be read.
+-- A span is a stretch of runs with one verdict and one error. Sorting is the cost, so there is one window for it all.
 create or replace macro stored.transitions(only_if_it_ever_fails) as table
 with sides as (
-    select *, {'run_at': previous_run_at, 'verdict': verdict_before, 'pcc': pcc_before} as side
-    from stored.named_steps
+    select
+        step.*, run_number, last_run_number, verdict_before is distinct from verdict_after or is_onset as starts_span,
+        {'run_at': step.previous_run_at, 'verdict': verdict_before, 'pcc': pcc_before} as side
+    from stored.named_steps as step
+    join stored.numbered_runs using (feed, run_at)
     where not only_if_it_ever_fails or identity in (select identity from stored.named_steps where is_onset)
 )
 
@@ -65,32 +76,21 @@ select
     last(if(verdict_before in ('pass', 'fail', 'fallback'), side, null) ignore nulls) over life as settled,
     last(if(pcc_before is not null, side, null) ignore nulls) over life as measured,
     last(if(verdict_after = 'fail', coalesce(is_expected, false), null) ignore nulls) over life as was_expected,
-    stored.flip(struct_extract(decided, 'verdict'), verdict_after) as flip
+    last(if(verdict_before = 'mixed', true, null) ignore nulls) over life is not null as was_mixed,
+    stored.flip(struct_extract(decided, 'verdict'), verdict_after) as flip,
+    (sum(stored.runs_ended(['pass', 'fallback'], verdict_before, verdict_after, run_number)) over life)::bigint
+        + if(verdict_after in ('pass', 'fallback'), run_number, 0) as non_fails_before,
+    (sum(stored.runs_ended(['pass', 'fail'], verdict_before, verdict_after, run_number)) over life)::bigint
+        + if(verdict_after in ('pass', 'fail'), run_number, 0) as decided_before,
+    -- The run after its span's last one. NULL while the span lasts.
+    lead(if(starts_span, run_at, null) ignore nulls) over life as ended_at,
+    coalesce(lead(if(starts_span, run_number, null) ignore nulls) over life, last_run_number + 1) - run_number as length
 from sides
 window life as (partition by feed, identity order by run_at rows unbounded preceding);
 
--- One row per stretch of neighbouring runs in which a subject that ever fails has one verdict and one error, or is
--- absent. A span's length stands in for its runs' results, so the rules that count verdicts never have to read those.
+-- One row per span of a subject that ever fails. Most never do, and leaving them out saves most of the work.
 create or replace view stored.spans as
-with bounded as (
-    select
-        step.*, run_number,
-        -- The run after the span's last one. NULL while the span lasts.
-        lead(run_at) over life as ended_at,
-        coalesce(lead(run_number) over life, last_run_number + 1) - run_number as length
-    from stored.transitions(true) as step
-    join stored.numbered_runs using (feed, run_at)
-    where verdict_before is distinct from verdict_after or is_onset
-    window life as (partition by feed, identity order by run_at)
-)
-
-select
-    *,
-    coalesce(sum(if(verdict_after in ('pass', 'fallback'), length, 0)) over earlier, 0)::bigint as non_fails_before,
-    coalesce(sum(if(stored.is_pass_or_fail(verdict_after), length, 0)) over earlier, 0)::bigint as decided_before,
-    count(if(verdict_after = 'mixed', 1, null)) over earlier > 0 as was_mixed
-from bounded
-window earlier as (partition by feed, identity order by run_at rows between unbounded preceding and 1 preceding);
+select * exclude (seen, measured) from stored.transitions(true) where starts_span;
 
 -- One row per regression or fix, with what a reader needs to act on it.
 -- `is_flaky` says that it is the third within the subject's last ten passes and fails.

@@ -16,7 +16,7 @@ from pipeline.core.urls import without_secrets
 from pipeline.outputs import wording
 from pipeline.outputs.document import Code, Document, Entry, Fact, Section
 from pipeline.outputs.findings import grouped, moves_between
-from pipeline.outputs.workloads import Workloads, calls_change, compare_workloads, what_differs, with_failing_calls
+from pipeline.outputs.workloads import Workloads, compare_workloads, with_failing_calls
 from pipeline.query.runs import find_run, runs_of_feed
 from pipeline.query.snapshot import Row, Snapshot, with_literals
 
@@ -144,10 +144,10 @@ class Diff:
             columns += ("model", "detail")
             for move in self.moves:
                 rows.append(move | {"change": move["kind"].replace("_", " "), "detail": wording.describe_move(move)})
-            for row in self.workloads.graph_changes:
-                rows.append(
-                    row | {"change": "graph changed", "detail": f"calls: {calls_change(row)}; {what_differs(row)}"}
-                )
+            for row in self.workloads.edits:
+                op = next(iter(row["ops_after"] or row["ops_before"]), None)
+                detail = f"{wording.describe_edit(row)}, at {wording.place_of(row)}"
+                rows.append(row | {"change": "graph changed", "op": op, "detail": detail, "run_at_before": None})
             for row in filter(itemgetter("change_ns"), self.workloads.time_changes):
                 detail = wording.value_change(row["kernel_ns_before"], row["kernel_ns_after"])
                 rows.append(row | {"change": "time changed", "detail": detail})

@@ -9,6 +9,7 @@ from functools import cached_property
 from operator import itemgetter
 
 from pipeline.outputs.commits import commits_before
+from pipeline.outputs.edits import edits_behind
 from pipeline.outputs.why import Subject, explain_all
 from pipeline.query.runs import find_run, runs_of_feed
 from pipeline.query.snapshot import Row, Snapshot
@@ -334,7 +335,7 @@ def incidents_of_moves(moves: list[Row], events: Events) -> list[Row]:
 
 
 def with_details(snapshot: Snapshot, incidents: Sequence[Row], most_searches: int = MOST_SEARCHES) -> list[Row]:
-    """Each with its `commits`. One of breaks also gets `breaks`, those of its `news_at`, and its rule as `why`."""
+    """Each with its `edits` and `commits`. One of breaks also gets the `breaks` of its `news_at`, and `why`."""
     if not incidents:
         return []
     broken = [one for one in incidents if "moves" not in one]
@@ -351,8 +352,9 @@ def with_details(snapshot: Snapshot, incidents: Sequence[Row], most_searches: in
             one = one | {"breaks": own, "why": rules.get(one["incident_id"])}
             if one["news_at"] > one["run_at"]:
                 one["run_at_before"] = max(row["run_at_before"] for row in own)
-        detailed.append(one | {"commits": commits_before(one, commits[one["feed"]])})
-    return detailed
+        detailed.append(one)
+    detailed = [one | {"edits": own} for one, own in zip(detailed, edits_behind(snapshot, detailed), strict=True)]
+    return [one | {"commits": commits_before(one, commits[one["feed"]])} for one in detailed]
 
 
 def mark_states(snapshot: Snapshot, findings: Findings) -> list[Row]:

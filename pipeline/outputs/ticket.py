@@ -33,6 +33,7 @@ def ticket(snapshot: Snapshot, target: Target) -> Document:
         return _of_breaks(snapshot, incident, facts, named, found.run)
     moves = [move for move in events.by_run["moves", found.feed, target.run_at] if move["incident_id"] == target.name]
     (incident,) = with_details(snapshot, incidents_of_moves(moves, events))
+    facts += wording.edit_facts(incident, _LISTED)
     sections = [_commits(incident), wording.moves_section("Measures", moves).cut(_LISTED, _listing("events", incident))]
     return Document(wording.what_moved(incident), sections=sections, facts=facts + wording.mark_facts(incident))
 
@@ -60,7 +61,7 @@ def _of_breaks(snapshot: Snapshot, incident: Row, facts: list[Fact], named: dict
         breaks.cut(_LISTED, _listing("breaks", incident)),
         _reproducer(snapshot, incident),
     ]
-    facts += wording.flakiness(incident) + wording.excuses(incident)
+    facts += wording.edit_facts(incident, _LISTED) + wording.flakiness(incident) + wording.excuses(incident)
     return Document(wording.what_broke(incident), sections=sections, facts=facts)
 
 

@@ -13,7 +13,7 @@ from pipeline.core.times import show_time
 from pipeline.outputs import wording
 from pipeline.outputs.document import Code, Document, Entry, Section
 from pipeline.outputs.findings import Findings, findings_of, grouped, mark_states, with_details
-from pipeline.outputs.workloads import Workloads, with_failing_calls, workloads_of
+from pipeline.outputs.workloads import Workloads, with_counts_by_op, with_failing_calls, workloads_of
 from pipeline.query.snapshot import Row, Snapshot
 
 _NEWS_IN_FULL = 10
@@ -51,7 +51,7 @@ def triage_of(snapshot: Snapshot, feed: str, run: datetime | str | None = None) 
     return Triage(
         found,
         *(detailed[:news], detailed[news:known], detailed[known:]),
-        with_failing_calls(snapshot, workloads_of(snapshot, found), found.run),
+        with_failing_calls(snapshot, with_counts_by_op(snapshot, workloads_of(snapshot, found)), found.run),
         mark_states(snapshot, found),
         {row["op"]: row["configs"] for row in never_broke},
     )

@@ -15,7 +15,7 @@ RAISED = "the call raised"
 UNNAMED = "(unnamed)"
 
 _COMMITS_LISTED = _TESTS_LISTED = 3
-_LONGEST_ERROR, _LONGEST_BREAK = 400, 280
+_LONGEST_ERROR, _LONGEST_BREAK, _LONGEST_TITLE = 400, 280, 108
 # Where the stack that tt-metal appends begins, as in `stored.masked`.
 _STACK = re.compile(r"\sbacktrace:")
 # The folders of `/build/tree/pool_op.cpp:38` take more room than the message after it.
@@ -169,7 +169,7 @@ def incident_entry(incident: Row, in_full: bool = True) -> Entry:
         facts += [("Test", f"… and {len(lines) - most:,} more")] if len(lines) > most else []
     if incident["models"] and (incident["op"] or len(incident["models"]) > 2):
         facts.append(("Models", first_few(incident["models"], 3 if incident["op"] else 10)))
-    facts += commit_facts(incident) + flakiness(incident) if in_full else []
+    facts += edit_facts(incident) + commit_facts(incident) + flakiness(incident) if in_full else []
     return Entry(f"{incident['incident_id']}  {what_broke(incident)}", facts + excuses(incident))
 
 
@@ -281,6 +281,43 @@ def commit_facts(incident: Row) -> list[Fact]:
     return [*facts, ("Commit", f"… and {rest:,} more")] if rest else facts
 
 
+def describe_edit(edit: Row) -> str:
+    """Of a row of `graph_edits`, or of several that were `folded`."""
+    notes = ["in const-eval"] * edit["is_const_eval"] + [f"{edit['times']:,} times"] * (edit["times"] > 1)
+    notes += [f"{edit['other_sizes']:,} with other sizes"] if edit.get("other_sizes") else []
+    return str(edit["change"]) + (f" ({', '.join(notes)})" if notes else "")
+
+
+def place_of(edit: Row) -> str:
+    """The dump's file and line, and then the model's own names for its first few places."""
+    file = edit["page"].rpartition("/")[2]
+    names = [shortened(name, 80) for name in edit["locations"] if not name.startswith(f"{file}:")]
+    where = f"{file}:{edit['line']}" + (" of the earlier run" if edit["ops_before"] and not edit["ops_after"] else "")
+    graphs = f" ({first_few(edit['graphs'])} have it)" if len(edit.get("graphs", ())) > 1 else ""
+    return where + graphs + (f", in {', '.join(names)}" if names else "")
+
+
+def edit_entry(edit: Row, with_models: bool) -> Entry:
+    """A title is cut, so a long edit is told below it."""
+    title, facts = describe_edit(edit), [("At", place_of(edit))]
+    if len(title) > _LONGEST_TITLE:
+        ops = first_few(list(dict.fromkeys(edit["ops_before"] + edit["ops_after"])), 2)
+        title = describe_edit(edit | {"change": ops})
+        facts.insert(0, ("Change", edit["change"].removeprefix(f"{ops}: ")))
+    return Entry(title, facts + [("Models", first_few(edit["models"], 10))] * with_models)
+
+
+def edit_facts(incident: Row, most: int = 3) -> list[Fact]:
+    facts = []
+    for edit in incident["edits"][:most]:
+        models = f"{edit['failing_with']:,} of its {counted(edit['failing'], 'model')}"
+        healthy = f", and {edit['healthy_with']:,} of {edit['healthy']:,} healthy ones," if edit["healthy"] else ""
+        counts = f" {models}{healthy} got it." if healthy or edit["failing"] > 1 else ""
+        text = f"{shortened(describe_edit(edit), _LONGEST_BREAK)}, at {place_of(edit)}.{counts}"
+        facts.append(("Lead" if edit["is_lead"] else "Edit", text))
+    return facts + [("Edit", f"… and {len(incident['edits']) - most:,} more")] * (len(incident["edits"]) > most)
+
+
 def count_slowdowns(moves: Sequence[Row]) -> int:
     """Each kernel counts, and each model or benchmark whose kernels do not."""
     kernels = [move for move in moves if move["config_id"]]
@@ -348,7 +385,7 @@ def moves_entry(incident: Row, most: int = 5) -> Entry:
     if len(incident["moves"]) > most:
         facts.append(("", f"… and {len(incident['moves']) - most:,} more"))
     if "commits" in incident:
-        facts += [("Runs", runs_around(incident["moves"][0])), *commit_facts(incident)]
+        facts += [("Runs", runs_around(incident["moves"][0])), *edit_facts(incident), *commit_facts(incident)]
     return Entry(f"{incident['incident_id']}  {what_moved(incident)}", facts + mark_facts(incident))
 
 

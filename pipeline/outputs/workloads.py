@@ -1,19 +1,19 @@
-"""Two runs' graphs and profiles, compared op by op."""
+"""Two runs' graphs and profiles, compared."""
 
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
 from operator import itemgetter
 
 from pipeline.core.errors import OptraceError
 from pipeline.core.escaping import quoted, shortened
 from pipeline.core.phrases import counted, first_few
 from pipeline.core.times import show_time
-from pipeline.outputs.document import Section, table
+from pipeline.outputs.document import Entry, Section, table
+from pipeline.outputs.edits import folded, graph_edits, run_edits
 from pipeline.outputs.findings import Findings, grouped
-from pipeline.outputs.wording import UNNAMED, gist_of, model_of, show_duration, show_pcc, value_change
+from pipeline.outputs.wording import UNNAMED, edit_entry, gist_of, model_of, show_duration, show_pcc, value_change
 from pipeline.query import ask
 from pipeline.query.snapshot import Row, Snapshot
 
@@ -28,18 +28,6 @@ _LEFT_OUT = {
     "new": "only the later run has a {} of",
     "incomplete": "one of the runs lacks a part of the {} of",
 }
-_MOVES = {
-    "left_l1": "left L1",
-    "no_longer_sharded": "no longer sharded",
-    "entered_l1": "moved to L1",
-    "newly_sharded": "newly sharded",
-}
-_DIFFERENCES = {
-    "other_shapes": "other shapes",
-    "other_dtypes": "other dtypes",
-    "other_placement": "another layout, padding or memory",
-    "other_attributes": "other attributes",
-}
 _OTHER_FEEDS = """
     select distinct feed from stored.ops
     where feed <> {0} and fail > 0 and (feed, run_at) in (select (feed, max(run_at)) from stored.runs group by feed)
@@ -49,21 +37,22 @@ _OTHER_FEEDS = """
 
 @dataclass(frozen=True)
 class Workloads:
-    """Each list has rows of the macro of its name, and each of those the `query` that gave it."""
+    """Each list has rows of the macro of its name, or of `graph_edits`, and each of those the `query` that gave it."""
 
     model_changes: list[Row] = field(default_factory=list)
-    graph_changes: list[Row] = field(default_factory=list)
+    edits: list[Row] = field(default_factory=list)
     time_changes: list[Row] = field(default_factory=list)
     # Of the profiles that the earlier run has none of.
     model_times: list[Row] = field(default_factory=list)
     # In the latest run of each other feed, with `other_feed`.
     failing_calls: list[Row] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    graph_changes: list[Row] = field(default_factory=list)
 
     @property
     def headline(self) -> str:
         compared = Counter(model["dialect"] for model in self.model_changes if model["change"] == "kept")
-        sentences = [_of_graphs(self.graph_changes, compared["mlir"])] if compared["mlir"] or self.graph_changes else []
+        sentences = [_of_graphs(self.edits, compared["mlir"])] if compared["mlir"] or self.edits else []
         # Targets are never added together.
         for target, rows in grouped(self.time_changes, itemgetter("target")).items():
             models = len({row["model"] for row in rows})
@@ -89,12 +78,13 @@ class Workloads:
         most_rows, most_models = (_BRIEF_ROWS, _BRIEF_MODELS) if brief else (_ROWS, _MODELS)
         if is_complete:
             most_rows = most_models = sys.maxsize
-        kinds = _graphs(self.graph_changes), _times(self.time_changes, brief), _first_times(self.model_times)
+        kinds = _edits(self.edits, is_complete), _times(self.time_changes, brief), _first_times(self.model_times)
         for tables in map(list, (*kinds, _failing(self.failing_calls))):
             for _, query, section in tables[:most_models]:
                 yield section.cut(most_rows, f'optrace sql "{query}"')
             if others := tables[most_models:]:
-                title, rows = first_few([name for name, *_ in others]), sum(len(one[2].rows) for one in others)
+                title = first_few([name for name, *_ in others])
+                rows = sum(len(section.rows or section.entries) for *_, section in others)
                 yield Section(f"Likewise for {title}", left_out=rows, rest=f'optrace sql "{others[0][1]}"')
 
 
@@ -105,7 +95,8 @@ def compare_workloads(snapshot: Snapshot, base: Row | None, head: Row, with_grap
     feed, runs = quoted(head["feed"]), _arguments(base or head, head)
     with snapshot.narrowed_to([(base or head)["run_at"], head["run_at"]]):
         models = _rows(snapshot, f"from model_changes({runs})") if base else []
-        graphs = _graph_changes(snapshot, base, head) if base and with_graphs else []
+        has_graphs = with_graphs and any(one["dialect"] == "mlir" for one in models)
+        graphs = graph_edits(snapshot, head["feed"], base["run_at"], head["run_at"]) if base and has_graphs else []
         has_times = "profile" in head["contents"]
         times = _rows(snapshot, f"from time_changes({runs})") if base and has_times else []
         shares = _rows(snapshot, f"from model_times({feed}, {quoted(show_time(head['run_at']))})") if has_times else []
@@ -125,14 +116,21 @@ def compare_workloads(snapshot: Snapshot, base: Row | None, head: Row, with_grap
 
 def workloads_of(snapshot: Snapshot, findings: Findings) -> Workloads:
     """Each graph that changed is compared with the last run that had it, and each profile with the run before."""
-    found, head = compare_workloads(snapshot, findings.run_before, findings.run, with_graphs=False), findings.run
-    bases: dict[str, datetime] = {}
-    for event in sorted(findings.graph_events, key=itemgetter("run_at_before")):
-        bases.setdefault(model_of(event), event["run_at_before"])
-    for base in (run for run in findings.runs if run["run_at"] in bases.values()):
-        rows = _graph_changes(snapshot, base, head)
-        found.graph_changes.extend(row for row in rows if bases.get(model_of(row)) == base["run_at"])
-    return found
+    found = compare_workloads(snapshot, findings.run_before, findings.run, with_graphs=False)
+    return replace(found, edits=run_edits(snapshot, findings.graph_events))
+
+
+def with_counts_by_op(snapshot: Snapshot, workloads: Workloads) -> Workloads:
+    """Adds the `graph_changes` of the models that have edits."""
+    rows = []
+    for own in grouped(workloads.edits, itemgetter("query")).values():
+        query = (
+            own[0]["query"].replace("graph_edits", "graph_changes", 1).removesuffix(")") + ", with_attributes := true)"
+        )
+        with snapshot.narrowed_to([own[0]["run_at_before"], own[0]["run_at"]]):
+            models = set(map(model_of, own))
+            rows += [row for row in _rows(snapshot, query) if row["dialect"] == "mlir" and model_of(row) in models]
+    return replace(workloads, graph_changes=rows)
 
 
 def with_failing_calls(snapshot: Snapshot, workloads: Workloads, run: Row) -> Workloads:
@@ -157,38 +155,9 @@ def with_failing_calls(snapshot: Snapshot, workloads: Workloads, run: Row) -> Wo
         return replace(workloads, warnings=[*workloads.warnings, f"No call was looked up in other feeds. {error}"])
 
 
-def calls_change(row: Row) -> str:
+def _calls_change(row: Row) -> str:
     before, after = row["calls_before"], row["calls_after"]
     return f"{before:,}" if before == after else f"{before:,} → {after:,}"
-
-
-def what_differs(row: Row) -> str:
-    """Of a row of `graph_changes`: what differs, beside the number of calls."""
-    facts = [] if row["change"] == "changed" else [row["change"]]
-    moves = [f"{counted(row[column], 'tensor')} {words}" for column, words in _MOVES.items() if row[column]]
-    facts += moves
-    for column, words in _DIFFERENCES.items():
-        if row[column] and not (moves and column == "other_placement"):
-            facts.append(f"{words} in {counted(row[column], 'call')}")
-    if row["attribute_names"]:
-        facts[-1] += f" ({first_few(row['attribute_names'], 3)})"
-    return "; ".join(facts) or ("more calls" if row["calls_after"] > row["calls_before"] else "fewer calls")
-
-
-def shapes_example(row: Row) -> str:
-    """The shapes that lost most calls, and those that gained most. Of like calls, only the tensors that differ."""
-    if row["shapes_before"] and row["shapes_after"]:
-        before, after = _by_place(row["shapes_before"][0]), _by_place(row["shapes_after"][0])
-        places = [place for place in before if before[place] != after.get(place)]
-        if before.keys() == after.keys() and len(places) < len(before):
-            return "; ".join(f"{place}: {before[place]} → {after[place]}" for place in places)
-    sides = [("was", row["shapes_before"]), ("now", row["shapes_after"])]
-    return "; ".join(f"{word} {shapes[0]}" for word, shapes in sides if shapes and shapes[0])
-
-
-def most_telling_first(row: Row) -> tuple[bool, int, int]:
-    other_calls = abs(row["calls_after"] - row["calls_before"]) + row["other_shapes"] + row["other_dtypes"]
-    return row["change"] == "changed", -row["left_l1"] - row["no_longer_sharded"], -other_calls - row["other_placement"]
 
 
 def _arguments(base: Row, head: Row) -> str:
@@ -199,37 +168,14 @@ def _rows(snapshot: Snapshot, query: str) -> list[Row]:
     return [row | {"query": query} for row in snapshot.rows(query)]
 
 
-def _graph_changes(snapshot: Snapshot, base: Row, head: Row) -> list[Row]:
-    if not all("graph" in run["contents"] for run in (base, head)):
-        return []
-    with snapshot.narrowed_to([base["run_at"], head["run_at"]]):
-        rows = _rows(snapshot, f"from graph_changes({_arguments(base, head)}, with_attributes := true)")
-    return [row for row in rows if _NOUNS[row["dialect"]] == "graph"]
-
-
-def _of_graphs(rows: list[Row], compared: int) -> str:
-    if not rows:
+def _of_graphs(edits: list[Row], compared: int) -> str:
+    if not edits:
         return f"No graph changed, of {counted(compared, 'model')} compared."
-    changed = len(set(map(model_of, rows)))
-    if changed > 1:
-        return f"The graphs of {changed:,} of {max(changed, compared):,} models changed."
-    ops = {change: [row["op"] for row in rows if row["change"] == change] for change in ("gone", "new", "changed")}
-    facts = [
-        f"{first_few(ops[change], 3)} {verb}" for change, verb in [("gone", "went"), ("new", "came")] if ops[change]
-    ]
-    if ops["changed"]:
-        facts.append(f"the calls of {counted(len(ops['changed']), 'other op' if facts else 'op')} differ")
-    return f"The graph of 1 {f'of {compared:,} models' if compared > 1 else 'model'} changed: {'; '.join(facts)}."
-
-
-def _by_place(types: str) -> dict[str, str]:
-    """The tensors in `bf16[2,3], f32[3] -> bf16[2,3]`. Without an arrow they are all inputs or all outputs."""
-    roles = ("input", "output") if " -> " in types else ("tensor",)
-    return {
-        f"{role} {number}": tensor
-        for role, listed in zip(roles, types.split(" -> "), strict=False)
-        for number, tensor in enumerate(listed.split(", "), 1)
-    }
+    changed, findings = len(set(map(model_of, edits))), folded(edits)
+    in_inference = sum(not one["is_const_eval"] for one in findings)
+    how = f"{counted(in_inference, 'edit')} of inference" if in_inference else "only in const-eval"
+    models = f"{changed:,} of {compared:,} models" if compared > changed else counted(changed, "model")
+    return f"The graph{'s' * (changed > 1)} of {models} changed: {how}."
 
 
 def _signed(nanoseconds: int) -> str:
@@ -244,12 +190,18 @@ def _time_change(rows: Sequence[Row]) -> str:
 _Tables = Iterator[tuple[str, str, Section]]
 
 
-def _graphs(changes: list[Row]) -> _Tables:
-    # A model stands where its most telling change does.
-    for model, own in grouped(sorted(changes, key=most_telling_first), model_of).items():
-        rows = [(row["op"], calls_change(row), what_differs(row), shapes_example(row)) for row in own]
-        title = f"Graph of {model}: {counted(len(rows), 'op')} changed"
-        yield str(model), own[0]["query"], table(title, ("op", "calls", "change", "for example"), rows)
+def _edits(edits: list[Row], is_complete: bool) -> _Tables:
+    """A model stands where its most telling edit does. An edit that several models got is told once."""
+    findings = folded(edits, any_sizes=not is_complete)
+    for model, own in grouped(findings, lambda one: None if one["models"][1:] else one["models"][0]).items():
+        shown = [one for one in own if is_complete or not one["is_const_eval"]]
+        title = f"Graph of {model}" if model else "Graphs of several models"
+        title += f": {counted(len(shown), 'edit')}"
+        if hidden := own[len(shown) :]:
+            ops = list(dict.fromkeys(op for one in hidden for op in one["ops_after"] or one["ops_before"]))
+            title += f", and {len(hidden):,} of const-eval ({first_few(ops, 2)}) that `diff --all` lists"
+        entries = [edit_entry(one, with_models=not model) for one in shown] or [Entry("Inference is unchanged.")]
+        yield str(model or "several models"), own[0]["query"], Section(title, entries)
 
 
 def _times(changes: list[Row], brief: bool) -> _Tables:
@@ -261,7 +213,7 @@ def _times(changes: list[Row], brief: bool) -> _Tables:
                 row["op"],
                 _signed(row["change_ns"]),
                 _time_change([row]),
-                calls_change(row),
+                _calls_change(row),
             )
             for row in own
             if abs(row["change_ns"]) > least
@@ -272,7 +224,7 @@ def _times(changes: list[Row], brief: bool) -> _Tables:
             calls = {name: sum(row[name] for row in on_host) for name in ("calls_before", "calls_after")}
             name = f"on the host: {first_few([row['op'] for row in on_host], 1)}"
             rows.insert(
-                _BRIEF_ROWS - 1, (name, _signed(after - before), value_change(before, after), calls_change(calls))
+                _BRIEF_ROWS - 1, (name, _signed(after - before), value_change(before, after), _calls_change(calls))
             )
         if rows:
             title = f"Kernel time of {model}: {_time_change(own)}"

@@ -40,6 +40,8 @@ class Snapshot:
         self._bound: dict[str, str | None] = {}
         self._kept: set[str] = set()
         self._is_handed_out = False
+        # Costly answers that several callers ask for.
+        self.remembered: dict[str, list[Row]] = {}
 
     def release(self) -> None:
         """Ends the snapshot. A connection that was handed out stays its holder's, who may have changed anything."""
@@ -101,7 +103,17 @@ class Snapshot:
             self._bind(dict.fromkeys(emptied))
             self.connection.execute("\n".join(one.deferred_sql for one in wanted))
             self._defined.update(one.name for one in wanted)
+            if any(one.name == "stored.edits_of" for one in wanted):
+                self._lend_python()
         self._bind({table: self._files.rows(table, self._only_runs) for table in tables})
+
+    def _lend_python(self) -> None:
+        """Only for a query that needs it, since DuckDB then imports NumPy. The function ends with its connection."""
+        from pipeline.query.edits import edits_as_json
+
+        self._is_handed_out = True
+        self.connection.create_function("optrace_edits", edits_as_json)
+        self.connection.execute("create or replace macro stored.edits_of(graphs) as optrace_edits(graphs)")
 
     def _bind(self, tables: dict[str, str | None]) -> None:
         if changed := {table: query for table, query in tables.items() if self._bound.get(table, "") != query}:

@@ -15,21 +15,6 @@ def cells(out):
     return [re.split(r"  +", line.strip()) for line in out.splitlines() if line.startswith("  ")]
 
 
-def test_a_real_sort_became_a_topk(corpus, optrace):
-    folder = unpacked(corpus / "mlir.tar.gz")
-    for day, name in enumerate(("pair-working", "pair-failing"), 1):
-        optrace("ingest", folder / name, "--date", f"2026-01-0{day}")
-    result = optrace("diff")
-    assert "ttnn.sort went; ttnn.topk came" in result.out.splitlines()[1]
-    assert [row[:2] for row in cells(result.out)[1:]] == [
-        ["ttnn.sort", "1 → 0"],
-        ["ttnn.topk", "0 → 1"],
-        ["ttnn.slice_static", "18 → 16"],
-        ["ttnn.typecast", "24 → 25"],
-    ]
-    assert "working and failing are much alike" in result.err
-
-
 def test_the_real_segformer_profiles_show_where_the_time_went(corpus, optrace):
     paths = [path for path in unpacked(corpus / "tracy.tar.gz").iterdir() if re.search("SEG|2025_02_16", path.name)]
     optrace("ingest", *paths, "--model", "segformer")
@@ -47,12 +32,13 @@ def test_a_graph_that_shrank_has_changes_and_no_warning(ingest, optrace):
     ingest("2025-01-02", {"toy.mlir": graph(op("relu", [SHARDED]), op(inputs=[MATRIX, wide]))})
     result = optrace("diff", "--fail-on-regression")
     assert result.err == ""
-    assert cells(result.out)[3:] == [
-        ["ttnn.relu", "1", "1 tensor left L1; 1 tensor no longer sharded"],
-        ["ttnn.add", "1", "other shapes in 1 call", "input 2: bf16[64,128] → bf16[64,256]"],
+    assert [row[0] for row in cells(result.out)[::2]] == [
+        "ttnn.exp went",
+        "ttnn.neg went",
+        "ttnn.add: input 2 [64,128] → [64,256]",
+        "ttnn.relu: output l1 block_sharded → dram interleaved",
     ]
-    assert "Coverage lost" not in result.out
-    assert "| ttnn.exp | 1 → 0 | gone |" in optrace("diff", "--format", "markdown").out
+    assert "- ttnn.exp went" in optrace("diff", "--format", "markdown").out
     assert "only with --all" in optrace("diff", "--format", "json").err
     rows = json.loads(optrace("diff", "--format", "json", "--all").out)
     assert [row["model"] for row in rows if row["change"] == "graph changed"] == ["toy"] * 4
@@ -73,9 +59,13 @@ def test_triage_shows_the_most_telling_graphs_and_names_the_others(ingest, optra
         return [op(name, [MATRIX], attributes=f"dimension = {dimension} : si32") for name in ("softmax", "log_softmax")]
 
     ingest("2025-01-01", {"a.mlir": graph(*softmaxes(0)), "b.mlir": graph(op()), "c.mlir": graph(op())})
-    after = {"a.mlir": graph(*softmaxes(1)), "b.mlir": graph(op(), op()), "c.mlir": graph(op(), op("exp", [MATRIX]))}
+    after = {
+        "a.mlir": graph(*softmaxes(1)),
+        "b.mlir": graph(op(), op("reshape")),
+        "c.mlir": graph(op(), op("exp", [MATRIX])),
+    }
     ingest("2025-01-02", after)
-    assert re.findall(r"(?:Graph of|Likewise for) (\w+)", optrace("triage").out) == ["c", "b", "a"]
+    assert re.findall(r"(?:Graph of|Likewise for) (\w+)", optrace("triage").out) == ["c", "a", "b"]
 
 
 def test_calls_that_fail_in_another_feed_are_listed_but_for_plumbing(ingest, optrace):

@@ -1,10 +1,10 @@
 """For runs of graphs and profiles: each model's calls and time by op, and what changed since the run before."""
 
-from pipeline.outputs import workloads as wording
+from pipeline.outputs import wording
 from pipeline.outputs.findings import Findings
 from pipeline.outputs.report.queries import Tables, newest, read_table, reading_only
 from pipeline.outputs.wording import UNNAMED
-from pipeline.outputs.workloads import Workloads, most_telling_first, workloads_of
+from pipeline.outputs.workloads import Workloads, workloads_of
 from pipeline.query.snapshot import Row, Snapshot
 
 # Beside each feed's latest. A comparison takes several queries of its own, and a run's totals do not.
@@ -29,13 +29,13 @@ def _rows_of(changes: Workloads) -> Tables:
     graph_changes = [
         {
             "model": row["model"] or UNNAMED,
-            "op": row["op"],
-            "is_gone": row["change"] == "gone",
-            "calls": wording.calls_change(row),
-            "change": wording.what_differs(row),
-            "example": wording.shapes_example(row),
+            "op": ", ".join(row["ops_after"] or row["ops_before"]),
+            "is_gone": not row["ops_after"],
+            "calls": str(row["times"]),
+            "change": row["change"],
+            "example": wording.place_of(row),
         }
-        for row in sorted(changes.graph_changes, key=most_telling_first)
+        for row in changes.edits
     ]
     time_changes = [
         {"model": row["model"] or UNNAMED} | {name: row[name] for name in ("op", "kernel_ns_before", "change_ns")}
@@ -43,6 +43,6 @@ def _rows_of(changes: Workloads) -> Tables:
     ]
     comparison = {
         "headline": changes.headline,
-        "graph_query": next((row["query"] for row in changes.graph_changes), None),
+        "graph_query": next((row["query"] for row in changes.edits), None),
     }
     return {"comparisons": [comparison], "graph_changes": graph_changes, "time_changes": time_changes}

@@ -156,6 +156,12 @@ _STORED = (
     Column("link", TEXT, "The web page of the job that made the run, if it has one."),
     Column("sequence", INT, "The commit's place among those since the run before, oldest first, from 1."),
     Column("subject", TEXT, "What is followed from run to run: a config, a variant, a test, a model or a benchmark."),
+    Column("repository", TEXT, "The commit's repository, as `owner/name`."),
+    Column("uplift", TEXT, "The commit that changed the pin by which this one came."),
+    Column("commit_before", TEXT, "The commit of `run_at_before`."),
+    Column("commit_after", TEXT, "The commit of `run_at`."),
+    Column("is_removed", BOOL, "The repository went back, or to another branch, and so lost this commit."),
+    Column("changed_lines", MapOf(INT), "Each path that the commit changed, with its lines if they were counted."),
     Column("mark_id", TEXT, "Tells two marks on one target apart."),
     Column("target_kind", TEXT, "`op`, `incident`, `config` or `test`."),
     Column("as_of", TIME, "The feed's latest run when the mark was made.", "UTC"),
@@ -181,8 +187,6 @@ _DERIVED = {
     "latest_verdict": "Its verdict in `last_seen`.",
     "change": "`regressed`, `fixed`, `changed` (any other change of verdict), `new`, `lost` or `page missing`.",
     "run_at_before": "The last run with the earlier verdict or PCC.",
-    "commit_before": "The commit of `run_at_before`.",
-    "commit_after": "The commit of `run_at`.",
     "still_holds": "The config has not flipped again since.",
     "flips": "Regressions and fixes together; on one of them, the count up to and including it.",
     "first_flip_at": "The run of the first regression or fix.",
@@ -254,7 +258,10 @@ TABLES = {
     "failures": columns("feed run_at op config_id target error model is_one_element has_raised"),
     # `op`, `config_id` and `calls` are those of a variant's time. `extra` has a benchmark's other names.
     "measures": columns("feed run_at subject model target metric value unit better op config_id calls extra"),
-    "commits": columns("feed run_at sequence commit subject"),
+    "commits": columns(
+        "feed run_at sequence commit subject repository link uplift commit_before commit_after is_removed "
+        "changed_lines note"
+    ),
     "marks": columns("feed mark_id target target_kind reason ticket until marked_at as_of"),
     "rejects": columns("feed run_at page line text reason"),
     "runs": columns(

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline.core.commits import Commit
 from pipeline.core.files import File, content_of
 from pipeline.core.parallel import in_parallel
 from pipeline.core.progress import Progress, silent
@@ -44,9 +45,9 @@ class Run:
     commit: str | None = None
     # The web page of the job that made it.
     link: str | None = None
-    # The hash and subject of each commit after `since_commit`, up to `commit`, oldest first.
+    # Those between `since_commit` and `commit`, oldest first.
     since_commit: str | None = None
-    commits: list[tuple[str, str]] = field(default_factory=list)
+    commits: list[Commit] = field(default_factory=list)
     # The same for runs that one command or job stores together.
     arrival: str | None = None
 

@@ -19,6 +19,7 @@ from itertools import chain, pairwise
 
 import msgspec
 
+from pipeline.core.commits import Commit
 from pipeline.core.errors import DamagedStoreError, OptraceError, SourceError, StoreError
 from pipeline.core.feeds import checked_feed
 from pipeline.core.page import Page
@@ -290,7 +291,7 @@ class Follower:
         )
         earlier = [commit for run_at, commit in sorted(self._commits.items()) if commit and run_at < run.run_at]
         found = source.commits_before(listed, earlier)
-        return replace(run, since_commit=found[0], commits=found[1]) if found else run
+        return replace(run, since_commit=found[0], commits=[Commit(*one) for one in found[1]]) if found else run
 
     def _add_subjects(self, source: Source, runs: Sequence[Listed]) -> None:
         """To the runs that `ingest`, format 1 or a shallow clone left without. They are no reason for an upgrade."""

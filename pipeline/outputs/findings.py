@@ -67,9 +67,7 @@ _BREAKS = """
     left join (select feed, run_at, identity, is_flaky from stored.flips) using (feed, run_at, identity)
     where kind is not null or flip is not null
     order by is_news desc, is_doubtful, pcc_after nulls first, signature, test, target"""
-_COMMITS = (
-    "select feed, run_at, commit, subject from stored.commits where run_at between {} and {} order by run_at, sequence"
-)
+_COMMITS = "from stored.commits where run_at between {} and {} order by run_at, sequence"
 _MARKED_VERDICTS = """
     select name as target, count(*) filter (verdict in ('fail', 'mixed')) as failing,
         count(*) filter (verdict = 'pass') as passing
@@ -354,7 +352,7 @@ def with_details(snapshot: Snapshot, incidents: Sequence[Row], most_searches: in
                 one["run_at_before"] = max(row["run_at_before"] for row in own)
         detailed.append(one)
     detailed = [one | {"edits": own} for one, own in zip(detailed, edits_behind(snapshot, detailed), strict=True)]
-    return [one | {"commits": commits_before(one, commits[one["feed"]])} for one in detailed]
+    return [one | commits_before(one, commits[one["feed"]]) for one in detailed]
 
 
 def mark_states(snapshot: Snapshot, findings: Findings) -> list[Row]:

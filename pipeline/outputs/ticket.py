@@ -2,7 +2,9 @@
 
 from pipeline.core.escaping import shortened
 from pipeline.core.phrases import first_few
+from pipeline.core.times import show_time
 from pipeline.outputs import wording
+from pipeline.outputs.commits import commit_sections
 from pipeline.outputs.document import Document, Entry, Fact, Section
 from pipeline.outputs.findings import Findings, incidents_of_moves, read_events, with_details
 from pipeline.outputs.repro import reproducer_of_incident
@@ -34,7 +36,10 @@ def ticket(snapshot: Snapshot, target: Target) -> Document:
     moves = [move for move in events.by_run["moves", found.feed, target.run_at] if move["incident_id"] == target.name]
     (incident,) = with_details(snapshot, incidents_of_moves(moves, events))
     facts += wording.edit_facts(incident, _LISTED)
-    sections = [_commits(incident), wording.moves_section("Measures", moves).cut(_LISTED, _listing("events", incident))]
+    sections = [
+        *_commits(incident),
+        wording.moves_section("Measures", moves).cut(_LISTED, _listing("events", incident)),
+    ]
     return Document(wording.what_moved(incident), sections=sections, facts=facts + wording.mark_facts(incident))
 
 
@@ -56,7 +61,7 @@ def _of_breaks(snapshot: Snapshot, incident: Row, facts: list[Fact], named: dict
     facts += [("Status", status), *(fact for fact in optional.items() if fact[1])]
     breaks = Section(f"{noun.title()}s", list(map(Entry, wording.describe_breaks(incident["breaks"]))))
     sections = [
-        _commits(incident),
+        *_commits(incident),
         Section("Error", verbatim=shortened((incident["error"] or "").strip(), _LONGEST_ERROR)),
         breaks.cut(_LISTED, _listing("breaks", incident)),
         _reproducer(snapshot, incident),
@@ -65,9 +70,9 @@ def _of_breaks(snapshot: Snapshot, incident: Row, facts: list[Fact], named: dict
     return Document(wording.what_broke(incident), sections=sections, facts=facts)
 
 
-def _commits(incident: Row) -> Section:
-    entries = [Entry(wording.describe_commit(commit)) for commit in incident["commits"]]
-    return Section("Commits", entries).cut(_LISTED, 'optrace sql "from commits"')
+def _commits(incident: Row) -> list[Section]:
+    run = show_time(incident["run_at"], "T")
+    return commit_sections(incident, _LISTED, f"optrace triage {run} --feed {incident['feed']} --format json")
 
 
 def _listing(view: str, incident: Row) -> str:

@@ -8,13 +8,14 @@ from collections.abc import Sequence
 from pipeline.core.escaping import shortened
 from pipeline.core.phrases import counted, first_few
 from pipeline.core.times import show_run, show_time
+from pipeline.outputs.commits import commit_facts
 from pipeline.outputs.document import Code, Entry, Fact, Section, table
 from pipeline.query.snapshot import Row
 
 RAISED = "the call raised"
 UNNAMED = "(unnamed)"
 
-_COMMITS_LISTED = _TESTS_LISTED = 3
+_TESTS_LISTED = 3
 _LONGEST_ERROR, _LONGEST_BREAK, _LONGEST_TITLE = 400, 280, 108
 # Where the stack that tt-metal appends begins, as in `stored.masked`.
 _STACK = re.compile(r"\sbacktrace:")
@@ -265,20 +266,6 @@ def mark_entry(mark: Row) -> Entry:
         "orphaned": "the feed's runs have changed and no longer have this incident, so the mark can be removed",
     }[mark["state"]]
     return Entry(f"{mark['target']}: {state}", [("Marked", describe_mark(mark))])
-
-
-def describe_commit(commit: Row) -> str:
-    return f"{commit['commit'][:10]} {commit['subject']}" + (" (names the op)" if commit["names_op"] else "")
-
-
-def commit_facts(incident: Row) -> list[Fact]:
-    commits = incident["commits"]
-    listed = [commit for commit in commits if commit["names_op"]][:_COMMITS_LISTED] or commits[:_COMMITS_LISTED]
-    if len(commits) <= _COMMITS_LISTED:
-        listed = commits
-    facts = [("Commit", describe_commit(commit)) for commit in listed]
-    rest = len(commits) - len(listed)
-    return [*facts, ("Commit", f"… and {rest:,} more")] if rest else facts
 
 
 def describe_edit(edit: Row) -> str:

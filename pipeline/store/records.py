@@ -13,6 +13,7 @@ from typing import Any, Literal, Self, TypeVar
 
 import msgspec
 
+from pipeline.core.commits import Commit
 from pipeline.core.errors import DamagedStoreError, OptraceError
 from pipeline.core.page import Page
 from pipeline.core.times import is_far_ahead, now
@@ -143,9 +144,9 @@ class RunRecord:
     run_at: datetime
     load_id: str
     commit: str | None = None
-    # The hash and subject of each commit after `since_commit`, up to `commit`, oldest first.
+    # Those between `since_commit` and `commit`, oldest first.
     since_commit: str | None = None
-    commits: list[tuple[str, str]] = field(default_factory=list)
+    commits: list[Commit] = field(default_factory=list)
     # A backup can hold several records of one run. The one that was written last counts.
     written_at: datetime | None = None
 

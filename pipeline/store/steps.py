@@ -259,10 +259,11 @@ def commits_between(
         by_commit = {run.commit: run for run in dropped() if run.commits and run.run_at > earlier.run_at}
         while since != earlier.commit and (run := by_commit.pop(since, None)):
             commits, since = run.commits + commits, run.since_commit
-    hashes = [commit for commit, _ in commits]
+    hashes = [one.commit for one in commits]
     if earlier.commit in hashes:
         commits = commits[hashes.index(earlier.commit) + 1 :]
-    return [{"sequence": at, "commit": commit, "subject": text} for at, (commit, text) in enumerate(commits, 1)]
+    ends = {"commit_before": earlier.commit or since, "commit_after": later.commit}
+    return [one._asdict() | {"sequence": at} | ({} if one.uplift else ends) for at, one in enumerate(commits, 1)]
 
 
 def without(rows: pa.Table, others: pa.Table, key: str) -> pa.Table:

@@ -76,7 +76,7 @@ def _incident_rows(snapshot: Snapshot, latest: list[Findings]) -> list[Row]:
             "rule": one["why"] and wording.describe_rule(one),
             "is_lead": bool(one["why"] and one["why"].rule),
             "marks": list(map(_mark_row, one["marks"])),
-            "commits_naming_op": [commit["commit"] for commit in one["commits"] if commit["names_op"]],
+            "commits_naming_op": [commit["commit"] for commit in one["commits"] if "names " in commit["reason"]],
         }
         for one in with_details(snapshot, incidents[::-1], _MOST_SEARCHES)[::-1]
     ]

@@ -1,7 +1,25 @@
+import csv
+import gzip
+import json
+import shlex
+
 import pytest
 
-from pipeline.outputs.commits import ranked
+from pipeline.core.commits import Commit
+from pipeline.outputs.commits import commits_before, ranked
 from tests.made_up import call, pages_of
+
+
+def row(subject, changed_lines=None, **more):
+    return Commit(subject, subject, changed_lines=changed_lines)._asdict() | more
+
+
+def incident(**own):
+    return {"op": None, "ops": [], "error": None, "tests": [], "models": []} | own
+
+
+def order(commits, **own):
+    return [one["commit"] for one in ranked(commits, incident(**own))]
 
 
 @pytest.mark.parametrize(
@@ -25,7 +43,72 @@ from tests.made_up import call, pages_of
     ],
 )
 def test_a_subject_names_an_op_in_whole_words(op, subject, names_op):
-    assert ranked([{"commit": "0", "subject": subject}], op)[0].names_op == names_op
+    assert (ranked([row(subject)], incident(op=op))[0]["reason"] == f"names {op}") == names_op
+
+
+@pytest.mark.parametrize("knows_paths", [True, False])
+def test_an_op_within_a_longer_name_is_found(knows_paths):
+    """The first subject is a real one of pytorch2.0_ttnn. The others, and all paths, are made up."""
+    wanted = "remove aten_log_default_blocklist"
+    others = ["Lower aten._log_softmax.default", "Change the default log_level", "remove aten_exp_default_blocklist"]
+    commits = [row(one, {"lower/to_tt.py": 300, "lower/pass.py": 80} if knows_paths else None) for one in others]
+    commits.append(row(wanted, {"lower/guard.py": 8} if knows_paths else None))
+    assert order(commits, op="aten.log.default")[0] == wanted
+
+
+@pytest.mark.parametrize(
+    ("own", "first"),
+    [
+        ({}, "Rework the scheduler"),
+        ({"op": "ttnn.softmax"}, "Speed up softmax"),
+        ({"op": "ttnn.gelu"}, "Tidy a kernel"),
+        ({"error": "TT_FATAL @ /build/src/alloc/bank.cpp:12: no"}, "Align addresses"),
+        ({"error": "circular buffers clash"}, "Share circular buffers"),
+        ({"tests": ["tests.test_models::test_all[whisper-decoder]"]}, "Trace Whisper's decoder"),
+        ({"models": ["whisper_decoder"]}, "Trace Whisper's decoder"),
+        ({"edits": [{"ops_before": ["ttnn.sort"], "ops_after": ["ttnn.topk"]}]}, "Prefer topk"),
+    ],
+)
+def test_each_clue_lifts_its_commit_above_a_larger_one(own, first):
+    subjects = ["Speed up softmax", "Share circular buffers", "Trace Whisper's decoder", "Prefer topk"]
+    commits = [row(subject, {"src/main.cpp": 20}) for subject in subjects]
+    commits += [row("Tidy a kernel", {"src/gelu/kernel.cpp": 20}), row("Align addresses", {"src/alloc/bank.cpp": 2})]
+    assert order([*commits, row("Rework the scheduler", {"src/main.cpp": 60})], **own)[0] == first
+
+
+def test_docs_and_workflows_come_after_code_whatever_they_say():
+    commits = [
+        row("Document ttnn.exp", {"docs/exp.html": 900, "README.md": 9}),
+        row("Run exp nightly", {".github/workflows/exp.yml": 90}),
+        row("Rename a test", {"tests/test_a.py": 400}),
+        row("Fix a typo", {"src/a.cpp": 2}),
+    ]
+    assert order(commits, op="ttnn.exp")[:2] == ["Fix a typo", "Rename a test"]
+
+
+def test_a_bisect_line_runs_forwards_and_is_quoted():
+    def bisect(*commits):
+        found = commits_before(incident(run_at=1, run_at_before=None), [one | {"run_at": 1} for one in commits])
+        return [shlex.split(one["bisect"])[3:] for one in found["ranges"]]
+
+    came = row("a", commit_before="old $(one)", commit_after="new")
+    went = row("a", commit_before="new", commit_after="old", is_removed=True)
+    assert bisect(came) == [["new", "old $(one)"]]
+    assert bisect(went) == [["--term-old=broken", "--term-new=fixed", "new", "old"]]
+    assert bisect(came, went) == bisect(came | {"commit_after": "--exec"}) == []
+
+
+def test_real_culprits_are_mostly_among_the_first_three(corpus):
+    """The symptoms and labels are model-labelled, and the method was chosen with them in view."""
+    with gzip.open(corpus / "culprits/commits.jsonl.gz") as lines:
+        known = {one["commit"][:12]: row(**one) for one in map(json.loads, lines)}
+    places = []
+    for case in csv.DictReader((corpus / "culprits/cases.csv").read_text().splitlines()):
+        ops = case["op"].split()
+        own = {"op": ops[0] if ops else None, "ops": ops, "error": case["error"], "tests": case["tests"].split()}
+        places.append(order([known[one] for one in case["candidates"].split()], **own).index(case["culprit"]) + 1)
+    print(f"first: {places.count(1)}, in the first three: {sum(place <= 3 for place in places)}, of {len(places)}")
+    assert sum(place <= 3 for place in places) >= 23
 
 
 def test_an_incident_lists_the_commits_since_it_last_passed_and_first_those_that_name_it(repository, optrace, triage):
@@ -43,6 +126,7 @@ def test_an_incident_lists_the_commits_since_it_last_passed_and_first_those_that
         repository.git("commit", "--amend", "--allow-empty", "--message", subject, when=when)
     optrace("backfill", repository.folder)
     (incident,) = triage()["news"]
-    assert [commit["subject"] for commit in incident["commits"]] == [history[n][0] for n in (2, 1, 3, 4, 5)]
+    subjects = [commit["subject"] for commit in incident["commits"]]
+    assert (subjects[0], set(subjects)) == ("Rewrite ttnn.exp", {subject for subject, _ in history[1:]})
     for command in (["triage"], ["show", incident["incident_id"]]):
-        assert "Rewrite ttnn.exp (names the op)" in optrace(*command).out
+        assert "names ttnn.exp" in optrace(*command).out

@@ -67,3 +67,20 @@ from (
 left join (select feed, kind, model, min(joined) as joined from links group by all having count(distinct joined) = 1)
     using (feed, kind, model)
 where model is not null;
+
+-- One row per name that a test has had on a target, from `run_at` on. A renaming alone makes no step.
+create or replace view stored.test_names as
+with stepped as materialized (
+    select feed, identity, test, max(target) as target, arg_max(model, run_at) as model, min(run_at) as run_at
+    from stored.named_steps
+    where test is not null
+    group by all
+)
+
+from stepped
+union all
+select
+    feed, identity, if(ends_with(name, ' ' || target), left(name, -1 - length(target)), name), target, model, run_at
+from stored.renames
+join (select feed, identity, max(target) as target, max(model) as model from stepped group by all) using (feed, identity)
+where name_before is not null;

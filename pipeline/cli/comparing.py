@@ -87,26 +87,26 @@ def _compared(base: str | None, head: str | None, feed: str | None, location: st
 
 
 @click.command(epilog="\b\nExample: optrace show f6ea0507")
-@click.argument("name", metavar="CONFIG|INCIDENT")
+@click.argument("name", metavar="CONFIG|TEST|MODEL|INCIDENT")
 @any_feed
 @format_option("text", "markdown", help="markdown is for pasting into a ticket.")
 @store_option
 def show(name: str, feed: str | None, format: str, location: str | None) -> None:
-    """Draw a config run by run, with its row as published, or describe an incident as a ticket.
+    """Draw a config, a test or a model run by run, or describe an incident as a ticket.
 
-    The start of an id will do if it is unique.
+    The start of an id will do if it is unique, and so will the end of a test's name, or its pytest node id.
     """
     from pipeline.outputs.document import render
-    from pipeline.outputs.show import config_text
+    from pipeline.outputs.show import story_text
     from pipeline.outputs.ticket import ticket
     from pipeline.query import ask
     from pipeline.query.targets import find_target
 
     def describe(snapshot: "Snapshot") -> str:
-        target = find_target(snapshot, name, ("config", "incident"))
+        target = find_target(snapshot, name, ("config", "incident", "test", "model"))
         if target.kind == "incident":
             return render(ticket(snapshot, target), format)
-        return config_text(snapshot, target, format, width())
+        return story_text(snapshot, target, format, width())
 
     say(ask(open_store(location), describe, feed))
 

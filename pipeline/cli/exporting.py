@@ -1,7 +1,7 @@
 """Commands that turn stored configs and tests into input for other tools."""
 
 import sys
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING
 
 import click
 
@@ -34,11 +34,10 @@ def repro(name: str, feed: str | None, cpu: bool, location: str | None) -> None:
     from pipeline.outputs.repro import reproducer_of, reproducer_of_test
     from pipeline.outputs.sweep import SAFE_ID_PREFIX
     from pipeline.query import ask
-    from pipeline.query.targets import Kind, find_target
+    from pipeline.query.targets import find_target
 
     def question(snapshot: "Snapshot") -> "Reproducer":
-        kinds = [kind for kind in get_args(Kind) if kind not in ("op", "incident")]
-        named = find_target(snapshot, name if "::" in name else name.removeprefix(SAFE_ID_PREFIX), kinds)
+        named = find_target(snapshot, name if "::" in name else name.removeprefix(SAFE_ID_PREFIX), ("config", "test"))
         if named.kind != "config":
             return reproducer_of_test(snapshot, chosen_feed(named.feeds), named.name)
         return reproducer_of(snapshot, chosen_feed(named.feeds), named.name, cpu_only=cpu)

@@ -1,7 +1,7 @@
 """The command that looks for what failing configs or tests have in common."""
 
 import json
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING
 
 import click
 
@@ -28,10 +28,10 @@ def why(target: str, run: str | None, feed: str | None, format: str, location: s
     """
     from pipeline.outputs.why import explain_all, subject_of
     from pipeline.query import ask
-    from pipeline.query.targets import Kind, find_target
+    from pipeline.query.targets import find_target
 
     def question(snapshot: "Snapshot") -> "Explanation":
-        named = find_target(snapshot, target, [kind for kind in get_args(Kind) if kind != "config"])
+        named = find_target(snapshot, target, ("op", "incident", "test"))
         return explain_all(snapshot, [subject_of(snapshot, named, run)])[0]
 
     explanation = ask(open_store(location), question, feed)

@@ -35,13 +35,14 @@ def add_mark(
         raise OptraceError("A mark needs a reason. Give one with --reason.")
 
     def look_up(snapshot: Snapshot) -> tuple[Target, str, list[Row]]:
-        target = find_target(snapshot, name)
+        target = find_target(snapshot, name, ("op", "incident", "config", "test"))
         chosen = chosen_feed(target.feeds)
         earlier = snapshot.rows("from marks where feed = {} and target = {} order by marked_at", chosen, target.name)
         return target, chosen, earlier
 
     target, chosen, earlier = ask(store, look_up, feed)
     notes = prepare_feed(store, chosen, progress)
+    assert target.kind != "model"
     store.put_mark(chosen, target.name, target.kind, reason.strip(), ticket or None, until)
     return Marked(chosen, target, earlier, notes)
 

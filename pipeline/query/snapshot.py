@@ -37,6 +37,7 @@ class Snapshot:
         paths = [path for own in history.values() for path in own]
         self._files = Files(self.connection, readable.attach(self.connection), paths)
         self._only_runs: Collection[datetime] | None = None
+        self._conditions: dict[str, str] = {}
         self._bound: dict[str, str | None] = {}
         self._kept: set[str] = set()
         self._is_handed_out = False
@@ -72,6 +73,15 @@ class Snapshot:
         finally:
             self._only_runs = before
 
+    @contextmanager
+    def filtered(self, **conditions: str) -> Iterator[None]:
+        """Leaves rows out of stored tables. A filter on a view cannot get past its windows, and so saves no work."""
+        before, self._conditions = self._conditions, conditions
+        try:
+            yield
+        finally:
+            self._conditions = before
+
     def keep(self, *views: str) -> None:
         """Works each view out once, for the many queries that build on it. It must not read a run's own files."""
         for view in (view for view in views if view not in self._kept):
@@ -105,7 +115,10 @@ class Snapshot:
             self._defined.update(one.name for one in wanted)
             if any(one.name == "stored.edits_of" for one in wanted):
                 self._lend_python()
-        self._bind({table: self._files.rows(table, self._only_runs) for table in tables})
+        queries = {table: self._files.rows(table, self._only_runs) for table in tables}
+        for table in queries.keys() & self._conditions.keys():
+            queries[table] = queries[table] and f"from ({queries[table]}) where {self._conditions[table]}"
+        self._bind(queries)
 
     def _lend_python(self) -> None:
         """Only for a query that needs it, since DuckDB then imports NumPy. The function ends with its connection."""

@@ -2,9 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from itertools import takewhile
-from threading import Event
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from pipeline.core.progress import Progress, silent
@@ -17,9 +15,14 @@ CONNECTIONS = 8
 
 
 def in_parallel(
-    work: Callable[[T], R], items: Sequence[T], threads: int = CORES, progress: Progress = silent, stage: str = ""
+    work: Callable[[T], R],
+    items: Sequence[T],
+    threads: int = CORES,
+    progress: Progress = silent,
+    stage: str = "",
+    stop: Callable[[], None] = lambda: None,
 ) -> list[R]:
-    """The results in order. After an error or Ctrl-C, work that has not started never does."""
+    """The results in order. After an error or Ctrl-C, `stop` ends the work that is under way, and no more starts."""
     pool = ThreadPoolExecutor(threads)
     try:
         results = []
@@ -27,29 +30,21 @@ def in_parallel(
             results.append(result)
             progress(stage, len(results), len(items))
         return results
+    except BaseException:
+        pool.shutdown(wait=False, cancel_futures=True)
+        stop()
+        raise
     finally:
-        pool.shutdown(cancel_futures=True)
+        pool.shutdown()
 
 
-def in_shares(work: Callable[[Iterator[T]], Iterable[R]], items: Iterable[T], cost: Callable[[T], int]) -> list[R]:
-    """Divides the items into a share for each core, of about equal cost, and runs `work` once on each share.
-
-    The results are in no order. After an error or Ctrl-C, no thread gets another item.
-    """
-    shares: list[list[T]] = [[] for _ in range(CORES)]
-    costs = [0] * CORES
+def in_groups(items: Iterable[T], cost: Callable[[T], int], enough: int) -> Iterator[list[T]]:
+    """Neighbours, until they cost enough. Every task and every batch has a price, however small it is."""
+    group, total = [], 0
     for item in items:
-        cheapest = costs.index(min(costs))
-        shares[cheapest].append(item)
-        costs[cheapest] += cost(item)
-    stopped = Event()
-
-    def work_on(share: list[T]) -> list[R]:
-        return list(work(takewhile(lambda _: not stopped.is_set(), share)))
-
-    with ThreadPoolExecutor(CORES) as pool:
-        try:
-            running = [pool.submit(work_on, share) for share in shares if share]
-            return [result for share in as_completed(running) for result in share.result()]
-        finally:
-            stopped.set()
+        group.append(item)
+        if (total := total + cost(item)) >= enough:
+            yield group
+            group, total = [], 0
+    if group:
+        yield group

@@ -44,6 +44,8 @@ class RecordReader:
     # It raises `SkippedPageError` if there is nothing to store, and `PageError` if the whole page cannot be read.
     # It may give its traces one by one, or a batch at a time.
     read: Callable[[Document], Iterable[Trace | TraceColumns | OtherRows | AboutPage | Reject | UnknownColumns]]
+    # Given the page's bytes too: a quick hash of all that its rows depend on, if it may come again in the next run.
+    essence: Callable[[Document, IO[bytes]], str | None] | None = None
 
 
 @dataclass(frozen=True)

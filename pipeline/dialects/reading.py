@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
@@ -53,6 +53,9 @@ class Reading:
     page: Page
     open: Callable[[], IO[bytes]]
     run_pages: Mapping[str, Callable[[], IO[bytes]]] = field(default_factory=dict)
+    # If the page's `essence` is one of these, its rows are not wanted. With None, it is not worked out.
+    known: Container[str] | None = None
+    essence: str | None = None
     form: str = ""
     dialect: Dialect | None = None
     title: str | None = None
@@ -126,6 +129,11 @@ class Reading:
         return None
 
     def _records(self, reader: RecordReader, document: Document) -> Iterator[Trace | TraceColumns]:
+        if reader.essence and self.known is not None:
+            with self.open() as stream:
+                self.essence = reader.essence(document, stream)
+            if self.essence and self.essence in self.known:
+                return
         for item in reader.read(document):
             if isinstance(item, Reject):
                 self.keep([item])

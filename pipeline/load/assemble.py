@@ -1,15 +1,17 @@
 """The pages that count, put together as a run: its trace files, its tables and its manifest.
 
 A load writes one file for each op, with the rows in the order of their pages. An append leaves the run's files as
-they are, unless one of their pages has gone, and reads them back only to sum the whole run up.
+they are, unless one of their pages has gone, and reads them back only to sum the whole run up. The rows of a graph that
+has not changed are copied from the files of the run before.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, nullcontext
+from contextlib import closing
 from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
-from pathlib import Path
+from functools import partial
+from itertools import chain, groupby, pairwise
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -17,11 +19,12 @@ import pyarrow.compute as pc
 
 from pipeline.core.commits import Commit
 from pipeline.core.files import File, content_of
-from pipeline.core.parallel import in_parallel
+from pipeline.core.parallel import in_groups, in_parallel
 from pipeline.core.progress import Progress, silent
 from pipeline.core.staging import Staging
 from pipeline.core.times import now
 from pipeline.core.vectors import literal, strings, table_of
+from pipeline.dialects.parse import PARSED_SCHEMA
 from pipeline.load.page import LoadedPage, LoadInfo, joined
 from pipeline.load.tally import TALLIED, Tally
 from pipeline.store import layout, parquet
@@ -30,6 +33,9 @@ from pipeline.store.records import Fingerprint, Manifest
 from pipeline.store.staged_run import StagedRun
 
 _ROWS_PER_GROUP = 16_000
+# A file takes as long as so many rows, even if it has none.
+_ROWS_LIKE_A_FILE = 400
+_COPIED = [*(name for name in PARSED_SCHEMA.names if name in TRACE_SCHEMA.names), "page"]
 # A page's rows of an op are never split, so a file can have more.
 _ROWS_PER_FILE = 1_000_000
 # The tables that pages fill, and the name of the run's own copy, in which an append finds each page's rows.
@@ -57,7 +63,7 @@ class Run:
 
 
 class Earlier(NamedTuple):
-    """The run that is appended to."""
+    """The run that is appended to, or else the run before."""
 
     manifest: Manifest
     read_file: Callable[[str], bytes | None]
@@ -69,11 +75,11 @@ class Earlier(NamedTuple):
 @dataclass
 class _TraceFile:
     op: str
-    pages: list[LoadedPage]
+    pages: list[LoadedPage] = field(default_factory=list)
+    # A guess for those that are copied.
     rows: int = 0
-    # The file of the earlier load that has its rows.
-    source: str | None = None
     path: str = ""
+    is_new: bool = True
 
 
 def assemble(
@@ -87,16 +93,14 @@ def assemble(
     # What the reading threads have freed is of no use to these, and would add to the peak.
     pa.default_memory_pool().release_unused()
     planned = _plan(pages, info, earlier)
-    new = {file.path: staging.new_path() for file in planned if file.path != file.source}
-
-    def write(file: _TraceFile) -> Tally:
-        return _write(file, new.get(file.path), info, earlier)
-
-    tally = Tally(in_parallel(write, planned, progress=progress, stage="Writing traces"))
+    tasks = list(in_groups(planned, lambda file: file.rows + _ROWS_LIKE_A_FILE, _ROWS_PER_GROUP))
+    write = partial(_write, info=info, staging=staging, earlier=earlier)
+    written = in_parallel(write, tasks, progress=progress, stage="Writing traces")
+    tally = Tally(part for part, _ in written)
+    files = {path: file for _, some in written for path, file in some.items()}
     own = {_FROM_PAGES[name]: _rows_of_pages(name, pages, info, earlier) for name in _FROM_PAGES}
     calls, measures = tally.calls.tables()
     own |= {"results": tally.results(), "failures": tally.failures(), "calls": calls}
-    files: dict[str, File] = dict(new)
     for name, rows in own.items():
         if rows.num_rows or name == "results":
             path = layout.history_path(run.feed, name, layout.time_key(run.run_at), info.load_id)
@@ -105,7 +109,7 @@ def assemble(
     for file in planned:
         for page in file.pages:
             paths[page.record.name][file.op] = file.path
-    kept = {file.path: earlier.manifest.files[file.path] for file in planned if earlier and file.path not in new}
+    kept = {file.path: earlier.manifest.files[file.path] for file in planned if earlier and not file.is_new}
     manifest = Manifest(
         **vars(run),
         load_id=info.load_id,
@@ -119,7 +123,8 @@ def assemble(
         "graphs": own["page_graphs"],
         "measures": pa.concat_tables(_of_run(SCHEMAS["measures"], rows, info) for rows in every_measure),
     }
-    return StagedRun(manifest, files, tables)
+    is_copied = any(page.stored_as and not page.is_kept for page in pages)
+    return StagedRun(manifest, files, tables, earlier.manifest if earlier and is_copied else None)
 
 
 def _of_run(schema: pa.Schema, rows: pa.Table, info: LoadInfo) -> pa.Table:
@@ -131,66 +136,91 @@ def _plan(pages: Sequence[LoadedPage], info: LoadInfo, earlier: Earlier | None) 
     by_op: dict[str, list[_TraceFile]] = defaultdict(list)
     stored: dict[str, _TraceFile] = {}
     for page in pages:
-        for op, path in page.record.files.items() if page.is_kept else ():
-            stored.setdefault(path, _TraceFile(op, [], source=path)).pages.append(page)
-        for op, pieces in page.pieces.items():
-            if not by_op[op] or by_op[op][-1].rows >= _ROWS_PER_FILE:
-                by_op[op].append(_TraceFile(op, []))
-            by_op[op][-1].pages.append(page)
-            by_op[op][-1].rows += sum(piece.rows for piece in pieces)
+        for op, path in page.record.files.items():
+            if not page.is_kept and (not by_op[op] or by_op[op][-1].rows >= _ROWS_PER_FILE):
+                by_op[op].append(_TraceFile(op))
+            file = stored.setdefault(path, _TraceFile(op, path=path)) if page.is_kept else by_op[op][-1]
+            file.pages.append(page)
+            guess = page.record.traces // len(page.record.files)
+            file.rows += guess if page.stored_as else sum(piece.rows for piece in page.pieces[op])
     kept = {page.record.name for page in pages if page.is_kept}
     gone = [old for old in earlier.manifest.pages if old.name not in kept] if earlier else []
     outdated = {path for old in gone for path in old.files.values()}
     planned = [*stored.values(), *(file for own in by_op.values() for file in own)]
     for number, file in enumerate(planned):
-        is_unchanged = file.source and file.source not in outdated
-        file.path = (is_unchanged and file.source) or layout.trace_path(file.op, info.run_at, info.load_id, number)
+        file.is_new = not file.path or file.path in outdated
+        file.path = layout.trace_path(file.op, info.run_at, info.load_id, number) if file.is_new else file.path
     return sorted(planned, key=lambda file: -file.rows)
 
 
-def _write(file: _TraceFile, staged: Path | None, info: LoadInfo, earlier: Earlier | None) -> Tally:
-    """With no `staged`, it only sums the rows up."""
-    tally = Tally()
-    if file.source and earlier:
-        batches = _stored_rows(file, earlier.read(file.source), None if staged else TALLIED)
-    else:
-        batches = joined(_new_rows(file), _ROWS_PER_GROUP)
-    rows = 0
-    with closing(TraceWriter(staged, file.rows or None)) if staged else nullcontext() as writer:
-        for batch in batches:
-            if writer:
+def _write(
+    files: Sequence[_TraceFile], info: LoadInfo, staging: Staging, earlier: Earlier | None
+) -> tuple[Tally, dict[str, File]]:
+    """Sums up the rows of all, and writes those that are new."""
+    tally, written = Tally(), dict[str, File]()
+
+    def passing(file: _TraceFile) -> Iterator[pa.RecordBatch]:
+        batches = joined(chain(_stored_rows(file, earlier), _new_rows(file)), _ROWS_PER_GROUP)
+        if not file.is_new:
+            yield from batches
+            return
+        with closing(TraceWriter(staging.new_path(), file.rows)) as writer:
+            for batch in batches:
                 writer.write(table_of(TRACE_SCHEMA, batch, **vars(info)))
+                yield batch
+        written[file.path] = writer.file
+
+    # The files that stay are read in part, and so have other columns.
+    for _, alike in groupby(files, lambda file: file.is_new):
+        for batch in joined(chain.from_iterable(map(passing, alike)), _ROWS_PER_GROUP // 2):
             tally.add(batch, info.pcc_threshold)
-            rows += batch.num_rows
-    if rows >= _ROWS_PER_GROUP:
-        tally.shrink()
-    return tally
+    tally.shrink()
+    return tally, written
 
 
 def _new_rows(file: _TraceFile) -> Iterator[pa.RecordBatch]:
     for page in file.pages:
-        name = pa.scalar(page.record.name, pa.string())
-        for piece in page.pieces[file.op]:
-            yield piece.read().append_column("page", pa.repeat(name, piece.rows))
+        yield from (_of_page(piece.read(), page.record.name) for piece in page.pieces.get(file.op, ()))
 
 
-def _stored_rows(file: _TraceFile, content: bytes, columns: Sequence[str] | None) -> Iterator[pa.RecordBatch]:
+def _stored_rows(file: _TraceFile, earlier: Earlier | None) -> Iterator[pa.RecordBatch]:
     """They have no signatures, which the feed's history has had since they were stored."""
-    names = strings(page.record.name for page in file.pages)
-    for batch in parquet.batches_in(content, columns, _ROWS_PER_GROUP):
-        is_kept = pc.is_in(batch["page"], names)
-        if rows := batch.filter(is_kept) if is_kept.false_count else batch:
-            with_op = rows.append_column("op", pa.repeat(literal(file.op), rows.num_rows))
-            yield with_op.append_column("signature", pa.nulls(rows.num_rows, pa.string()))
+    names = _names_today(file.pages)
+    for path in dict.fromkeys(page.stored_as.files[file.op] for page in file.pages if page.stored_as):
+        assert earlier
+        columns = _COPIED if file.is_new else TALLIED
+        for batch in parquet.batches_in(earlier.read(path), columns, _ROWS_PER_GROUP):
+            rows = batch.drop_columns("page").add_column(0, "op", pa.repeat(literal(file.op), batch.num_rows))
+            rows = rows.add_column(1, "signature", pa.nulls(batch.num_rows, pa.string()))
+            rows = pa.record_batch(rows.columns, schema=PARSED_SCHEMA) if file.is_new else rows
+            pages = pc.run_end_encode(batch["page"])
+            bounds = pairwise([0, *pages.run_ends.to_pylist()])
+            for old, (start, end) in zip(pages.values.to_pylist(), bounds, strict=True):
+                yield from (_of_page(rows[start:end], name) for name in names.get(old, ()))
+
+
+def _names_today(pages: Sequence[LoadedPage]) -> dict[str, list[str]]:
+    """For each stored page, those that have its rows."""
+    names = defaultdict(list)
+    for page in pages:
+        if page.stored_as:
+            names[page.stored_as.name].append(page.record.name)
+    return names
+
+
+def _of_page(rows: pa.RecordBatch, name: str) -> pa.RecordBatch:
+    return rows.append_column("page", pa.repeat(pa.scalar(name, pa.string()), rows.num_rows))
 
 
 def _rows_of_pages(table: str, pages: Sequence[LoadedPage], info: LoadInfo, earlier: Earlier | None) -> pa.Table:
     schema = SCHEMAS[table] if "page" in SCHEMAS[table].names else SCHEMAS[table].append(pa.field("page", pa.string()))
     parts = [table_of(schema, page.tables[table], page=page.record.name) for page in pages if table in page.tables]
-    for path in earlier.manifest.files if earlier else ():
+    names = _names_today(pages)
+    for path in earlier.manifest.files if earlier and names else ():
         if earlier and layout.table_of(path) == _FROM_PAGES[table]:
             rows = parquet.decode(earlier.read(path), schema)
-            parts.append(rows.filter(pc.is_in(rows["page"], strings(one.record.name for one in pages if one.is_kept))))
+            today = pa.array([names.get(old, ()) for old in rows["page"].to_pylist()], pa.list_(pa.string()))
+            parts.append(table_of(schema, rows.take(pc.list_parent_indices(today)), page=today.flatten()))
     return _of_run(schema, pa.concat_tables(parts), info) if parts else schema.empty_table()
 
 

@@ -1,12 +1,13 @@
-"""Reads each page once, on several threads, and records what became of it."""
+"""Reads each page once, on every core, and records what became of it."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import count, groupby
-from pathlib import PurePosixPath
-from typing import IO, Any
+from itertools import groupby
+from pathlib import Path, PurePosixPath
+from typing import IO, Any, cast
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,9 +15,8 @@ from xxhash import xxh3_64, xxh3_64_hexdigest
 
 from pipeline.core import limits
 from pipeline.core.errors import PageError
-from pipeline.core.files import File
 from pipeline.core.page import Page
-from pipeline.core.parallel import in_shares
+from pipeline.core.parallel import CORES, in_groups, in_parallel
 from pipeline.core.progress import Progress, silent
 from pipeline.core.staging import Staging
 from pipeline.core.vectors import table_of, value_bytes
@@ -26,6 +26,7 @@ from pipeline.dialects.parse import parse
 from pipeline.dialects.reading import Reading
 from pipeline.load.copies import changes_reading, copy_key, graph_place, without_spacing
 from pipeline.load.page import LoadedPage, Piece, in_pieces, without_rows
+from pipeline.load.workers import Workers
 from pipeline.store.parquet import SCHEMAS
 from pipeline.store.records import PageRecord
 
@@ -35,6 +36,10 @@ _Entries = dict[tuple[object, ...], tuple[LoadedPage, object]]
 
 # The rows of pages that together are larger wait on disk.
 _BYTES_IN_MEMORY, _BYTES_IN_CACHE = 8 * limits.MIB, 128 * limits.MIB
+# A task is about this much. Each page counts for a little more than its size.
+_BYTES_PER_TASK, _BYTES_PER_PAGE = 2 * limits.MIB, 20_000
+# A worker process takes about as long to start as this much takes to read.
+_BYTES_PER_WORKER, _MOST_WORKERS = 3 * limits.MIB, 16
 # mdBook copies every chapter into the first, and the first chapter into the second.
 _BOOK_COPIES = ("print.html", "index.html")
 # The ids and results of the rows that are no traces.
@@ -57,12 +62,24 @@ class PageCache:
 class Reader:
     """It parses no page that it has parsed before, or that is in the cache, and no copy of one."""
 
-    def __init__(self, staging: Staging, progress: Progress = silent, cache: PageCache | None = None) -> None:
-        self._staging, self._progress, self._cache = staging, progress, cache
+    def __init__(
+        self,
+        staging: Staging,
+        progress: Progress = silent,
+        cache: PageCache | None = None,
+        workers: Workers | None = None,
+    ) -> None:
+        self._staging, self._progress, self._cache, self._workers = staging, progress, cache, workers
         self._known = dict(cache.entries) if cache else {}
 
-    def read(self, pages: Sequence[Page], threshold: float, others: Sequence[PageRecord] = ()) -> list[LoadedPage]:
-        """In the order of `pages`. `others` are the rest of their run."""
+    def read(
+        self,
+        pages: Sequence[Page],
+        threshold: float,
+        others: Sequence[PageRecord] = (),
+        earlier: Sequence[PageRecord] = (),
+    ) -> list[LoadedPage]:
+        """In the order of `pages`. `others` are the rest of their run, and `earlier` the pages of the run before."""
         has_chapters = any(op_in_name(page.name) and page.name.endswith(".html") for page in pages)
         loaded = {page.name: unread for page in pages if (unread := _unread(page, has_chapters))}
         copies = defaultdict(list)
@@ -83,29 +100,72 @@ class Reader:
         cache = self._cache if self._cache and self._cache.has_room_for(pages) else None
         new = [own[0] for own in copies.values() if not is_known(own[0])]
         everyone: list[Page | PageRecord] = [*others, *pages]
-        openers = {page.name: partial(self._staging.open, page.sha256) for page in everyone if page.sha256}
-        set_aside = bytes if cache or _size_of(new) <= _BYTES_IN_MEMORY else self._staging.on_disk
-        for one in self._parse(new, threshold, openers, set_aside):
-            self._known[keys[one.page.name]] = one, seen_by(one)
+        hashes = {page.name: page.sha256 for page in everyone if page.sha256}
+        stored = {old.essence: old for old in earlier if old.essence and old.status == "stored"}
+        task = _Task(new, threshold, hashes, self._staging.open, frozenset(stored))
+        read = {own[0].name: self._known[keys[own[0].name]][0] for own in copies.values() if is_known(own[0])}
+        for one in self._parse(task, is_in_memory=bool(cache) or _size_of(new) <= _BYTES_IN_MEMORY):
+            if old := stored.get(one.record.essence or ""):
+                record = replace(old, looks_at_others=one.record.looks_at_others)
+                read[one.page.name] = LoadedPage(record, one.page, stored_as=old)
+            else:
+                read[one.page.name] = one
+                self._known[keys[one.page.name]] = one, seen_by(one)
         if cache:
-            cache.entries = {key: self._known[key] for key in keys.values()}
+            cache.entries = {key: self._known[key] for key in keys.values() if key in self._known}
         for own in copies.values():
-            loaded |= {page.name: self._known[keys[own[0].name]][0].as_page(page) for page in own}
+            loaded |= {page.name: read[own[0].name].as_page(page) for page in own}
         return [loaded[page.name] for page in pages]
 
-    def _parse(
-        self, pages: list[Page], threshold: float, openers: Mapping[str, _Opener], set_aside: Callable[[bytes], File]
-    ) -> list[LoadedPage]:
-        started = count()
+    def _parse(self, whole: "_Task", is_in_memory: bool) -> list[LoadedPage]:
+        # Pages of one form mostly have one header, and so share batches. Small ones come last, to even out the cores.
+        pages = sorted(whole.pages, key=lambda page: (PurePosixPath(page.name).suffix, -(page.size or 0)))
+        groups = list(in_groups(pages, lambda page: (page.size or 0) + _BYTES_PER_PAGE, _BYTES_PER_TASK))
 
-        def reported(page: Page) -> Page:
-            self._progress("Reading pages", next(started), len(pages))
-            return page
+        aside = (lambda: None) if is_in_memory else self._staging.new_path
 
-        # Pages of one form mostly have one header, and so share batches. Small ones come last, to even out the threads.
-        pages.sort(key=lambda page: (PurePosixPath(page.name).suffix, -(page.size or 0)))
-        read = partial(_read_in_turn, threshold=threshold, openers=openers, set_aside=set_aside)
-        return in_shares(lambda own: read(map(reported, own)), pages, lambda page: (page.size or 0) + 40_000)
+        def run(read: Callable[[_Task], list[LoadedPage]], task: _Task, count: int, **more: Any) -> list[LoadedPage]:
+            def progress(stage: str, done: int, _: int | None) -> None:
+                self._progress(stage, sum(map(len, groups[:done])), len(pages))
+
+            tasks = [replace(task, pages=own, aside=aside()) for own in groups]
+            return [page for own in in_parallel(read, tasks, count, progress, "Reading pages", **more) for page in own]
+
+        # An op's page is a table, which Arrow reads outside the GIL.
+        in_python = _size_of(page for page in pages if not op_in_name(page.name))
+        count = min(pa.cpu_count(), _MOST_WORKERS, len(groups), in_python // _BYTES_PER_WORKER)
+        if self._workers or count > 1:
+            for page in pages:
+                self._staging.bring(whole.hashes[page.name])
+            files = {sha256: str(file) for sha256 in whole.hashes.values() if (file := self._staging.raw_file(sha256))}
+            task = replace(whole, open=partial(_open_staged, files))
+            with suppress(_NotStagedError), closing(Workers()) as own:
+                workers = self._workers or own
+                return run(partial(workers.call, _read_in_turn), task, max(count, 1), stop=workers.close)
+        return run(_read_in_turn, whole, CORES)
+
+
+@dataclass(frozen=True)
+class _Task:
+    pages: Sequence[Page]
+    threshold: float
+    # Of all the pages of their run, by name. `open` takes one.
+    hashes: Mapping[str, str]
+    open: Callable[[str], IO[bytes]]
+    # A page with one of these need not be read.
+    essences: frozenset[str]
+    # The file for their rows, unless those stay in memory.
+    aside: Path | None = None
+
+
+class _NotStagedError(Exception):
+    """A reader looks into a page that is only in the store, which a worker cannot reach."""
+
+
+def _open_staged(files: Mapping[str, str], sha256: str) -> IO[bytes]:
+    if sha256 not in files:
+        raise _NotStagedError
+    return cast(IO[bytes], pa.CompressedInputStream(files[sha256], "zstd"))
 
 
 def _size_of(pages: Iterable[Page]) -> int:
@@ -123,19 +183,19 @@ def _unread(page: Page, has_chapters: bool) -> LoadedPage | None:
 class _RunPages(Mapping[str, _Opener]):
     """Notes whether a page's reader looks at the run's other pages, since its rows then depend on them."""
 
-    def __init__(self, openers: Mapping[str, _Opener]) -> None:
-        self._openers, self.was_used = openers, False
+    def __init__(self, task: _Task) -> None:
+        self._task, self.was_used = task, False
 
     def __getitem__(self, name: str) -> _Opener:
         self.was_used = True
-        return self._openers[name]
+        return partial(self._task.open, self._task.hashes[name])
 
     def __iter__(self) -> Iterator[str]:
         self.was_used = True
-        return iter(self._openers)
+        return iter(self._task.hashes)
 
     def __len__(self) -> int:
-        return len(self._openers)
+        return len(self._task.hashes)
 
 
 class _Traces:
@@ -169,34 +229,27 @@ def _trace_results(dialect: Dialect) -> list[str]:
     return ["variant_id", "verdict", "pcc", "atol", *(["kernel_ns"] if dialect.contents == "profile" else [])]
 
 
-def _read_in_turn(
-    pages: Iterator[Page], threshold: float, openers: Mapping[str, _Opener], set_aside: Callable[[bytes], File]
-) -> Iterator[LoadedPage]:
-    """One worker's share. Pages are taken one at a time, and small ones share their batches."""
+def _read_in_turn(task: _Task) -> list[LoadedPage]:
+    """Pages are taken one at a time, and small ones share their batches."""
     taken: dict[Reading, tuple[_RunPages, _Traces]] = {}
-
-    def readings() -> Iterator[Reading]:
-        for page in pages:
-            reading = Reading(page, openers[page.name], run_pages := _RunPages(openers))
-            taken[reading] = run_pages, _Traces()
-            yield reading
-
-    for reading, pairs in groupby(parse(readings(), threshold), key=lambda pair: pair[0]):
-        traces, dialect = taken[reading][1], reading.dialect
-        assert dialect
-        most_ops = limits.OPS_PER_SHARD if dialect.is_sharded else limits.OPS_PER_PAGE
-        try:
-            traces.pieces = in_pieces(traces.watch((batch for _, batch in pairs), dialect), most_ops, set_aside)
-        except PageError as error:
-            reading.failure = str(error)
-    for reading, (run_pages, traces) in taken.items():
-        loaded = _outcome(reading, traces)
-        yield replace(loaded, record=replace(loaded.record, looks_at_others=run_pages.was_used))
+    for page in task.pages:
+        opener, run_pages = partial(task.open, task.hashes[page.name]), _RunPages(task)
+        taken[Reading(page, opener, run_pages, task.essences)] = run_pages, _Traces()
+    with task.aside.open("wb") if task.aside else nullcontext() as aside:
+        for reading, pairs in groupby(parse(taken, task.threshold), key=lambda pair: pair[0]):
+            traces, dialect = taken[reading][1], reading.dialect
+            assert dialect
+            most_ops = limits.OPS_PER_SHARD if dialect.is_sharded else limits.OPS_PER_PAGE
+            try:
+                traces.pieces = in_pieces(traces.watch((batch for _, batch in pairs), dialect), most_ops, aside)
+            except PageError as error:
+                reading.failure = str(error)
+    return [_outcome(reading, traces, run_pages.was_used) for reading, (run_pages, traces) in taken.items()]
 
 
-def _outcome(reading: Reading, traces: _Traces) -> LoadedPage:
+def _outcome(reading: Reading, traces: _Traces, looks_at_others: bool) -> LoadedPage:
     page, dialect = reading.page, reading.dialect
-    read_as: dict[str, Any] = {"form": reading.form or None}
+    read_as: dict[str, Any] = {"form": reading.form or None, "looks_at_others": looks_at_others}
     if dialect:
         read_as |= {"dialect": dialect.name, "reader_version": dialect.version, "contents": dialect.contents}
     rejects = sorted(reading.rejects, key=lambda reject: reject.line)
@@ -218,6 +271,7 @@ def _outcome(reading: Reading, traces: _Traces) -> LoadedPage:
         **(_digests(page, dialect, traces, tables) if dialect else {}),
         status="stored" if not first else "partial" if traces.count or tables else "missing",
         reason=reason,
+        essence=reading.essence,
         op=ops[0] if len(ops) == 1 and not (dialect and dialect.is_sharded) else op_in_name(page.name),
         traces=traces.count,
         rejects=len(rejects),

@@ -93,18 +93,22 @@ def store_run(
     while True:
         stored = _stored_manifest(store, run, mode)
         info = new_load(run.feed, run.run_at, store.threshold_of(run.feed))
-        earlier = Earlier(stored, store.storage.read) if stored and mode == "append" else None
-        if earlier:
-            can_keep = trusts_files and not store.needs_upgrade() and _is_current(earlier.manifest, info.pcc_threshold)
-            loaded, warnings = _with_stored(earlier.manifest, pages, can_keep, reader, info.pcc_threshold, staging)
+        is_append, threshold = bool(stored) and mode == "append", info.pcc_threshold
+        # A cache has all that the run before could give.
+        base = stored if is_append else None if cache else _run_before(store, run)
+        is_usable = trusts_files and base and not store.needs_upgrade() and _is_current(base, threshold)
+        earlier = Earlier(base, store.storage.read) if base and is_usable else None
+        if stored and is_append:
+            loaded, warnings = _with_stored(stored, pages, bool(earlier), reader, threshold, staging)
         else:
-            can_keep, loaded, warnings = False, settled(reader.read(pages, info.pcc_threshold), info.pcc_threshold), []
+            read = reader.read(pages, threshold, earlier=earlier.manifest.pages if earlier else ())
+            loaded, warnings = settled(read, threshold), []
             check_has_traces([page.record for page in loaded], pages)
         records = [page.record for page in loaded]
         warnings += check_replacement(stored, records, mode, staging) if stored else []
         described = _as_known(run, stored, records, mode) if stored else run
         try:
-            staged = assemble(described, loaded, info, staging, progress, earlier if can_keep else None)
+            staged = assemble(described, loaded, info, staging, progress, earlier)
         except DamagedStoreError:
             # Unless another writer has replaced them, the run's files are damaged, and its pages will do instead.
             trusts_files = _stored_manifest(store, run, mode) != stored
@@ -123,7 +127,7 @@ def store_run(
             replaced=bool(stored),
             rejects=_first_rejects(staged),
             warnings=[*notes, *warnings, *_unnamed_profiles(staged)],
-            appended=bool(earlier),
+            appended=is_append,
             tests=staged.tables["tests"].num_rows,
             measures=staged.tables["page_measures"].num_rows,
         )
@@ -148,8 +152,16 @@ def _with_stored(
     records = [page.record for page in loaded]
     again = to_read_again(kept, records) if can_keep else {old.name for old in kept}
     loaded += reader.read([old.as_page() for old in kept if old.name in again], threshold, [*kept, *records])
-    loaded += [LoadedPage(old, old.as_page(), is_kept=True) for old in kept if old.name not in again]
+    loaded += [LoadedPage(old, old.as_page(), is_kept=True, stored_as=old) for old in kept if old.name not in again]
     return settled(loaded, threshold), warnings
+
+
+def _run_before(store: Store, run: Run) -> Manifest | None:
+    """Only if it is the feed's latest, as it is on a usual night."""
+    with suppress(DamagedStoreError):
+        if (latest := store.manifest(run.feed)) and latest.run_at < run.run_at:
+            return latest
+    return None
 
 
 def _is_current(stored: Manifest, threshold: float) -> bool:

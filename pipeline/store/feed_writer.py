@@ -48,6 +48,8 @@ class FeedWriter:
         old_records = self._records.intact(old_paths)
         if (old_records[-1] if old_records and isinstance(old_records[-1], Manifest) else None) != replaces:
             raise ConflictError
+        if run.copied_from and run.copied_from.path not in self._records.paths(run.copied_from.run_at):
+            raise ConflictError
         run = replace(run, manifest=replace(run.manifest, written_at=written_after(old_records)))
         manifest, old_manifests = run.manifest, list(filter(layout.is_manifest, old_paths))
         try:

@@ -6,6 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from pipeline.core.files import File
 from pipeline.core.schema import TABLES, TRACE_FILE, Column, ListOf, MapOf, Type
 from pipeline.core.vectors import arrow_schema, table_of
 
@@ -49,13 +50,14 @@ _SMALL_FILE_ROWS = 64
 
 
 class TraceWriter:
-    def __init__(self, path: Path, total_rows: int | None = None) -> None:
-        """`total_rows` is given if it is known."""
-        is_small = total_rows is not None and total_rows < _SMALL_FILE_ROWS
+    def __init__(self, path: Path, rows: int) -> None:
+        """`rows` may be a guess. A small file stays in memory."""
+        is_small = rows < _SMALL_FILE_ROWS
+        self.file: File = path
         # Unbuffered, each column costs several system calls.
-        self._file = pa.output_stream(path, compression=None, buffer_size=1 << 20)
+        self._sink = pa.BufferOutputStream() if is_small else pa.output_stream(path, None, buffer_size=1 << 20)
         self._writer = pq.ParquetWriter(
-            self._file,
+            self._sink,
             TRACE_SCHEMA,
             compression="snappy" if is_small else "zstd",
             use_dictionary=False if is_small else _DICTIONARY,
@@ -71,8 +73,10 @@ class TraceWriter:
         self._writer.write_table(rows)
 
     def close(self) -> None:
-        with self._file:
+        with self._sink:
             self._writer.close()
+        if isinstance(self._sink, pa.BufferOutputStream):
+            self.file = self._sink.getvalue().to_pybytes()
 
 
 def encode(table: pa.Table) -> bytes:

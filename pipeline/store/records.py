@@ -120,6 +120,8 @@ class PageRecord(FetchRecord):
     # A hash of what in the page shows when it ran, such as its time stamps. None if nothing does.
     stamp: str | None = None
     note: str | None = None
+    # Pages that share this hash have the same rows. Only some readers give one.
+    essence: str | None = None
     # Only pages that share this hash can be twins.
     likeness: str | None = None
     # Its rows depend on the run's other pages, as those of a report do on its manifest.

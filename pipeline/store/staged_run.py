@@ -16,3 +16,5 @@ class StagedRun:
     # What the feed's history is made from, by the names in `schema.TABLES`. One without rows may be left out.
     # `results` has each config's signature too.
     tables: dict[str, pa.Table]
+    # The run from which rows were copied. Their signatures are in the history only for as long as it is there.
+    copied_from: Manifest | None = None

@@ -1,20 +1,15 @@
 import pytest
 
-from pipeline.core.parallel import in_shares
+from pipeline.core.parallel import in_groups, in_parallel
 
 
-def test_every_item_is_taken_once():
-    for count in range(100):
-        doubled = in_shares(lambda own: (item * 2 for item in own), range(count), abs)
-        assert sorted(doubled) == list(range(0, count * 2, 2))
-
-
-def test_the_shares_cost_about_the_same(monkeypatch):
-    monkeypatch.setattr("pipeline.core.parallel.CORES", 2)
-    assert in_shares(lambda own: [sum(own)], [9, 4, 3, 1, 1], abs) == [9, 9]
+def test_neighbours_are_grouped_until_they_cost_enough():
+    assert list(in_groups([9, 4, 3, 1, 1, 0], abs, 5)) == [[9], [4, 3], [1, 1, 0]]
 
 
 @pytest.mark.parametrize("failing", [0, 50, 99])
-def test_an_error_in_any_thread_is_raised(failing):
+def test_an_error_in_any_thread_is_raised_and_stops_the_others(failing):
+    stops = []
     with pytest.raises(ZeroDivisionError):
-        in_shares(lambda own: (1 / (item - failing) for item in own), range(100), abs)
+        in_parallel(lambda item: 1 / (item - failing), range(100), stop=lambda: stops.append(True))
+    assert stops == [True]

@@ -34,6 +34,7 @@ def test_a_write_that_fails_before_its_commit_leaves_the_store_as_it_was(store, 
 
 
 def test_no_room_for_temporary_files(store):
+    write("new", pages_of([call(height) for height in range(1, 300)]))
     before = files_of(store)
     ended = victim.command(*REPLACE, harm="small files only")
     assert (ended.status, "TMPDIR" in ended.errors, "File too large" in ended.errors) == (2, True, True), ended

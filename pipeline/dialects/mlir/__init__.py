@@ -7,6 +7,9 @@ This file says which pages are read and what their graphs are called. `lines.py`
 import re
 from collections.abc import Iterator
 from itertools import chain
+from typing import IO
+
+from xxhash import xxh3_128
 
 from pipeline.core import limits
 from pipeline.core.errors import PageError
@@ -31,6 +34,9 @@ _OTHER_STAGE = re.compile(r"(?:vhlo|shlo|stablehlo|ttir)(?:[_.].*)?")
 _DUMP = re.compile(r".*_[0-9]{9,}\.mlir.*")
 _END_OF_DUMP = r"(?:_[0-9]{9,})?\.mlir[^/]*"
 _RUNTIME_DUMP = re.compile(rf"(?P<folder>(?:.*/)?)ttnn_runtime(?P<middle>[^/]*?){_END_OF_DUMP}")
+# The machine's addresses and links differ from runner to runner, and only its chip is stored.
+_MACHINE = re.compile(rb"\n(?:#system_desc = [^\r\n]*|module @[\w.]+)")
+_NUMBER = re.compile(rb"(arch = <?\w+|meshShape = \w*|[#!][\w$-]+)|[0-9]+")
 _NO_OP = "it is MLIR with no TTNN op"
 
 
@@ -74,6 +80,20 @@ def _read(document: Document) -> Iterator[TraceColumns | OtherRows | Reject]:
     return chain([first], rows)
 
 
+def _essence(document: Document, content: IO[bytes]) -> str | None:
+    """Most graphs are those of the night before, in a file of another name, from another machine."""
+    folder, _, file_name = document.name.rpartition("/")
+    if _OTHER_STAGE.fullmatch(file_name) or _original_of(document):
+        return None
+    model = document.model or model_in_path(document.name, document.source)
+    named = (model, model or folder, graph_numbers(document.name), _graph_name(document), "ttnn" in file_name)
+    digest = xxh3_128(ascii(named).encode())
+    digest.update(_MACHINE.sub(lambda found: _NUMBER.sub(rb"\1", found[0]), content.read(limits.MIB)))
+    while block := content.read(limits.MIB):
+        digest.update(block)
+    return digest.hexdigest()
+
+
 def _lines(text: Text) -> Iterator[str]:
     """Without their newlines. `Text.lines` takes several times as long, and most lines are only glanced at."""
     chunks = (chunk for _, chunk in text.chunks(after_last_line, limits.MLIR_LINE_CHARS))
@@ -107,6 +127,5 @@ def _original_of(document: Document) -> str | None:
     return min((found[1] for found in map(original.fullmatch, document.run_pages) if found), default=None)
 
 
-DIALECT = Dialect(
-    "mlir", [RecordReader("mlir", _claims, _read)], version=2, contents="graph", extensions=["mlir"], is_sharded=True
-)
+_READER = RecordReader("mlir", _claims, _read, _essence)
+DIALECT = Dialect("mlir", [_READER], version=2, contents="graph", extensions=["mlir"], is_sharded=True)

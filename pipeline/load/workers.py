@@ -1,0 +1,86 @@
+"""Processes for the readers that run in Python, where threads would take turns on one core.
+
+They are started as programs of their own. `multiprocessing` would run a user's script again unless it has a main
+guard, and refuses to start anything from one of Celery's daemonic workers.
+"""
+
+import gc
+import os
+import pickle
+import socket
+import subprocess
+import sys
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar, cast
+
+from pipeline.core.errors import StoreError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# pyarrow imports these wherever they are installed, which would double the time to start.
+_START = f"import sys; sys.modules.update(pandas=None, numpy=None); from {__name__} import serve; serve()"
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+
+
+class Workers:
+    """There are as many as there are calls at once. They write only to staging, so they can be killed at any time."""
+
+    def __init__(self) -> None:
+        self._started: list[subprocess.Popen[bytes]] = []
+        self._idle: list[tuple[subprocess.Popen[bytes], socket.socket]] = []
+
+    def call(self, work: Callable[[T], R], item: T) -> R:
+        try:
+            process, line = self._idle.pop()
+        except IndexError:
+            process, line = self._start()
+        try:
+            line.sendall(pickle.dumps((work, item)))
+            with line.makefile("rb") as answer:
+                result, error = pickle.load(answer)
+        except (ConnectionError, EOFError, pickle.UnpicklingError):
+            line.close()
+            status = process.wait()
+            raise StoreError(
+                f"A process that was reading pages died ({f'signal {-status}' if status < 0 else f'status {status}'}), "
+                "so their run was not stored. If memory ran out, set OMP_NUM_THREADS=1 to read in one process."
+            ) from None
+        self._idle.append((process, line))
+        if error:
+            raise error
+        return cast(R, result)
+
+    def close(self) -> None:
+        """Calls that are under way fail at once."""
+        while self._started:
+            (process := self._started.pop()).kill()
+            process.wait()
+        while self._idle:
+            self._idle.pop()[1].close()
+
+    def _start(self) -> tuple[subprocess.Popen[bytes], socket.socket]:
+        ours, theirs = socket.socketpair()
+        command, environment = [sys.executable, "-P", "-c", _START], {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+        with theirs:
+            # In a group of its own, so that Ctrl-C reaches only this process, which then ends it.
+            process = subprocess.Popen(command, stdin=theirs.fileno(), env=os.environ | environment, process_group=0)
+        self._started.append(process)
+        return process, ours
+
+
+def serve() -> None:
+    """Until its parent has gone, however that happens."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    line = socket.socket(fileno=0)
+    with suppress(ConnectionError, EOFError, pickle.UnpicklingError), line.makefile("rb") as questions:
+        while True:
+            work, item = pickle.load(questions)
+            try:
+                answer = pickle.dumps((work(item), None))
+            except Exception as error:
+                error.add_note(f"In a worker process:\n{traceback.format_exc()}")
+                answer = pickle.dumps((None, error))
+            line.sendall(answer)

@@ -15,38 +15,18 @@ from pipeline.core.feeds import chosen_feed
 from pipeline.core.phrases import counted
 from pipeline.core.times import show_time
 from pipeline.outputs.repro import plan_of
-from pipeline.outputs.repro.plan import InexpressibleError, check_published, shape_of
+from pipeline.outputs.repro.plan import InexpressibleError, Plan, check_published, shape_of
 from pipeline.outputs.repro.script import OPEN_DEVICE, block, comparison
 from pipeline.outputs.repro.ttnn.call import check_interleaved, name_in_ttnn
 from pipeline.query.runs import find_run, runs_of_feed
 from pipeline.query.snapshot import Row, Snapshot
 from pipeline.query.targets import find_target
 
-
-class Cases:
-    def __init__(self) -> None:
-        # The lines of each case, and its number.
-        self.numbers: dict[tuple[str, ...], int] = {}
-        self.imports: set[str] = {"time", "torch", "ttnn"}
-        self.has_several_outputs = False
-
-    def add(self, call: Row) -> Row:
-        """What a vector holds for `run`: its case and values, or the reason why it has none.
-
-        The values are numbers, booleans and None, so the framework's reading of strings cannot change them.
-        """
-        try:
-            plan = plan_of(call)
-        except InexpressibleError as reason:
-            return {"case": None, "reason": f"It cannot be run: {reason}."}
-        lines = (*plan.on_cpu, "started = time.perf_counter_ns()", *plan.on_device)
-        code = tuple(plan.filled(lines, lambda name: f'values["{name}"]'))
-        self.imports.update(plan.imports)
-        self.has_several_outputs |= plan.has_several_outputs
-        return {"case": self.numbers.setdefault(code, len(self.numbers)), "values": plan.data_in(lines)}
-
-
 VECTORS_PER_SUITE = 10_000
+# The framework passes each string through `ast.literal_eval`, which reads the id 765729904e667268 as a number.
+SAFE_ID_PREFIX = "id_"
+# By its lines, each case's number, and the plan of its first call.
+Cases = dict[tuple[str, ...], tuple[int, Plan]]
 
 # Each variant once, with its config's verdict in the last of the runs that has the config: its worst on any target.
 _CALLS = """
@@ -87,17 +67,25 @@ class Sweep:
         return json.dumps(self._data(), indent=1, allow_nan=False) + "\n"
 
     def as_python(self) -> str:
-        return module_of(self._data(), self.cases, self.pcc_threshold)
+        """Page text appears only inside literals that `ascii` has written."""
+        plans = [plan for _, plan in self.cases.values()]
+        modules = sorted({"time", "torch", "ttnn"}.union(*(plan.imports for plan in plans)))
+        functions, compare = comparison(self.pcc_threshold, any(plan.has_several_outputs for plan in plans))
+        prepare = ["torch.manual_seed(0)", *(_RESET if "torch_ttnn" in modules else ())]
+        suites = "".join(
+            f'    {name!a}: {{\n        "input_specs": {_listed(suite["input_specs"], " " * 8)},\n    }},\n'
+            for name, suite in self.parameters.items()
+        )
+        text = _DATA.format(**self._data() | {"suites": suites, "skipped": _listed(self.skipped, "")})
+        text += _RUN.format(open_device=OPEN_DEVICE, prepare=block(prepare, 1), compare=compare, functions=functions)
+        for lines, (number, _) in self.cases.items():
+            body = [*(f"import {module}" for module in modules), "", *lines, _RETURN]
+            text += f"\n\ndef case_{number}(values, device):\n{block(body, 1)}"
+        return text
 
     def _data(self) -> Row:
-        return {
-            "op": self.op,
-            "feed": self.feed,
-            "run_at": self.runs[-1].isoformat(),
-            "parameters": self.parameters,
-            "skipped": self.skipped,
-            "warnings": self.warnings,
-        }
+        about = {"op": self.op, "feed": self.feed, "run_at": self.runs[-1].isoformat()}
+        return about | {"parameters": self.parameters, "skipped": self.skipped, "warnings": self.warnings}
 
 
 def sweep_of(snapshot: Snapshot, op: str, failing: bool, run: str | None = None, all_runs: bool = False) -> Sweep:
@@ -106,16 +94,14 @@ def sweep_of(snapshot: Snapshot, op: str, failing: bool, run: str | None = None,
     feed, times = runs[-1]["feed"], [one["run_at"] for one in runs]
     with snapshot.narrowed_to(times):
         calls = snapshot.rows(_CALLS, feed, op, failing)
-    cases = Cases()
+    cases: Cases = {}
     vectors: dict[str, Row] = {}
     skipped: dict[str, Row] = {}
     for call in calls:
         try:
-            vector = vector_of(call) | {"run": cases.add(call)}
-        except InexpressibleError as reason:
-            skipped[call["config_id"]] = {key: call[key] for key in ("config_id", "signature")} | {
-                "reason": str(reason)
-            }
+            vector = _vector(call, cases)
+        except InexpressibleError as why:
+            skipped[call["config_id"]] = {**{key: call[key] for key in ("config_id", "signature")}, "reason": str(why)}
         else:
             # Variants that differ only in what a sweep cannot set, such as a mapping, are one vector.
             settable = [vector[part] for part in ("config_id", "inputs", "outputs", "run")]
@@ -159,24 +145,30 @@ def choose_runs(snapshot: Snapshot, op: str, name: str | None, all_runs: bool) -
     return chosen, [warning]
 
 
-# The framework passes each string through `ast.literal_eval`, which reads the id 765729904e667268 as a number.
-SAFE_ID_PREFIX = "id_"
-# It only counts the operands, the destination among them.
-_REDUNDANT = ("operandSegmentSizes",)
-
-
-def vector_of(call: Row) -> Row:
+def _vector(call: Row, cases: Cases) -> Row:
     """Raises InexpressibleError."""
+    # It only counts the operands, the destination among them.
+    attributes = {name: value for name, value in call["attributes"].items() if name != "operandSegmentSizes"}
     return {
         "config_id": call["config_id"],
         "verdict": call["verdict"],
         "inputs": [_tensor(tensor) for tensor in call["inputs"] if not tensor["is_destination"]],
         "outputs": [_tensor(tensor) for tensor in call["outputs"]],
-        "attributes": {
-            name: _plain(name, value) for name, value in call["attributes"].items() if name not in _REDUNDANT
-        },
+        "attributes": {name: _plain(name, value) for name, value in attributes.items()},
         "safe_config_id": SAFE_ID_PREFIX + call["config_id"],
+        "run": _case(call, cases),
     }
+
+
+def _case(call: Row, cases: Cases) -> Row:
+    """The values are numbers, booleans and None, so the framework's reading of strings cannot change them."""
+    try:
+        plan = plan_of(call)
+    except InexpressibleError as reason:
+        return {"case": None, "reason": f"It cannot be run: {reason}."}
+    lines = (*plan.on_cpu, "started = time.perf_counter_ns()", *plan.on_device)
+    number, _ = cases.setdefault(tuple(plan.filled(lines, lambda name: f'values["{name}"]')), (len(cases), plan))
+    return {"case": number, "values": plan.data_in(lines)}
 
 
 def _tensor(tensor: Row) -> Row:
@@ -256,32 +248,7 @@ def run(input_specs, *, device, **ignored):
 
 {functions}'''
 _RETURN = "return expected, actual, time.perf_counter_ns() - started"
-
-
-def module_of(data: Row, cases: Cases, pcc_threshold: float) -> str:
-    """Page text appears only inside literals that `ascii` has written."""
-    suites = "".join(
-        f'    {name!a}: {{\n        "input_specs": {_listed(suite["input_specs"], " " * 8)},\n    }},\n'
-        for name, suite in data["parameters"].items()
-    )
-    functions, compare = comparison(pcc_threshold, cases.has_several_outputs)
-    prepare = ["torch.manual_seed(0)"]
-    if "torch_ttnn" in cases.imports:
-        prepare += [
-            "# After a few compilations of one function, torch would run it on the CPU.",
-            "torch.compiler.reset()",
-        ]
-    imports = [f"import {module}" for module in sorted(cases.imports)]
-    return "".join(
-        [
-            _DATA.format(**data | {"suites": suites, "skipped": _listed(data["skipped"], "")}),
-            _RUN.format(open_device=OPEN_DEVICE, prepare=block(prepare, 1), compare=compare, functions=functions),
-            *(
-                f"\n\ndef case_{number}(values, device):\n" + block([*imports, "", *lines, _RETURN], 1)
-                for lines, number in cases.numbers.items()
-            ),
-        ]
-    )
+_RESET = ("# After a few compilations of one function, torch would run it on the CPU.", "torch.compiler.reset()")
 
 
 def _listed(items: list[Row], indent: str) -> str:

@@ -6,27 +6,12 @@ To add an op that takes any floats and returns one tensor, add its name to _PLAI
 import keyword
 import math
 import re
+from collections import defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-from pipeline.outputs.repro.plan import (
-    ANY,
-    BELOW_ONE,
-    FEW,
-    MASK,
-    POSITIVE,
-    WHOLE,
-    Code,
-    Domain,
-    InexpressibleError,
-    Plan,
-    axis,
-    check_published,
-    indices_below,
-    require,
-    shape_of,
-)
+from pipeline.outputs.repro import plan
+from pipeline.outputs.repro.plan import ANY, BELOW_ONE, FEW, MASK, POSITIVE, WHOLE, Code, Domain, Plan, require
 from pipeline.query.snapshot import Row
 
 # A trace keeps tensors and other values apart. Only its signature has their order and their types.
@@ -44,46 +29,33 @@ _WORDS: dict[str, Any] = {
 }
 
 
-@dataclass(frozen=True)
-class Tensor:
+class Tensor(NamedTuple):
     shape: list[int]
 
 
-class Arguments:
+class Arguments(dict[str, Any]):
     """Each is a Tensor, a plain value, a piece of Code, or a list of those."""
 
     def __init__(self, trace: Row) -> None:
-        tensors: dict[str, list[Tensor]] = {}
+        tensors, attributes = defaultdict(list), trace["attributes"]
         for tensor in trace["inputs"]:
-            tensors.setdefault(tensor["name"], []).append(Tensor(shape_of(tensor)))
-        attributes = trace["attributes"]
+            tensors[tensor["name"]].append(Tensor(plan.shape_of(tensor)))
         for name, value in attributes.items():
-            check_published(name, value)
+            plan.check_published(name, value)
         declared = _DECLARATION.findall(trace["signature"])
-        names = [name for _, name in declared]
-        if sorted(names) != sorted({*tensors, *attributes}) or not all(map(_is_name, names)):
-            raise InexpressibleError("its arguments are not those of a call in Python")
-        self.by_name = {
-            name: _argument(kind, name, tensors.get(name, []), attributes.get(name)) for kind, name in declared
-        }
+        names = sorted(name for _, name in declared)
+        is_python = names == sorted({*tensors, *attributes}) and all(map(_is_name, names))
+        require(is_python, "its arguments are not those of a call in Python")
+        super().__init__({name: _argument(kind, name, tensors[name], attributes.get(name)) for kind, name in declared})
 
-    def shape(self, name: str) -> list[int]:
-        return list(self._of_type(name, Tensor).shape)
+    def of_type(self, name: str, kind: type) -> Any:
+        reason = f"the argument {name} is missing, or is not of the type that the op takes"
+        require(isinstance(self.get(name), kind), reason)
+        return self[name]
 
-    def size(self, name: str, dim: int) -> int:
-        shape = self.shape(name)
-        return shape[axis(dim, shape)]
-
-    def integer(self, name: str) -> int:
-        return int(self._of_type(name, int))
-
-    def integers(self, name: str) -> list[int]:
-        return [item for item in self._of_type(name, list) if isinstance(item, int)]
-
-    def _of_type(self, name: str, kind: type) -> Any:
-        if not isinstance(self.by_name.get(name), kind):
-            raise InexpressibleError(f"the argument {name} is missing, or is not of the type that the op takes")
-        return self.by_name[name]
+    def size(self, dim: int, name: str = "self") -> int:
+        shape: list[int] = self.of_type(name, Tensor).shape
+        return shape[plan.axis(dim, shape)]
 
 
 def _is_name(name: str) -> bool:
@@ -110,34 +82,32 @@ def _argument(kind: str, name: str, tensors: list[Tensor], value: Row | None) ->
 
 
 def view_is_within_input(given: Arguments) -> None:
-    sizes, strides = given.integers("size"), given.integers("stride")
-    offset = given.integer("storage_offset") if given.by_name.get("storage_offset") else 0
-    last = offset + sum((size - 1) * stride for size, stride in zip(sizes, strides, strict=False))
-    require(
-        last < math.prod(given.shape("self")), "it reads beyond its input, a view of a tensor that is not published"
-    )
+    sizes, strides = ([one for one in given.of_type(name, list) if isinstance(one, int)] for name in ("size", "stride"))
+    last = given.of_type("storage_offset", int) if given.get("storage_offset") else 0
+    last += sum((size - 1) * stride for size, stride in zip(sizes, strides, strict=False))
+    elements = math.prod(given.of_type("self", Tensor).shape)
+    require(last < elements, "it reads beyond its input, a view of a tensor that is not published")
 
 
 def has_half_to_float(given: Arguments) -> None:
-    require("half_to_float" in given.by_name, "the page leaves out the argument half_to_float")
+    require("half_to_float" in given, "the page leaves out the argument half_to_float")
 
 
 def accumulates(given: Arguments) -> None:
     reason = "its indices may be masks, and random indices that repeat give no defined result"
-    require(given.by_name.get("accumulate") is True, reason)
+    require(given.get("accumulate") is True, reason)
 
 
-@dataclass(frozen=True)
-class Op:
+class Op(NamedTuple):
     # By argument. A tensor that is named nowhere holds any bfloat16.
-    domains: Mapping[str, Domain | Callable[[Arguments], Domain]] = field(default_factory=dict)
-    dtypes: dict[str, str] = field(default_factory=dict)
+    domains: Mapping[str, Domain | Callable[[Arguments], Domain]] = {}
+    dtypes: Mapping[str, str] = {}
     # For an argument of indices: the size that they index, given its place in a list of indices.
-    indices: dict[str, Callable[[Arguments, int], int]] = field(default_factory=dict)
+    indices: Mapping[str, Callable[[Arguments, int], int]] = {}
     # What is compared: its `only` tensor, the `first` of several, or `each`.
     outputs: str = "only"
     # Refuses arguments that are valid only for tensors other than those that the script makes.
-    check: Callable[[Arguments], None] | None = None
+    check: Callable[[Arguments], None] = lambda _: None
 
 
 _PLAIN = """
@@ -161,6 +131,7 @@ _PLAIN = """
     _log_softmax_backward_data.default
 """
 _POSITIVE_INPUT = "log.default log2.default log1p.default sqrt.default rsqrt.default reciprocal.default"
+_MASKED = Op({"mask": MASK}, {"mask": "bool"})
 _VARIANCES = {"running_var": POSITIVE, "save_invstd": POSITIVE, "rstd": POSITIVE}
 
 
@@ -168,12 +139,8 @@ def _each(names: str, op: Op) -> dict[str, Op]:
     return dict.fromkeys(names.split(), op)
 
 
-def _mask(name: str) -> Op:
-    return Op({name: MASK}, {name: "bool"})
-
-
 def _base_of_power(given: Arguments) -> Domain:
-    exponent = given.by_name.get("exponent")
+    exponent = given.get("exponent")
     return ANY if isinstance(exponent, int | float) and exponent >= 0 and exponent % 1 == 0 else POSITIVE
 
 
@@ -187,8 +154,8 @@ OPS: dict[str, Op] = {
     **_each("logical_not.default all.default any.default", Op({"self": MASK})),
     **_each("_softmax.default _log_softmax.default", Op(check=has_half_to_float)),
     "bitwise_not.default": Op({"self": WHOLE}, {"self": "int32"}),
-    **_each("masked_fill.Scalar masked_fill.Tensor native_dropout_backward.default", _mask("mask")),
-    "where.self": _mask("condition"),
+    **_each("masked_fill.Scalar masked_fill.Tensor native_dropout_backward.default", _MASKED),
+    "where.self": Op({"condition": MASK}, {"condition": "bool"}),
     **_each("as_strided.default as_strided_scatter.default", Op(check=view_is_within_input)),
     # The other outputs of these are statistics or indices, which models discard and the backend may not compute.
     **_each(
@@ -201,23 +168,18 @@ OPS: dict[str, Op] = {
         native_batch_norm_backward.default native_layer_norm_backward.default""",
         Op(_VARIANCES, outputs="each"),
     ),
-    "embedding.default": Op(indices={"indices": lambda given, _: given.size("weight", 0)}),
-    "embedding_dense_backward.default": Op(indices={"indices": lambda given, _: given.integer("num_weights")}),
+    "embedding.default": Op(indices={"indices": lambda given, _: given.size(0, "weight")}),
+    "embedding_dense_backward.default": Op(indices={"indices": lambda given, _: given.of_type("num_weights", int)}),
     **_each(
         "index_select.default gather.default",
-        Op(indices={"index": lambda given, _: given.size("self", given.integer("dim"))}),
+        Op(indices={"index": lambda given, _: given.size(given.of_type("dim", int))}),
     ),
-    **_each(
-        "index.Tensor _unsafe_index.Tensor", Op(indices={"indices": lambda given, place: given.size("self", place)})
-    ),
-    **_each(
-        "index_put.default _unsafe_index_put.default",
-        Op(indices={"indices": lambda given, place: given.size("self", place)}, check=accumulates),
-    ),
+    **_each("index.Tensor _unsafe_index.Tensor", Op(indices={"indices": Arguments.size})),
+    **_each("index_put.default _unsafe_index_put.default", Op(indices={"indices": Arguments.size}, check=accumulates)),
     "max_pool2d_with_indices_backward.default": Op(
-        indices={"indices": lambda given, _: given.size("self", -2) * given.size("self", -1)}
+        indices={"indices": lambda given, _: given.size(-2) * given.size(-1)}
     ),
-    "nll_loss_forward.default": Op(indices={"target": lambda given, _: given.size("self", -1)}, outputs="first"),
+    "nll_loss_forward.default": Op(indices={"target": lambda given, _: given.size(-1)}, outputs="first"),
 }
 
 # Ops that are left out on purpose.
@@ -227,8 +189,6 @@ REFUSED = {
     **dict.fromkeys(("sym_size.int", "_assert_async.msg"), "it returns no tensor"),
     "_scaled_dot_product_flash_attention.default": "torch no longer runs this op on a CPU",
 }
-
-
 _LARGEST_BFLOAT16 = 3.3895313892515355e38
 
 
@@ -236,77 +196,49 @@ def plan_of(trace: Row) -> Plan:
     name = trace["op"].removeprefix("aten.") if trace["op"].startswith("aten.") else ""
     require(name in OPS, REFUSED.get(name, f"{trace['op']} is not among the ops that optrace can call"))
     op, given = OPS[name], Arguments(trace)
-    if op.check:
-        op.check(given)
-    inputs = _Inputs(op, given)
-    names = list(given.by_name)
+    op.check(given)
+    # The backend's own tests use bfloat16. A fill value beyond its range shows that the model used float32.
+    is_wide = any(isinstance(one, float) and _LARGEST_BFLOAT16 < abs(one) < math.inf for one in given.values())
+    float_dtype = "float32" if is_wide else "bfloat16"
+    tensors: dict[str, str] = {}
+    values: dict[str, Any] = {}
+
+    def code(key: str, value: Any, place: int = 0) -> str:
+        """Of an argument. It notes the tensors to make, and the values to fill in."""
+        if isinstance(value, list) and any(isinstance(item, Tensor) for item in value):
+            return f"[{', '.join(code(key, item, place) if item else 'None' for place, item in enumerate(value))}]"
+        if not isinstance(value, Tensor):
+            values[key] = value
+            return f"${key}"
+        # Numbered, because a page's own names could hide those of the script.
+        variable, domain, dtype = f"x{len(tensors)}", op.domains.get(key, ANY), op.dtypes.get(key, float_dtype)
+        if key in op.indices:
+            values[f"{variable}_bound"] = size = op.indices[key](given, place)
+            require(size > 0, "it indexes a dimension that is empty")
+            domain, dtype = plan.indices_below(f"{variable}_bound"), "int64"
+        values[f"{variable}_shape"] = value.shape
+        tensors[variable] = (domain(given) if callable(domain) else domain).code(f"${variable}_shape", f"torch.{dtype}")
+        return variable
+
     # `self` cannot be a keyword in every version of torch.
-    positional = names[: names.index("self") + 1] if "self" in names else []
-    arguments = [("" if one in positional else f"{one}=") + inputs.code(one) for one in names]
-    call = f"torch.ops.aten.{name}({', '.join(arguments)})"
-    variables = ", ".join(inputs.lines)
-    return Plan(
-        [
-            *(f"{variable} = {code}" for variable, code in inputs.lines.items()),
-            "",
-            f"def call({variables}):",
-            *(f"    {line}" for line in _body(op, given, call)),
-            "",
-            f"expected = call({variables})",
-        ],
-        [
-            "options = torch_ttnn.TorchTtnnOption(device=device)",
-            "compiled = torch.compile(call, backend=torch_ttnn.backend, options=options)",
-            f"actual = compiled({variables})",
-        ],
-        ["torch_ttnn", "ttnn"],
-        inputs.values,
-        [f"The page gives no dtypes, so floats are taken to be {inputs.float_dtype}."] if variables else [],
-        has_several_outputs=op.outputs == "each",
-    )
+    positional = list(given)[: list(given).index("self") + 1] if "self" in given else []
+    arguments = [("" if key in positional else f"{key}=") + code(key, value) for key, value in given.items()]
+    call, variables = f"torch.ops.aten.{name}({', '.join(arguments)})", ", ".join(tensors)
+    on_cpu = [f"{variable} = {made}" for variable, made in tensors.items()]
+    on_cpu += ["", f"def call({variables}):", *_body(op, given, call), "", f"expected = call({variables})"]
+    on_device = [
+        "options = torch_ttnn.TorchTtnnOption(device=device)",
+        "compiled = torch.compile(call, backend=torch_ttnn.backend, options=options)",
+        f"actual = compiled({variables})",
+    ]
+    notes = [f"The page gives no dtypes, so floats are taken to be {float_dtype}."] if variables else []
+    return Plan(on_cpu, on_device, ["torch_ttnn", "ttnn"], values, notes, has_several_outputs=op.outputs == "each")
 
 
 def _body(op: Op, given: Arguments, call: str) -> list[str]:
     if op.outputs == "first":
-        return [f"outputs = {call}", "return outputs[0]"]
-    if isinstance(mask := given.by_name.get("output_mask"), list):
+        return [f"    outputs = {call}", "    return outputs[0]"]
+    if isinstance(mask := given.get("output_mask"), list):
         wanted = ", ".join(f"outputs[{place}]" for place, is_wanted in enumerate(mask) if is_wanted)
-        return [f"outputs = {call}", f"return [{wanted}]"]
-    return [f"return {call}"]
-
-
-class _Inputs:
-    """Collects the tensors to make and the values to fill in, as each argument's code is asked for."""
-
-    def __init__(self, op: Op, given: Arguments) -> None:
-        self._op, self._given = op, given
-        # The backend's own tests use bfloat16. A fill value beyond its range shows that the model used float32.
-        scalars = [value for value in given.by_name.values() if isinstance(value, float)]
-        self.float_dtype = "float32" if any(_LARGEST_BFLOAT16 < abs(one) < math.inf for one in scalars) else "bfloat16"
-        self.lines: dict[str, str] = {}
-        self.values: dict[str, Any] = {}
-
-    def code(self, name: str) -> str:
-        value = self._given.by_name[name]
-        if isinstance(value, Tensor):
-            return self._tensor(name, value, 0)
-        if isinstance(value, list) and any(isinstance(item, Tensor) for item in value):
-            items = [self._tensor(name, item, place) if item else "None" for place, item in enumerate(value)]
-            return f"[{', '.join(items)}]"
-        self.values[name] = value
-        return f"${name}"
-
-    def _tensor(self, name: str, tensor: Tensor, place: int) -> str:
-        # Numbered, because a page's own names could hide those of the script.
-        variable = f"x{len(self.lines)}"
-        domain, dtype = self._op.domains.get(name, ANY), self._op.dtypes.get(name, self.float_dtype)
-        if callable(domain):
-            domain = domain(self._given)
-        if name in self._op.indices:
-            size = self._op.indices[name](self._given, place)
-            require(size > 0, "it indexes a dimension that is empty")
-            self.values[f"{variable}_bound"] = size
-            domain, dtype = indices_below(f"{variable}_bound"), "int64"
-        self.values[f"{variable}_shape"] = tensor.shape
-        self.lines[variable] = domain.code(f"${variable}_shape", f"torch.{dtype}")
-        return variable
+        return [f"    outputs = {call}", f"    return [{wanted}]"]
+    return [f"    return {call}"]

@@ -1,10 +1,9 @@
 """The code of one call, before it is laid out as a script or as a case of a sweep."""
 
-import json
 import math
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from string import Template
 from typing import Any
 
@@ -33,14 +32,12 @@ class Plan:
     imports: list[str]
     values: dict[str, Any]
     # Sentences for the reader, about what the trace left open.
-    notes: list[str] = field(default_factory=list)
+    notes: list[str]
     has_several_outputs: bool = False
 
     def filled(self, lines: Sequence[str], spell: Callable[[str], str] | None = None) -> list[str]:
         """The lines with their values as literals, or with what `spell` gives for the name of plain data."""
-        code = {
-            name: spell(name) if spell and _is_data(value) else _literal(value) for name, value in self.values.items()
-        }
+        code = {name: spell(name) if spell and _is_data(one) else _literal(one) for name, one in self.values.items()}
         return [Template(line).substitute(code) for line in lines]
 
     def data_in(self, lines: Sequence[str]) -> dict[str, Any]:
@@ -71,10 +68,9 @@ def check_published(name: str, value: Row) -> None:
     """Refuse an argument that stands for something that the page leaves out."""
     # `u32` and its like are data types, not symbols.
     words = [word for word in (value["word"], *(value["words"] or ())) if word not in (None, "u8", "u16", "u32")]
-    if any(re.search(r"\b[su]\d+\b", word) for word in words):
-        raise InexpressibleError(f"the argument {name} = {value['text']} has a symbolic dimension")
-    if "_folded_" in value["text"]:
-        raise InexpressibleError(f"the argument {name} = {value['text']} is a tensor whose shape is not published")
+    argument = f"the argument {name} = {value['text']}"
+    require(not any(re.search(r"\b[su]\d+\b", word) for word in words), f"{argument} has a symbolic dimension")
+    require("_folded_" not in value["text"], f"{argument} is a tensor whose shape is not published")
 
 
 def _is_data(value: Any) -> bool:
@@ -90,7 +86,7 @@ def _literal(value: Any) -> str:
     if isinstance(value, list):
         return f"[{', '.join(map(_literal, value))}]"
     if isinstance(value, float) and not math.isfinite(value):
-        return f"float({json.dumps(str(value))})"
+        return f'float("{value}")'
     return ascii(value)
 
 

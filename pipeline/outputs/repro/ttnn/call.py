@@ -2,30 +2,29 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 from pipeline.core.escaping import shortened
 from pipeline.dialects.syntax import split_outside_brackets
-from pipeline.outputs.repro.plan import ANY, Code, Domain, InexpressibleError, require, shape_of
+from pipeline.outputs.repro.plan import Code, Domain, InexpressibleError, axis, require, shape_of
 from pipeline.query.snapshot import Row
+
+T = TypeVar("T")
+Shape = list[int]
 
 DTYPES = {
     "bf16": "bfloat16",
     "f32": "float32",
     "bfp_bf8": "bfloat8_b",
     "bfp_bf4": "bfloat4_b",
-    "u32": "uint32",
-    "ui32": "uint32",
-    "si32": "int32",
-    "i32": "int32",
-    "u16": "uint16",
-    "ui16": "uint16",
-    "u8": "uint8",
-    "ui8": "uint8",
+    **{f"{sign}{bits}": f"uint{bits}" for sign in ("u", "ui") for bits in (8, 16, 32)},
+    **dict.fromkeys(("si32", "i32"), "int32"),
 }
 HOST = "host"
+TILES_IN_DRAM = ("TILE_LAYOUT", "DRAM_MEMORY_CONFIG")
+ROWS_IN_DRAM, ROWS_ON_HOST = ("ROW_MAJOR_LAYOUT", "DRAM_MEMORY_CONFIG"), ("ROW_MAJOR_LAYOUT", HOST)
+COMPUTE = {"compute_config": "compute_kernel_config"}
 _NAMES = {
     "dtype": DTYPES,
     "layout": {"tile": "TILE_LAYOUT", "row_major": "ROW_MAJOR_LAYOUT"},
@@ -41,13 +40,17 @@ def name_in_ttnn(tensor: Row, field: str) -> str | None:
     return _NAMES[field].get(tensor[field])
 
 
+def placement_of(tensor: Row, usual: tuple[str, str]) -> tuple[str, str]:
+    """Its layout and its memory."""
+    return name_in_ttnn(tensor, "layout") or usual[0], name_in_ttnn(tensor, "memory_space") or usual[1]
+
+
 def check_interleaved(memory_layout: str | None) -> None:
-    if memory_layout not in (None, "interleaved"):
-        kind = memory_layout.replace("_", " ")
-        raise InexpressibleError(f"a tensor is {kind}, and a trace does not keep the cores that hold it")
+    kind = (memory_layout or "interleaved").replace("_", " ")
+    require(kind == "interleaved", f"a tensor is {kind}, and a trace does not keep the cores that hold it")
 
 
-def dtype_of(tensor: Row) -> str:
+def _dtype_of(tensor: Row) -> str:
     # A block format may be named only as the type of the tensor's tiles.
     is_block = (tensor["element_type"] or "").startswith("bfp_")
     dtype = name_in_ttnn({"dtype": tensor["element_type" if is_block else "dtype"]}, "dtype")
@@ -57,51 +60,38 @@ def dtype_of(tensor: Row) -> str:
     return dtype
 
 
-def is_integer(dtype: str) -> bool:
-    return "int" in dtype
-
-
-def torch_dtype(dtype: str) -> str:
-    """Torch computes little with unsigned types, so int32 stands in for the wider ones."""
-    return f"torch.{_TORCH_DTYPES.get(dtype, 'int32')}"
-
-
-T = TypeVar("T")
-Shape = list[int]
-
 _LARGEST_FLOAT32 = 3.4028234663852886e38
 # Attributes and fields that ask for nothing. ttnn no longer has `in_place`, and always behaves so.
 _NOTHING = re.compile(r'\w*activations? = (\[\s*\]|"")|in_place = false')
 # What tt-mlir's runtime takes for an attribute or a field that a graph leaves out, where Python's default differs.
-_UNSET_ATTRIBUTES = {"ttnn.softmax": {"numericStable": {"text": "false"}}}
+_UNSET_ATTRIBUTES = {"softmax": {"numericStable": {"text": "false"}}}
 _UNSET_FIELDS = {"WormholeComputeKernelConfig": {"math_fidelity": "ttnn.MathFidelity.LoFi"}}
 
 
 class Call:
     """Reading an attribute makes it a `$name` for the code. One that nobody reads makes the call inexpressible."""
 
-    def __init__(self, trace: Row) -> None:
+    def __init__(self, op: str, trace: Row) -> None:
+        self.op = op
         self.inputs: list[Row] = [tensor for tensor in trace["inputs"] if not tensor["is_destination"]]
         require(trace["outputs"], "the trace has no output")
         self.output: Row = trace["outputs"][0]
-        self.attributes: dict[str, Row] = {
-            name: value
-            for name, value in trace["attributes"].items()
-            if not _NOTHING.fullmatch(f"{name} = {value['text']}")
-        }
-        if trace["dialect"] == "mlir":
-            self.attributes = _UNSET_ATTRIBUTES.get(trace["op"], {}) | self.attributes
-        self.shapes = [shape_of(tensor) for tensor in self.inputs]
-        self.dtypes = [dtype_of(tensor) for tensor in self.inputs]
-        self.output_shape = shape_of(self.output)
-        self.output_dtype = dtype_of(self.output)
+        given = (_UNSET_ATTRIBUTES.get(op, {}) if trace["dialect"] == "mlir" else {}) | trace["attributes"]
+        self.attributes = {key: one for key, one in given.items() if not _NOTHING.fullmatch(f"{key} = {one['text']}")}
+        self.shapes, self.dtypes = list(map(shape_of, self.inputs)), list(map(_dtype_of, self.inputs))
+        self.output_shape, self.output_dtype = shape_of(self.output), _dtype_of(self.output)
+        self.gives_integers = "int" in self.output_dtype
+        for tensor in (*self.inputs, self.output):
+            check_interleaved(tensor["memory_layout"])
+            require({tensor["tile_height"], tensor["tile_width"]} <= {None, 32}, "a tensor's tiles are not 32 by 32")
+        count = len(self.inputs)
+        self.names = list("abcdefgh"[:count]) if count <= 8 else [f"x{number}" for number in range(count)]
         self.values: dict[str, Any] = {}
 
     def operands(self, least: int, most: int | None = None) -> list[Shape]:
         """The shapes of the inputs, whose number must be in this range."""
-        if not least <= len(self.shapes) <= (most or least):
-            expected = f"{least} to {most}" if most else least
-            raise InexpressibleError(f"the op takes {expected} tensors, and the trace has {len(self.shapes)}")
+        expected, count = f"{least} to {most}" if most else least, len(self.shapes)
+        require(least <= count <= (most or least), f"the op takes {expected} tensors, and the trace has {count}")
         return self.shapes
 
     def define(self, name: str, value: T) -> T:
@@ -110,6 +100,13 @@ class Call:
 
     def integer(self, name: str) -> int:
         return int(self._read(name, ["int"]))
+
+    def axis(self, dim: int) -> int:
+        return axis(dim, self.shapes[0])
+
+    def dimension(self, name: str) -> int:
+        """Of the first input, counted from the start."""
+        return self.axis(self.integer(name))
 
     def number(self, name: str) -> Any:
         value = self._read(name, ["int", "float"])
@@ -124,62 +121,75 @@ class Call:
         """A list, of one of these lengths if any is given. A lone integer is a list of one."""
         found = self._read(name, ["ints", "int"])
         listed = found if isinstance(found, list) else [found]
-        if lengths and len(listed) not in lengths:
-            raise self.not_understood(name)
+        self.understands(name, not lengths or len(listed) in lengths)
         return self.define(name, listed)
 
-    def not_understood(self, name: str) -> InexpressibleError:
-        text = shortened(self.attributes[name]["text"], 120)
-        return InexpressibleError(f"the attribute {name} = {text} has no known translation to ttnn")
+    def setting(self, name: str) -> str | None:
+        """The code of an attribute that is given. A field or a value that is not known is refused, never left out."""
+        if name not in self.attributes:
+            return None
+        code = _code(" ".join(self.attributes[name]["text"].split()))
+        self.understands(name, code)
+        return self.define(name, Code(code))
+
+    def activated(self, reference: str) -> str:
+        """The reference, followed by the activation that is fused into the call, if it has one."""
+        # The reader gives an activation this name even where it stands inside another attribute.
+        if "activation" not in self.attributes:
+            return reference
+        name = self.attributes["activation"]["word"]
+        self.understands("activation", name in _ACTIVATIONS)
+        self.define("activation", Code(f'"{name}"'))
+        return f"torch.nn.functional.{name}({reference})"
+
+    def has_activation_outside(self, setting: str) -> bool:
+        text = self.attributes.get(setting, {}).get("text", "")
+        return "activation" in self.attributes and "activation = <" not in text.replace(_UNARY, "")
+
+    def understands(self, name: str, condition: object) -> None:
+        if not condition:
+            text = shortened(self.attributes[name]["text"], 120)
+            raise InexpressibleError(f"the attribute {name} = {text} has no known translation to ttnn")
+
+    @staticmethod
+    def torch_dtype(dtype: str) -> str:
+        """Torch computes little with unsigned types, so int32 stands in for the wider ones."""
+        return f"torch.{_TORCH_DTYPES.get(dtype, 'int32')}"
 
     def _read(self, name: str, kinds: list[str], default: Any = None) -> Any:
         if name not in self.attributes:
             require(default is not None, f"the trace lacks the attribute {name}")
             return self.define(name, default)
-        for kind in kinds:
-            if self.attributes[name][kind] is not None:
-                return self.define(name, self.attributes[name][kind])
-        raise self.not_understood(name)
+        found = [self.attributes[name][kind] for kind in kinds if self.attributes[name][kind] is not None]
+        self.understands(name, found)
+        return self.define(name, found[0])
 
 
-@dataclass(frozen=True)
-class Recipe:
+class Recipe(NamedTuple):
     """How to run a call. Its inputs are `a`, `b`, `c` and so on, in the trace's order.
 
-    The code may use `$out_shape`, `$out_dtype`, `$out_layout`, `$out_memory`, and each attribute that was read.
+    The code may use `$out_shape`, `$out_dtype`, `$out_layout`, `$out_memory`, and the call's attributes.
     """
 
-    # The name after `ttnn.`, and its arguments.
-    function: str
+    # Of the function in ttnn.
     arguments: str
     # The torch expression for the same result, after the lines of `steps`.
     reference: str
     # The output's shape as it follows from the inputs. It must be the trace's.
-    shape: Shape
+    shape: Shape | None = None
+    # With no `shape`, the op takes this many inputs, and broadcasts them.
+    operands: int = 1
     # Of the first inputs. The others are ANY.
     domains: Sequence[Domain] = ()
+    gives_fractions: bool = False
     steps: Sequence[str] = ()
-    # Attributes that say how the call runs, and the keywords that take them. See `setting`.
-    settings: dict[str, str] = field(default_factory=dict)
+    # Attributes that say how the call runs, and the keywords that take them.
+    settings: Mapping[str, str] = {}
     takes_memory_config: bool = True
     # The layout and memory of the first inputs, where a page publishes none. The others are tiles in DRAM.
     usual_placements: Sequence[tuple[str, str]] = ()
     read_back: str = "ttnn.to_torch(result)"
     note: str | None = None
-
-    def domain(self, position: int) -> Domain:
-        return self.domains[position] if position < len(self.domains) else ANY
-
-
-Entry = Callable[[Call], Recipe]
-
-
-def input_names(count: int) -> list[str]:
-    return list("abcdefgh"[:count]) if count <= 8 else [f"x{number}" for number in range(count)]
-
-
-def require_float_output(call: Call) -> None:
-    require(not is_integer(call.output_dtype), "its output is an integer, and the trace does not say how it is rounded")
 
 
 def broadcast(*shapes: Shape) -> Shape:
@@ -189,65 +199,30 @@ def broadcast(*shapes: Shape) -> Shape:
     return [max(one, default=1) for one in sizes]
 
 
-COMPUTE = {"compute_config": "compute_kernel_config"}
-
-_MATMUL_FIELDS = """compute_with_storage_grid_size in0_block_w out_subblock_h out_subblock_w out_block_h out_block_w
-    per_core_m per_core_n fused_activation fuse_batch"""
-# By the name in MLIR: the class in ttnn, and the fields that it takes.
+# By the name in MLIR: the class in ttnn, and then the fields that it takes.
 _CLASSES = {
-    "device_compute_kernel_config": (
-        "WormholeComputeKernelConfig",
-        "math_fidelity math_approx_mode fp32_dest_acc_en packer_l1_acc dst_full_sync_en",
-    ),
-    "conv2d_config": (
-        "Conv2dConfig",
-        """weights_dtype activation deallocate_activation reallocate_halo_output config_tensors_in_dram
+    "device_compute_kernel_config": """WormholeComputeKernelConfig
+        math_fidelity math_approx_mode fp32_dest_acc_en packer_l1_acc dst_full_sync_en""",
+    "conv2d_config": """Conv2dConfig
+        weights_dtype activation deallocate_activation reallocate_halo_output config_tensors_in_dram
         act_block_h_override act_block_w_div reshard_if_not_optimal override_sharding_config transpose_shards
         output_layout enable_act_double_buffer enable_weights_double_buffer enable_kernel_stride_folding""",
-    ),
-    "matmul_multi_core_reuse_multi_cast_program_config": (
-        "MatmulMultiCoreReuseMultiCastProgramConfig",
-        f"{_MATMUL_FIELDS} transpose_mcast",
-    ),
+    "matmul_multi_core_reuse_multi_cast_program_config": """MatmulMultiCoreReuseMultiCastProgramConfig
+        compute_with_storage_grid_size in0_block_w out_subblock_h out_subblock_w out_block_h out_block_w
+        per_core_m per_core_n fused_activation fuse_batch transpose_mcast""",
 }
 _RENAMED_FIELDS = {"per_core_m": "per_core_M", "per_core_n": "per_core_N"}
 _WORDS = {
     "true": "True",
     "false": "False",
-    "tile": "ttnn.TILE_LAYOUT",
-    "row_major": "ttnn.ROW_MAJOR_LAYOUT",
     "lofi": "ttnn.MathFidelity.LoFi",
     **{f"hifi{level}": f"ttnn.MathFidelity.HiFi{level}" for level in (2, 3, 4)},
-    **{name: f"ttnn.{dtype}" for name, dtype in DTYPES.items()},
+    **{word: f"ttnn.{name}" for word, name in (DTYPES | _NAMES["layout"]).items()},
 }
 _SLICE_TYPES = {"l1_full": "Conv2dL1Full", "dram_width": "Conv2dDRAMSliceWidth", "dram_height": "Conv2dDRAMSliceHeight"}
 # Their names in MLIR and in torch.nn.functional are the same, and in ttnn.UnaryOpType they are in upper case.
 _ACTIVATIONS = ("relu", "relu6", "silu", "sigmoid", "tanh")
 _UNARY = "#ttnn.unary_with_param"
-
-
-def setting(call: Call, name: str) -> Code:
-    """An attribute's code. A field or a value that is not listed here is refused, never left out."""
-    code = _code(" ".join(call.attributes[name]["text"].split()))
-    if code is None:
-        raise call.not_understood(name)
-    return Code(code)
-
-
-def with_activation(call: Call, reference: str) -> str:
-    """The reference, followed by the activation that is fused into the call, if it has one."""
-    # The reader gives an activation this name even where it stands inside another attribute.
-    if "activation" not in call.attributes:
-        return reference
-    name = call.attributes["activation"]["word"]
-    if name not in _ACTIVATIONS:
-        raise call.not_understood("activation")
-    call.define("activation", Code(f'"{name}"'))
-    return f"torch.nn.functional.{name}({reference})"
-
-
-def has_activation_in(call: Call, name: str) -> bool:
-    return name in call.attributes and "activation = <" in call.attributes[name]["text"].replace(_UNARY, "")
 
 
 def _code(text: str) -> str | None:
@@ -262,16 +237,16 @@ def _code(text: str) -> str | None:
     if (found := re.fullmatch(r"#ttnn\.conv2d_slice_config<(\w+), ([0-9]{1,9})>", text)) and found[1] in _SLICE_TYPES:
         return f"ttnn.Conv2dSliceConfig(slice_type=ttnn.{_SLICE_TYPES[found[1]]}, num_slices={int(found[2])})"
     if (found := re.fullmatch(r"#ttnn\.(\w+)<(.*)>", text)) and found[1] in _CLASSES:
-        return _object(*_CLASSES[found[1]], found[2])
+        return _object(found[2], *_CLASSES[found[1]].split())
     return None
 
 
-def _object(class_name: str, known_fields: str, text: str) -> str | None:
+def _object(text: str, class_name: str, *known_fields: str) -> str | None:
     fields = dict(_UNSET_FIELDS.get(class_name, {}))
     for item in split_outside_brackets(text):
         if item and not _NOTHING.fullmatch(item):
             name, _, value = item.partition(" = ")
-            if name not in known_fields.split() or (code := _code(value)) is None:
+            if name not in known_fields or (code := _code(value)) is None:
                 return None
             fields[_RENAMED_FIELDS.get(name, name)] = code
     return f"ttnn.{class_name}({', '.join(map('='.join, fields.items()))})"

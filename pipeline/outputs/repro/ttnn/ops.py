@@ -1,190 +1,79 @@
 """The TTNN ops that can be reproduced, by their name in a trace.
 
-To add one, write a line here. If no family fits it, write a function from a `Call` to a `Recipe`.
+To add one, write its `Recipe` in `OPS`. If that depends on the call, write a function from a `Call` to a `Recipe`.
 """
 
 import math
+from collections.abc import Callable
 
-from pipeline.outputs.repro.plan import (
-    ANY,
-    BELOW_ONE,
-    FEW,
-    LARGE,
-    MASK,
-    NEAR_ONE,
-    POSITIVE,
-    WHOLE,
-    Domain,
-    axis,
-    require,
-)
+from pipeline.outputs.repro.plan import ANY, BELOW_ONE, FEW, LARGE, MASK, NEAR_ONE, POSITIVE, WHOLE, Domain, require
 from pipeline.outputs.repro.ttnn import layers
-from pipeline.outputs.repro.ttnn.call import (
-    COMPUTE,
-    HOST,
-    Call,
-    Entry,
-    Recipe,
-    Shape,
-    broadcast,
-    input_names,
-    is_integer,
-    name_in_ttnn,
-    require_float_output,
-    torch_dtype,
-)
-
-# Ops that work on each element alone.
+from pipeline.outputs.repro.ttnn.call import COMPUTE, ROWS_IN_DRAM, ROWS_ON_HOST, TILES_IN_DRAM, Call, Recipe
 
 
-def unary(function: str, reference: str, domain: Domain = ANY, gives_fractions: bool = True) -> Entry:
-    def entry(call: Call) -> Recipe:
-        (shape,) = call.operands(1)
-        if gives_fractions:
-            require_float_output(call)
-        return Recipe(function, "a", reference, shape, [domain])
-
-    return entry
+def unary(reference: str, domain: Domain = ANY, gives_fractions: bool = False) -> Recipe:
+    return Recipe("a", reference, domains=[domain], gives_fractions=gives_fractions)
 
 
-def binary(function: str, reference: str, *domains: Domain, gives_fractions: bool = False) -> Entry:
-    def entry(call: Call) -> Recipe:
-        if gives_fractions:
-            require_float_output(call)
-        return Recipe(function, "a, b, dtype=$out_dtype", reference, broadcast(*call.operands(2)), domains)
-
-    return entry
-
-
-def subtract(call: Call) -> Recipe:
-    return binary("subtract", "a - b", LARGE if call.output_dtype.startswith("uint") else ANY)(call)
+def binary(reference: str, *domains: Domain, gives_fractions: bool = False) -> Recipe:
+    return Recipe("a, b, dtype=$out_dtype", reference, operands=2, domains=domains, gives_fractions=gives_fractions)
 
 
 def neg(call: Call) -> Recipe:
     require(not call.output_dtype.startswith("uint"), "it negates an unsigned integer, which has no reference")
-    return unary("neg", "-a", gives_fractions=False)(call)
-
-
-def leaky_relu(call: Call) -> Recipe:
-    call.number("parameter")
-    require_float_output(call)
-    reference = "torch.nn.functional.leaky_relu(a.float(), $parameter)"
-    return Recipe("leaky_relu", "a, $parameter", reference, call.operands(1)[0])
+    return unary("-a")
 
 
 def pow_scalar(call: Call) -> Recipe:
     exponent = call.number("rhs")
-    is_natural = exponent >= 0 and float(exponent).is_integer()
-    if not is_natural:
-        require_float_output(call)
-    return Recipe("pow", "a, $rhs", "a.float().pow($rhs)", call.operands(1)[0], [ANY if is_natural else POSITIVE])
+    is_root = exponent < 0 or not float(exponent).is_integer()
+    return Recipe("a, $rhs", "a.float().pow($rhs)", domains=[POSITIVE if is_root else ANY], gives_fractions=is_root)
 
 
-def clamp(call: Call) -> Recipe:
-    call.number("min")
-    call.number("max")
-    return Recipe("clamp", "a, min=$min, max=$max", "torch.clamp(a.float(), $min, $max)", call.operands(1)[0])
-
-
-def where(call: Call) -> Recipe:
-    return Recipe("where", "a, b, c", "torch.where(a.bool(), b, c)", broadcast(*call.operands(3)), [MASK])
-
-
-def cast(function: str) -> Entry:
+def cast(call: Call) -> Recipe:
     """`to_dtype` is the host's `typecast`."""
-
-    def entry(call: Call) -> Recipe:
-        (shape,) = call.operands(1)
-        on_host = function == "to_dtype"
-        return Recipe(
-            function,
-            "a, $out_dtype",
-            f"a.to({torch_dtype(call.output_dtype)})",
-            shape,
-            [WHOLE if is_integer(call.output_dtype) else ANY],
-            takes_memory_config=not on_host,
-            usual_placements=[("ROW_MAJOR_LAYOUT", HOST)] if on_host else [],
-        )
-
-    return entry
-
-
-# Ops that work along dimensions.
-
-
-_VALUES = "ttnn.to_torch(result[0])"
-_VALUES_ONLY = "Only the values are compared, because equal values may come with their indices in any order."
-
-
-def reduction(function: str, reference: str, domain: Domain = ANY, takes_one_dim: bool = False) -> Entry:
-    def entry(call: Call) -> Recipe:
-        (shape,) = call.operands(1)
-        if function == "mean":
-            require_float_output(call)
-        reduces_all = call.flag("all_dimensions") or "dim_arg" not in call.attributes
-        dims = call.define("dim_arg", list(range(len(shape)))) if reduces_all else call.integers("dim_arg")
-        axes = {axis(dim, shape) for dim in dims}
-        require(dims and len(axes) == len(dims), f"it reduces the dimensions {dims}")
-        if takes_one_dim:
-            require(len(dims) == 1, "it reduces several dimensions at once")
-            call.define("dim_arg", dims[0])
-        keeps = call.flag("keep_dim")
-        reduced = [1 if place in axes else size for place, size in enumerate(shape) if keeps or place not in axes]
-        arguments = "dim=$dim_arg, keepdim=$keep_dim"
-        return Recipe(
-            function,
-            f"a, {arguments}",
-            f"{reference}(a.float(), {arguments})",
-            reduced,
-            [domain],
-            settings={} if takes_one_dim else COMPUTE,
-        )
-
-    return entry
-
-
-def cumsum(function: str) -> Entry:
-    return lambda call: Recipe(function, "a, dim=$dim", "torch.cumsum(a.float(), dim=$dim)", _along(call, "dim"))
-
-
-def softmax(call: Call) -> Recipe:
-    require_float_output(call)
     return Recipe(
-        "softmax",
-        "a, dim=$dimension",
-        "torch.softmax(a.float(), dim=$dimension)",
-        _along(call, "dimension"),
-        settings=COMPUTE | {"numericStable": "numeric_stable"},
+        "a, $out_dtype",
+        f"a.to({call.torch_dtype(call.output_dtype)})",
+        domains=[WHOLE if call.gives_integers else ANY],
+        takes_memory_config=call.op != "to_dtype",
+        usual_placements=[ROWS_ON_HOST] if call.op == "to_dtype" else [],
     )
 
 
-def sort(call: Call) -> Recipe:
-    call.flag("descending")
-    call.flag("stable")
-    arguments = "a, dim=$dim, descending=$descending, stable=$stable"
-    reference = f"torch.sort({arguments}).values"
-    return Recipe("sort", arguments, reference, _along(call, "dim"), read_back=_VALUES, note=_VALUES_ONLY)
+def reduction(call: Call) -> Recipe:
+    (shape,) = call.operands(1)
+    reduces_all = call.flag("all_dimensions") or "dim_arg" not in call.attributes
+    dims = call.define("dim_arg", list(range(len(shape)))) if reduces_all else call.integers("dim_arg")
+    axes = set(map(call.axis, dims))
+    require(dims and len(axes) == len(dims), f"it reduces the dimensions {dims}")
+    if is_product := call.op == "prod":
+        require(len(dims) == 1, "it reduces several dimensions at once")
+        call.define("dim_arg", dims[0])
+    keeps, arguments = call.flag("keep_dim"), "dim=$dim_arg, keepdim=$keep_dim"
+    function = {"max": "amax", "min": "amin"}.get(call.op, call.op)
+    return Recipe(
+        f"a, {arguments}",
+        f"torch.{function}(a.float(), {arguments})",
+        [1 if place in axes else size for place, size in enumerate(shape) if keeps or place not in axes],
+        domains=[NEAR_ONE if is_product else ANY],
+        gives_fractions=call.op == "mean",
+        settings={} if is_product else COMPUTE,
+    )
+
+
+def _values_only(function: str, arguments: str, shape: list[int] | None = None) -> Recipe:
+    note = "Only the values are compared, because equal values may come with their indices in any order."
+    return Recipe(arguments, f"{function}({arguments}).values", shape, read_back="ttnn.to_torch(result[0])", note=note)
 
 
 def topk(call: Call) -> Recipe:
-    shape = list(_along(call, "dim"))
-    dim, k = call.integer("dim"), call.integer("k")
+    shape, dim, k = list(call.operands(1)[0]), call.dimension("dim"), call.integer("k")
     require(0 <= k <= shape[dim], f"it takes the top {k} of {shape[dim]}")
     require(call.flag("sorted", True), "its values are not sorted, so they may come in any order")
     call.flag("largest", True)
     shape[dim] = k
-    arguments = "a, k=$k, dim=$dim, largest=$largest, sorted=$sorted"
-    return Recipe("topk", arguments, f"torch.topk({arguments}).values", shape, read_back=_VALUES, note=_VALUES_ONLY)
-
-
-def _along(call: Call, name: str) -> Shape:
-    """The shape of the one input, which must have the dimension that this attribute names."""
-    (shape,) = call.operands(1)
-    axis(call.integer(name), shape)
-    return shape
-
-
-# Ops that move data and compute nothing.
+    return _values_only("torch.topk", "a, k=$k, dim=$dim, largest=$largest, sorted=$sorted", shape)
 
 
 def reshape(call: Call) -> Recipe:
@@ -193,43 +82,38 @@ def reshape(call: Call) -> Recipe:
     if wanted.count(-1) == 1 and 0 not in wanted:
         wanted = [elements // -math.prod(wanted) if size == -1 else size for size in wanted]
     require(math.prod(wanted) == elements, f"the shapes {shape} and {wanted} differ in their number of elements")
-    return Recipe("reshape", "a, $shape", "a.reshape($shape)", wanted)
+    return Recipe("a, $shape", "a.reshape($shape)", wanted)
 
 
 def permute(call: Call) -> Recipe:
     (shape,) = call.operands(1)
-    order = [axis(dim, shape) for dim in call.integers("permutation", len(shape))]
+    order = [call.axis(dim) for dim in call.integers("permutation", len(shape))]
     require(len(set(order)) == len(order), f"{order} is not a permutation")
-    return Recipe("permute", "a, $permutation", "a.permute($permutation)", [shape[dim] for dim in order])
+    return Recipe("a, $permutation", "a.permute($permutation)", [shape[dim] for dim in order])
 
 
 def transpose(call: Call) -> Recipe:
-    (shape,) = call.operands(1)
-    first, second = (axis(call.integer(name), shape) for name in ("dim0", "dim1"))
-    swapped = list(shape)
-    swapped[first], swapped[second] = shape[second], shape[first]
-    return Recipe("transpose", "a, $dim0, $dim1", "a.transpose($dim0, $dim1)", swapped)
+    shape, first, second = list(call.operands(1)[0]), call.dimension("dim0"), call.dimension("dim1")
+    shape[first], shape[second] = shape[second], shape[first]
+    return Recipe("a, $dim0, $dim1", "a.transpose($dim0, $dim1)", shape)
 
 
 def slice_(call: Call) -> Recipe:
     (shape,) = call.operands(1)
     begins, ends, steps = (call.integers(name, len(shape)) for name in ("begins", "ends", "step"))
     require(all(step > 0 for step in steps), f"a step of {steps} is not positive")
-    sizes = [
-        len(range(size)[begin:end:step]) for size, begin, end, step in zip(shape, begins, ends, steps, strict=True)
-    ]
-    return Recipe("slice", "a, $begins, $ends, $step", "a[tuple(map(slice, $begins, $ends, $step))]", sizes)
+    sizes = [len(range(size)[part]) for size, part in zip(shape, map(slice, begins, ends, steps), strict=True)]
+    return Recipe("a, $begins, $ends, $step", "a[tuple(map(slice, $begins, $ends, $step))]", sizes)
 
 
 def concat(call: Call) -> Recipe:
     require(call.shapes, "the trace has no input")
-    dim = axis(call.integer("dim"), call.shapes[0])
+    dim, joined = call.dimension("dim"), list(call.shapes[0])
     others = {(len(shape), *shape[:dim], *shape[dim + 1 :]) for shape in call.shapes}
     require(len(others) == 1, f"its inputs differ in more than dimension {dim}")
-    joined = list(call.shapes[0])
     joined[dim] = sum(shape[dim] for shape in call.shapes)
-    arguments = f"[{', '.join(input_names(len(call.shapes)))}], dim=$dim"
-    return Recipe("concat", arguments, f"torch.cat({arguments})", joined)
+    arguments = f"[{', '.join(call.names)}], dim=$dim"
+    return Recipe(arguments, f"torch.cat({arguments})", joined)
 
 
 def pad(call: Call) -> Recipe:
@@ -239,9 +123,7 @@ def pad(call: Call) -> Recipe:
     pairs = call.define("padding", [flat[start : start + 2] for start in range(0, len(flat), 2)])
     # Torch starts with the last dimension.
     call.define("torch_padding", [size for pair in reversed(pairs) for size in pair])
-    call.number("value")
     return Recipe(
-        "pad",
         "a, padding=$padding, value=$value",
         "torch.nn.functional.pad(a.float(), $torch_padding, value=$value)",
         [size + sum(pair) for size, pair in zip(shape, pairs, strict=True)],
@@ -252,196 +134,129 @@ def pad(call: Call) -> Recipe:
 def repeat(call: Call) -> Recipe:
     (shape,) = call.operands(1)
     sizes = [size * times for size, times in zip(shape, call.integers("repeat_dims", len(shape)), strict=True)]
-    return Recipe("repeat", "a, $repeat_dims", "a.repeat($repeat_dims)", sizes)
+    return Recipe("a, $repeat_dims", "a.repeat($repeat_dims)", sizes)
 
 
 def repeat_interleave(call: Call) -> Recipe:
     shape = list(call.operands(1)[0])
-    shape[axis(call.integer("dim"), shape)] *= call.integer("repeats")
-    return Recipe("repeat_interleave", "a, $repeats, $dim", "a.repeat_interleave($repeats, $dim)", shape)
+    shape[call.dimension("dim")] *= call.integer("repeats")
+    return Recipe("a, $repeats, $dim", "a.repeat_interleave($repeats, $dim)", shape)
 
 
 def concatenate_heads(call: Call) -> Recipe:
     (shape,) = call.operands(1)
     require(len(shape) == 4, f"the shape {shape} is not batch, heads, sequence and width")
     batch, heads, length, width = shape
-    return Recipe("transformer.concatenate_heads", "a", "a.transpose(1, 2).flatten(2)", [batch, length, heads * width])
+    return Recipe("a", "a.transpose(1, 2).flatten(2)", [batch, length, heads * width])
 
 
 def to_layout(call: Call) -> Recipe:
-    (shape,) = call.operands(1)
-    tiles = call.output["layout"] == "tile" or call.attributes.get("layout", {}).get("word") == "tile"
-    on_host = name_in_ttnn(call.inputs[0], "memory_space") == HOST
+    call.operands(1)
+    makes_tiles = "tile" in (call.output["layout"], call.attributes.get("layout", {}).get("word"))
     return Recipe(
-        "to_layout",
         "a, $out_layout" if call.dtypes == [call.output_dtype] else "a, $out_layout, dtype=$out_dtype",
         "a",
-        shape,
-        takes_memory_config=not on_host,
-        usual_placements=[("ROW_MAJOR_LAYOUT" if tiles else "TILE_LAYOUT", "DRAM_MEMORY_CONFIG")],
+        takes_memory_config=call.inputs[0]["memory_space"] != "system_memory",
+        usual_placements=[ROWS_IN_DRAM if makes_tiles else TILES_IN_DRAM],
     )
 
 
-def to_device(call: Call) -> Recipe:
-    return Recipe("to_device", "a, device", "a", call.operands(1)[0], usual_placements=[("ROW_MAJOR_LAYOUT", HOST)])
-
-
-def from_device(call: Call) -> Recipe:
-    return Recipe("from_device", "a", "a", call.operands(1)[0], takes_memory_config=False)
-
-
-def to_memory_config(call: Call) -> Recipe:
-    return Recipe("to_memory_config", "a, $out_memory", "a", call.operands(1)[0], takes_memory_config=False)
-
-
-# Ops that make a tensor from none.
-
-
-_TYPE = "dtype=$out_dtype, layout=$out_layout"
+def _made(call: Call, arguments: str, reference: str, shape: list[int] | None = None) -> Recipe:
+    """Of an op that makes a tensor from none."""
+    call.operands(0)
+    device = "" if call.output["memory_space"] == "system_memory" else ", device=device"
+    if shape is None:
+        shape = call.integers("shape") if "shape" in call.attributes else call.output_shape
+    return Recipe(f"{arguments}, dtype=$out_dtype, layout=$out_layout{device}", reference, shape)
 
 
 def full(call: Call) -> Recipe:
     value = call.number("fillValue" if "fillValue" in call.attributes else "fill_value")
-    if is_integer(call.output_dtype):
+    if call.gives_integers:
         fits = (0 if call.output_dtype.startswith("uint") else -(2**31)) <= value < 2**31 and value == int(value)
         require(fits, f"the value {value} does not fit its integer output")
-        value = int(value)
-    call.define("value", value)
+    call.define("value", int(value) if call.gives_integers else value)
     # Rounding comes last, because torch refuses to fill a tensor with a value beyond its dtype.
-    reference = f"torch.full($out_shape, $value, dtype=torch.float64).to({torch_dtype(call.output_dtype)})"
-    return Recipe("full", f"$out_shape, $value, {_placement(call)}", reference, _shape(call))
-
-
-def filled(function: str) -> Entry:
-    return lambda call: Recipe(
-        function, f"$out_shape, {_placement(call)}", f"torch.{function}($out_shape)", _shape(call)
-    )
+    reference = f"torch.full($out_shape, $value, dtype=torch.float64).to({call.torch_dtype(call.output_dtype)})"
+    return _made(call, "$out_shape, $value", reference)
 
 
 def empty(call: Call) -> Recipe:
     require(call.output["memory_space"] != "system_memory", "ttnn.empty can no longer make a tensor on the host")
-    return Recipe(
-        "empty",
-        f"$out_shape, {_placement(call)}",
-        "torch.zeros($out_shape)",
-        _shape(call),
+    return _made(call, "$out_shape", "torch.zeros($out_shape)")._replace(
         read_back="torch.zeros(list(result.shape))",
         note="The contents of the output are undefined, so only its shape is compared.",
     )
 
 
 def arange(call: Call) -> Recipe:
-    call.operands(0)
     start, end, step = (call.integer(name) for name in ("start", "end", "step"))
     require(step, "its step is zero")
     length = max(0, math.ceil((end - start) / step))
-    return Recipe("arange", f"$start, $end, $step, {_placement(call)}", "torch.arange($start, $end, $step)", [length])
+    return _made(call, "$start, $end, $step", "torch.arange($start, $end, $step)", [length])
 
 
-def _shape(call: Call) -> Shape:
-    call.operands(0)
-    return call.integers("shape") if "shape" in call.attributes else call.output_shape
+def _real(names: str, domain: Domain = ANY, reference: str = "torch.{}(a)") -> dict[str, Recipe]:
+    """Functions of a real number that have the same name in torch."""
+    return {name: unary(reference.format(name), domain, gives_fractions=True) for name in names.split()}
 
 
-def _placement(call: Call) -> str:
-    return _TYPE if call.output["memory_space"] == "system_memory" else f"{_TYPE}, device=device"
+OPS: dict[str, Recipe | Callable[[Call], Recipe]] = {
+    # Ops that work on each element alone.
+    "add": binary("a + b"),
+    "subtract": lambda call: binary("a - b", LARGE if call.output_dtype.startswith("uint") else ANY),
+    "multiply": binary("a * b"),
+    **dict.fromkeys(("div", "divide"), binary("a / b", ANY, POSITIVE, gives_fractions=True)),
+    "remainder": binary("torch.remainder(a, b)", ANY, POSITIVE),
+    **dict.fromkeys(("pow", "pow_tensor"), binary("torch.pow(a, b)", POSITIVE, POSITIVE)),
+    **{name: binary(f"torch.{name}(a, b)") for name in ("maximum", "minimum")},
+    **{name: binary(f"a {sign} b", FEW, FEW) for name, sign in {"eq": "==", "ne": "!="}.items()},
+    **{name: binary(f"a {sign} b") for name, sign in {"gt": ">", "ge": ">=", "lt": "<", "le": "<="}.items()},
+    **{name: binary(f"torch.{name}(a, b)", MASK, MASK) for name in ("logical_and", "logical_or", "logical_xor")},
+    "logical_not": unary("torch.logical_not(a)", MASK),
+    **{name: unary(f"torch.{name}(a)") for name in ("abs", "sign", "floor", "ceil", "relu")},
+    **_real("exp expm1 sin cos atan tanh erf sigmoid"),
+    **_real("log log1p sqrt rsqrt reciprocal", POSITIVE),
+    **_real("logit tan", BELOW_ONE),
+    **_real("silu gelu", reference="torch.nn.functional.{}(a.float())"),
+    "leaky_relu": Recipe(
+        "a, $parameter", "torch.nn.functional.leaky_relu(a.float(), $parameter)", gives_fractions=True
+    ),
+    **dict.fromkeys(("clamp", "clamp_scalar"), Recipe("a, min=$min, max=$max", "torch.clamp(a.float(), $min, $max)")),
+    "where": Recipe("a, b, c", "torch.where(a.bool(), b, c)", operands=3, domains=[MASK]),
+    **dict.fromkeys(("typecast", "to_dtype"), cast),
+    # Ops that work along dimensions.
+    **dict.fromkeys(("sum", "mean", "max", "min", "prod"), reduction),
+    **dict.fromkeys(("cumsum", "moreh_cumsum"), Recipe("a, dim=$dim", "torch.cumsum(a.float(), dim=$dim)")),
+    "softmax": Recipe(
+        "a, dim=$dimension",
+        "torch.softmax(a.float(), dim=$dimension)",
+        gives_fractions=True,
+        settings=COMPUTE | {"numericStable": "numeric_stable"},
+    ),
+    "sort": _values_only("torch.sort", "a, dim=$dim, descending=$descending, stable=$stable"),
+    # Ops that only move data, or make it.
+    **dict.fromkeys(("slice", "slice_static"), slice_),
+    "to_device": Recipe("a, device", "a", usual_placements=[ROWS_ON_HOST]),
+    "from_device": Recipe("a", "a", takes_memory_config=False),
+    "to_memory_config": Recipe("a, $out_memory", "a", takes_memory_config=False),
+    **dict.fromkeys(("ones", "zeros"), lambda call: _made(call, "$out_shape", f"torch.{call.op}($out_shape)")),
+    # Ops that have a function of their own name.
+    **{one.__name__: one for one in (neg, pow_scalar, topk, reshape, permute, transpose, concat, pad, repeat)},
+    **{one.__name__: one for one in (repeat_interleave, concatenate_heads, to_layout, full, empty, arange)},
+    **layers.OPS,
+}
 
-
-OPS: dict[str, Entry] = {
-    # The name in ttnn, the torch reference, and the values that each input may hold.
-    "add": binary("add", "a + b"),
-    "subtract": subtract,
-    "multiply": binary("multiply", "a * b"),
-    "div": binary("div", "a / b", ANY, POSITIVE, gives_fractions=True),
-    "divide": binary("divide", "a / b", ANY, POSITIVE, gives_fractions=True),
-    "remainder": binary("remainder", "torch.remainder(a, b)", ANY, POSITIVE),
-    "pow": binary("pow", "torch.pow(a, b)", POSITIVE, POSITIVE),
-    "pow_tensor": binary("pow", "torch.pow(a, b)", POSITIVE, POSITIVE),
-    "maximum": binary("maximum", "torch.maximum(a, b)"),
-    "minimum": binary("minimum", "torch.minimum(a, b)"),
-    "eq": binary("eq", "a == b", FEW, FEW),
-    "ne": binary("ne", "a != b", FEW, FEW),
-    "gt": binary("gt", "a > b"),
-    "ge": binary("ge", "a >= b"),
-    "lt": binary("lt", "a < b"),
-    "le": binary("le", "a <= b"),
-    "logical_and": binary("logical_and", "torch.logical_and(a, b)", MASK, MASK),
-    "logical_or": binary("logical_or", "torch.logical_or(a, b)", MASK, MASK),
-    "logical_xor": binary("logical_xor", "torch.logical_xor(a, b)", MASK, MASK),
-    "logical_not": unary("logical_not", "torch.logical_not(a)", MASK, gives_fractions=False),
-    "abs": unary("abs", "torch.abs(a)", gives_fractions=False),
-    "sign": unary("sign", "torch.sign(a)", gives_fractions=False),
-    "floor": unary("floor", "torch.floor(a)", gives_fractions=False),
-    "ceil": unary("ceil", "torch.ceil(a)", gives_fractions=False),
-    "relu": unary("relu", "torch.relu(a)", gives_fractions=False),
-    "neg": neg,
-    "exp": unary("exp", "torch.exp(a)"),
-    "expm1": unary("expm1", "torch.expm1(a)"),
-    "log": unary("log", "torch.log(a)", POSITIVE),
-    "log1p": unary("log1p", "torch.log1p(a)", POSITIVE),
-    "logit": unary("logit", "torch.logit(a)", BELOW_ONE),
-    "sqrt": unary("sqrt", "torch.sqrt(a)", POSITIVE),
-    "rsqrt": unary("rsqrt", "torch.rsqrt(a)", POSITIVE),
-    "reciprocal": unary("reciprocal", "torch.reciprocal(a)", POSITIVE),
-    "sin": unary("sin", "torch.sin(a)"),
-    "cos": unary("cos", "torch.cos(a)"),
-    "tan": unary("tan", "torch.tan(a)", BELOW_ONE),
-    "atan": unary("atan", "torch.atan(a)"),
-    "tanh": unary("tanh", "torch.tanh(a)"),
-    "erf": unary("erf", "torch.erf(a)"),
-    "sigmoid": unary("sigmoid", "torch.sigmoid(a)"),
-    "silu": unary("silu", "torch.nn.functional.silu(a.float())"),
-    "gelu": unary("gelu", "torch.nn.functional.gelu(a.float())"),
-    "leaky_relu": leaky_relu,
-    "pow_scalar": pow_scalar,
-    "clamp": clamp,
-    "clamp_scalar": clamp,
-    "where": where,
-    "typecast": cast("typecast"),
-    "to_dtype": cast("to_dtype"),
-    # Along dimensions.
-    "sum": reduction("sum", "torch.sum"),
-    "mean": reduction("mean", "torch.mean"),
-    "max": reduction("max", "torch.amax"),
-    "min": reduction("min", "torch.amin"),
-    "prod": reduction("prod", "torch.prod", NEAR_ONE, takes_one_dim=True),
-    "cumsum": cumsum("cumsum"),
-    "moreh_cumsum": cumsum("moreh_cumsum"),
-    "softmax": softmax,
-    "sort": sort,
-    "topk": topk,
-    # Layers of a network.
-    "conv2d": layers.conv2d,
-    "max_pool2d": layers.max_pool2d,
-    "matmul": layers.matmul("matmul"),
-    "linear": layers.matmul("linear"),
-    "embedding": layers.embedding,
-    "rms_norm": layers.norm("rms_norm"),
-    "layer_norm": layers.norm("layer_norm"),
-    "batch_norm_inference": layers.batch_norm,
-    "scaled_dot_product_attention": layers.attention,
-    "rotary_embedding": layers.rotary_embedding,
-    # Ops that only move data.
-    "reshape": reshape,
-    "permute": permute,
-    "transpose": transpose,
-    "slice": slice_,
-    "slice_static": slice_,
-    "concat": concat,
-    "pad": pad,
-    "repeat": repeat,
-    "repeat_interleave": repeat_interleave,
-    "concatenate_heads": concatenate_heads,
-    "to_layout": to_layout,
-    "to_device": to_device,
-    "from_device": from_device,
-    "to_memory_config": to_memory_config,
-    # Ops that make a tensor.
-    "full": full,
-    "ones": filled("ones"),
-    "zeros": filled("zeros"),
-    "empty": empty,
-    "arange": arange,
+# Where the function in ttnn has another name than the op.
+FUNCTIONS = {
+    "pow_tensor": "pow",
+    "pow_scalar": "pow",
+    "clamp_scalar": "clamp",
+    "slice_static": "slice",
+    "batch_norm_inference": "batch_norm",
+    "concatenate_heads": "transformer.concatenate_heads",
+    "scaled_dot_product_attention": "transformer.scaled_dot_product_attention",
+    "rotary_embedding": "experimental.rotary_embedding",
 }
 
 _ON_A_MESH = """point_to_point mesh_shard mesh_partition all_gather all_reduce reduce_scatter collective_permute

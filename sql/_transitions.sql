@@ -93,7 +93,8 @@ create or replace view stored.spans as
 select * exclude (seen, measured) from stored.transitions(true) where starts_span;
 
 -- One row per regression or fix, with what a reader needs to act on it.
--- `is_flaky` says that it is the third within the subject's last ten passes and fails.
+-- `is_flaky` says that it is the third within the subject's last ten passes and fails, and `was_flaky` that
+-- there were three just before it.
 create or replace view stored.flips as
 select
     flip.feed, flip.run_at, flip.run_at::date as date, op, config_id, test, target, identity, is_trace, flip,
@@ -103,7 +104,8 @@ select
     row_number() over life as flips,
     -- Both sides of a flip must be among the ten. This is how many passes and fails there can be in all until then.
     lag(decided_before, 2) over life + 9 as flaky_until,
-    coalesce(decided_before < flaky_until, false) as is_flaky
+    coalesce(decided_before < flaky_until, false) as is_flaky,
+    coalesce(decided_before <= lag(decided_before, 3) over life + 9, false) as was_flaky
 from stored.spans as flip
 join stored.runs as after using (feed, run_at)
 join stored.runs as before on (before.feed, before.run_at) = (flip.feed, decided.run_at)
@@ -111,22 +113,25 @@ where flip is not null
 window life as (partition by flip.feed, identity order by flip.run_at);
 
 -- One row per subject of either of two runs. One that neither passes nor fails in the base run is judged by its
--- latest earlier pass or fail. `listed_as` is its `stored.change`.
+-- latest earlier pass or fail. `listed_as` is its `stored.change`, and `onset` the step at which it last began to fail so.
 create or replace macro stored.compared(of_feed, base_at, head_at) as table
 with chosen as materialized (
     select stored.run_named(of_feed, base_at) as base_run_at, stored.run_named(of_feed, head_at) as head_run_at
 ),
 
+-- The same as `stored.transitions` would give, without its sorting.
 ends as (
     select
         feed, identity, base_run_at, head_run_at,
-        arg_max_null(columns(['op', 'config_id', 'test', 'target', 'model', 'is_trace']), run_at),
+        arg_max(columns(['op', 'config_id', 'test', 'target', 'model']), run_at),
         arg_max_null(verdict_after, run_at) filter (run_at <= base_run_at) as verdict_in_base,
         arg_max_null(pcc_after, run_at) filter (run_at <= base_run_at) as pcc_in_base,
-        arg_max(decided, run_at) filter (run_at <= base_run_at) as earlier,
+        arg_max({'run_at': previous_run_at, 'verdict': verdict_before, 'pcc': pcc_before}, run_at)
+            filter (run_at <= base_run_at and stored.is_pass_or_fail(verdict_before)) as earlier,
         arg_max_null(verdict_after, run_at) filter (run_at <= head_run_at) as verdict_in_head,
-        arg_max_null(pcc_after, run_at) filter (run_at <= head_run_at) as pcc_in_head
-    from stored.transitions(false), chosen
+        arg_max_null(pcc_after, run_at) filter (run_at <= head_run_at) as pcc_in_head,
+        arg_max({'run_at': run_at, 'name': name, 'is_expected': is_expected}, run_at) filter (is_onset) as onset
+    from stored.named_steps, chosen
     where feed = of_feed and run_at <= greatest(base_run_at, head_run_at)
     group by feed, identity, base_run_at, head_run_at
     having coalesce(verdict_in_base, verdict_in_head) is not null
@@ -158,13 +163,12 @@ paired as (
 
 select
     stored.difference(decided, verdict_in_base, verdict_after, was_looked_for) as change,
-    op, config_id, signature, before.verdict as verdict_before, verdict_after, before.pcc as pcc_before, pcc_after,
-    before.run_at as run_at_before, target, test, model, is_trace, identity, verdict_in_base, base_pcc,
+    feed, op, config_id, before.verdict as verdict_before, verdict_after, before.pcc as pcc_before, pcc_after,
+    before.run_at as run_at_before, target, test, model, identity, verdict_in_base, base_pcc, onset,
     if(change = 'page missing', null, stored.change(
-        decided, verdict_in_base, verdict_after, test is null and stored.is_less_accurate(base_pcc, pcc_after)
+        decided, verdict_in_base, verdict_after, stored.is_less_accurate(base_pcc, pcc_after)
     )) as listed_as
 from paired
-left join stored.signatures using (feed, config_id)
 -- DuckDB skips the check of the runs when it sees that no file has the feed.
 union all by name
 select base_run_at::varchar as change from chosen where base_run_at is null or head_run_at is null;

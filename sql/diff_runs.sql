@@ -3,4 +3,5 @@
 create or replace macro diff_runs(of_feed, base_at, head_at) as table
 select change, op, config_id, signature, verdict_before, verdict_after, pcc_before, pcc_after, run_at_before, target
 from stored.compared(of_feed, base_at, head_at)
+left join stored.signatures using (feed, config_id)
 where test is null and change <> 'same';

@@ -3,4 +3,5 @@
 create or replace macro less_accurate(of_feed, base_at, head_at) as table
 select op, config_id, signature, base_pcc as pcc_before, pcc_after, verdict_in_base as verdict_before, verdict_after, target
 from stored.compared(of_feed, base_at, head_at)
+left join stored.signatures using (feed, config_id)
 where change is not null and test is null and stored.is_less_accurate(base_pcc, pcc_after);

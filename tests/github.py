@@ -118,6 +118,8 @@ class Hub:
         if path == f"/actions/workflows/{WORKFLOW}/runs":
             runs = self._search(query)
             return self._send_list(request, "workflow_runs", map(shapes.run, runs[: self.most_per_search]), len(runs))
+        if run := next((run for run in self.runs if path == f"/actions/runs/{run.id}"), None):
+            return reply(request, 200, json.dumps(shapes.run(run)), Content_Type="application/json")
         if match := re.fullmatch(r"/actions/runs/(\d+)/(artifacts|jobs)", path):
             run = next(run for run in self.runs if run.id == int(match[1]))
             jobs = [

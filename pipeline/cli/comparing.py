@@ -63,8 +63,12 @@ def diff(
         warn(warning)
     if format in ("csv", "json") and found.has_verdicts and not found.compared:
         warn(found.headline)
-    if format in ("csv", "json") and (found.workloads.model_changes or found.moves) and not is_complete:
-        warn("Changes of graphs and kernel times have rows only with --all.", "note")
+    if (
+        format in ("csv", "json")
+        and (found.workloads.model_changes or found.moves or found.benchmarks)
+        and not is_complete
+    ):
+        warn("Changes of graphs and measures have rows only with --all.", "note")
     has_regressed, is_slower = found.counts["regressed"], any(move["is_news"] for move in found.moves)
     sys.exit(Exit.FOUND if (fail_on_regression and has_regressed) or (fail_on_slowdown and is_slower) else Exit.DONE)
 
@@ -84,6 +88,35 @@ def _compared(base: str | None, head: str | None, feed: str | None, location: st
                 return ask(store, lambda snapshot: diff_of(snapshot, None, None, paths=(base, head)))
         warn(f"These are the store's runs. To compare the paths, write ./{base} ./{head}.", "note")
     return ask(Store(settings), lambda snapshot: diff_of(snapshot, base, head), feed)
+
+
+@click.command(epilog="\b\nExample: optrace check results --base origin/main --format markdown")
+@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
+@one_feed
+@click.option("--base", metavar="RUN", help="A run, or a commit for the last run at or before it. Default: the latest.")
+@click.option("--model", metavar="NAME", help="The model of these graphs or profiles. Default: from each file's name.")
+@format_option("text", "markdown", "json", help="markdown suits a pull request's comment. json cuts no list.")
+@store_option
+def check(
+    sources: tuple[str, ...], feed: str | None, base: str | None, model: str | None, format: str, location: str | None
+) -> None:
+    """Say whether a change's results are worse than the feed's, and store nothing.
+
+    A SOURCE is what `ingest` takes, or one GitHub workflow run: its URL, or github:OWNER/REPO RUN_ID. It exits with 1
+    if the change made something worse, if a file could not be read, or if nothing could be compared.
+    """
+    from pipeline.operations.trial import as_next_run
+    from pipeline.outputs.check import check_of
+    from pipeline.outputs.document import render
+    from pipeline.query import ask
+
+    with progress_shown() as progress, as_next_run(open_store(location), feed, base, sources, model, progress) as trial:
+        found = ask(trial[0], check_of, trial[1])
+    if format == "text":
+        say(render(found.page(), format, width()))
+    else:
+        say(found.as_json() if format == "json" else found.as_markdown())
+    sys.exit(Exit.DONE if found.passes else Exit.FOUND)
 
 
 @click.command(epilog="\b\nExample: optrace show f6ea0507")
@@ -111,4 +144,4 @@ def show(name: str, feed: str | None, format: str, location: str | None) -> None
     say(ask(open_store(location), describe, feed))
 
 
-COMMANDS = [diff, show]
+COMMANDS = [diff, check, show]

@@ -1,9 +1,9 @@
 """Any two runs of a feed, compared: what `optrace diff` says, and what Dagster's checks count."""
 
 import shlex
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from operator import itemgetter
 from typing import Any
@@ -14,7 +14,7 @@ from pipeline.core.phrases import counted, first_few
 from pipeline.core.times import show_run, show_time
 from pipeline.core.urls import without_secrets
 from pipeline.outputs import wording
-from pipeline.outputs.document import Code, Document, Entry, Fact, Section
+from pipeline.outputs.document import Code, Document, Entry, Section, table
 from pipeline.outputs.findings import grouped, moves_between
 from pipeline.outputs.workloads import Workloads, compare_workloads, with_failing_calls
 from pipeline.query.runs import find_run, runs_of_feed
@@ -34,35 +34,55 @@ _KINDS = {
     "no longer measured": ("No longer measured", 8, 2),
     "lost": ("Coverage lost", 8, 2),
 }
+_NOTES = {"is_flaky": "flaky", "is_marked": "marked or expected"}
 _COLUMNS = (
     *("change", "op", "config_id", "signature", "verdict_before", "verdict_after", "pcc_before", "pcc_after"),
     *("run_at_before", "commit_before", "is_flaky", "error", "run_at", "commit_after"),
-    *("target", "test", "incident_id", "is_news"),
+    *("target", "test"),
 )
 # A case that is also a trace is told once, as its config.
 _PAIR = """
-    create or replace temp table pair as
-    select *, is_trace and bool_or(test is null) over (partition by config_id, target, change, listed_as) as is_repeated
-    from stored.compared({0}, {1}, {2})"""
+    create or replace temp table pair as from stored.compared({0}, {1}, {2});
+    delete from pair as own using (from pair where test is null and {3}) as same
+    where own.test is not null and own.config_id = same.config_id
+        and (own.target, own.change, own.listed_as) is not distinct from (same.target, same.change, same.listed_as)"""
 _COUNTS = """
-    select change, count(*) as subjects, list(distinct op order by op) as ops,
-        count(*) filter (stored.is_pass_or_fail(verdict_before) and stored.is_pass_or_fail(verdict_after)) as compared
-    from pair where not is_repeated group by all"""
+    select change, if(test is null, 'configs', 'tests') as noun, count(*) as subjects, list(distinct op) as ops,
+        count(*) filter (stored.is_pass_or_fail(verdict_before) and stored.is_pass_or_fail(verdict_after)) as compared,
+        count(*) filter (stored.is_measured(verdict_in_base) and coalesce(verdict_after = 'unknown', true)) as not_run
+    from pair group by all"""
+# With those that fail anew though they failed before, which may have another cause.
 _DIFFERENCES = """
-    select pair.* replace (listed_as as change), run.commit as commit_before
-    from pair left join stored.runs as run on run.feed = {0} and run.run_at = run_at_before
-    where not is_repeated and (listed_as is not null or (verdict_after = 'fail' and identity in (select unnest({1}))))
+    with errors as (
+        select run_at, name, min(error) as error, bool_or(has_raised) as has_raised from stored.onsets group by all
+    )
+    select
+        pair.* exclude (onset, feed, listed_as, change), listed_as as change, signature, run.commit as commit_before,
+        error, coalesce(has_raised and error is null, false) as has_raised,
+        coalesce(verdict_after = 'fail' and onset.is_expected, false) as is_marked,
+        verdict_in_base = 'fail' and verdict_after = 'fail' and onset.run_at > {0} as fails_anew
+    from pair
+    left join stored.signatures using (feed, config_id)
+    left join stored.runs as run on run.feed = pair.feed and run.run_at = run_at_before
+    left join errors on (errors.run_at, errors.name) = (if(verdict_after = 'fail', onset.run_at, null), onset.name)
+    where listed_as is not null or fails_anew
     order by op, pcc_after nulls first, signature, test, target"""
 _FAILURES = """
-    select identity, error, has_raised, span.incident_id, mark_ids <> [] or is_expected as is_marked,
-        kind in ('other_cause', 'unexpected') and span.run_at > {1} as has_another_cause,
-        span.run_at > {1} and is_unexcused
-            and coalesce(kind <> 'baseline', flip is not null and standing.is_news) as is_news
-    from stored.marked_spans as span
-    left join stored.standings as standing using (feed, run_at, incident_id)
-    where feed = {0} and span.run_at <= {2} and coalesce(span.ended_at, 'infinity') > {2}"""
+    select identity, arg_max_null(error, run_at) as error, arg_max(mark_ids <> [] or is_expected, run_at) as is_marked,
+        max(run_at) filter (kind in ('other_cause', 'unexpected')) > {1}
+            and arg_max((fault, is_expected), run_at) <> arg_max((fault, is_expected), run_at) filter (run_at <= {1})
+            as has_another_cause
+    from stored.marked_spans where feed = {0} and run_at <= {2} group by identity"""
 _FLAKY = """
-    select identity from stored.flips where feed = {} and run_at <= {} group by all having arg_max(is_flaky, run_at)"""
+    select identity from stored.flips where feed = {} and run_at <= {} and identity in {}
+    group by all having arg_max(is_flaky, run_at)"""
+_BENCHMARKS = """
+    select subject, model, target, metric, unit, value from stored.measures
+    where feed = {} and run_at = {} and config_id is null and better is not null
+        and metric not in ('pcc', 'model_ns', 'total_ns')
+    order by all"""
+UNREAD = "select page, reason from stored.pages where run_at = {} and status in ('missing', 'partial') order by page"
+_MOST_UNREAD = 10
 _WARNINGS = """
     from run_warnings
     where feed = {0} and run_at in ({1}, {2})
@@ -78,13 +98,18 @@ class Diff:
     head: Row
     # Rows of `stored.compared`, whose `change` is one of `_KINDS`. One that fails has what the triage says of it.
     differences: list[Row]
-    # The number of configs and tests for each `change` of `diff_runs`.
+    # Of configs and tests: how many have each `change` of `diff_runs`, and `compared tests`, `not_run configs`, etc.
     counts: Counter[str]
-    # The number of those that pass or fail on both sides.
-    compared: int
-    moves: list[Row]
-    workloads: Workloads
-    warnings: list[str]
+    moves: list[Row] = field(default_factory=list)
+    # The measures of the benchmarks that both runs have, each with its `value_before`.
+    benchmarks: list[Row] = field(default_factory=list)
+    workloads: Workloads = field(default_factory=Workloads)
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def compared(self) -> int:
+        """The configs and tests that pass or fail on both sides."""
+        return self.counts["compared configs"] + self.counts["compared tests"]
 
     @property
     def is_of_paths(self) -> bool:
@@ -115,19 +140,31 @@ class Diff:
         ]:
             sentences.append(f"Also {', '.join(also)}.")
         sentences.append(self.workloads.headline)
+        if "benchmark" in self.base["contents"] + self.head["contents"]:
+            changed = f"{len(self._changed_measures):,} of {counted(len(self.benchmarks), 'measure')} changed."
+            sentences.append(changed if self.benchmarks else "No benchmark is in both, so none was compared.")
         if slower := [move for move in self.moves if move["kind"] == "slower"]:
             marked = wording.count_slowdowns([move for move in slower if not move["is_news"]])
             sentences.append(
                 counted(wording.count_slowdowns(slower), "slowdown") + (f" ({marked:,} marked)." if marked else ".")
             )
-        return " ".join(filter(None, sentences)) or "No measure changed."
+        return " ".join(filter(None, sentences)) or "Nothing was compared."
+
+    @property
+    def _changed_measures(self) -> list[Row]:
+        return [row for row in self.benchmarks if row["value"] != row["value_before"]]
 
     def page(self, is_complete: bool) -> Document:
         """Unless `is_complete`, long lists are cut."""
-        sections = list(self._verdict_sections(is_complete))
+        sections = [self.section(change, self.that(change), is_complete) for change in _KINDS]
         for kind, moves in grouped(self.moves, itemgetter("kind")).items():
             section = wording.moves_section(f"{str(kind).replace('_', ' ').capitalize()}: {len(moves):,}", moves)
             sections.append(section if is_complete else section.cut(20, self._command_for("")))
+        rows = [
+            (_change_of(row), row["metric"], wording.model_of(row), row["subject"]) for row in self._changed_measures
+        ]
+        measures = table("Benchmarks", ("change", "measure", "model", "benchmark"), rows)
+        sections.append(measures if is_complete else measures.cut(20, self._command_for("")))
         sections += self.workloads.sections(is_complete=is_complete)
         title = f"Feed {self.head['feed']}: {wording.describe_run(self.base)} → {wording.describe_run(self.head)}"
         if self.is_of_paths:
@@ -148,57 +185,55 @@ class Diff:
                 op = next(iter(row["ops_after"] or row["ops_before"]), None)
                 detail = f"{wording.describe_edit(row)}, at {wording.place_of(row)}"
                 rows.append(row | {"change": "graph changed", "op": op, "detail": detail, "run_at_before": None})
+            for row in self._changed_measures:
+                rows.append(row | {"change": "measure changed", "detail": f"{row['metric']} {_change_of(row)}"})
             for row in filter(itemgetter("change_ns"), self.workloads.time_changes):
                 detail = wording.value_change(row["kernel_ns_before"], row["kernel_ns_after"])
                 rows.append(row | {"change": "time changed", "detail": detail})
         run = {"run_at": self.head["run_at"], "commit_after": self.head["commit"]}
-        run |= {"run_at": None, "run_at_before": None, "incident_id": None} if self.is_of_paths else {}
+        run |= {"run_at": None, "run_at_before": None} if self.is_of_paths else {}
         return columns, [list(map((row | run).get, columns)) for row in rows]
 
-    def _verdict_sections(self, is_complete: bool) -> Iterator[Section]:
-        for change, (title, most_ops, most_configs) in _KINDS.items():
-            if not (rows := self.that(change)):
-                continue
-            by_op = grouped(sorted(rows, key=_was_unmeasured), lambda row: row["op"] or "tests")
-            ops = sorted(
-                by_op.items(), key=lambda pair: (-sum(not _was_unmeasured(row) for row in pair[1]), -len(pair[1]))
-            )
-            if is_complete or len(rows) <= 2 * most_configs:
-                most_ops = most_configs = len(rows)
-            shown = {op: own[: most_configs if own[0]["op"] else 5 * most_configs] for op, own in ops[:most_ops]}
-            entries = [
-                Entry(f"{op} ({len(by_op[op]):,})", [fact for row in own for fact in self._facts(row)])
-                for op, own in shown.items()
-            ]
-            tests = sum(bool(row["test"]) for row in rows)
-            of_ops = f"{counted(len(rows) - tests, 'config')} of {counted(len(by_op.keys() - {'tests'}), 'op')}"
-            heading = f"{title}: " + ", ".join([of_ops] * (tests < len(rows)) + [counted(tests, "test")] * bool(tests))
-            if change == "lost":
-                unmeasured = sum(map(_was_unmeasured, rows))
-                heading += f" ({len(rows) - unmeasured:,} measured, {unmeasured:,} not measured)"
-            left_out = len(rows) - sum(map(len, shown.values()))
-            yield Section(heading, entries, left_out=left_out, rest=self._command_for("" if tests else change))
+    def section(self, change: str, rows: list[Row], is_complete: bool = False) -> Section:
+        """Tests first, and then configs by op. A subject is one line, on however many targets it changed."""
+        title, most_ops, most_configs = _KINDS[change]
+        subjects = grouped(sorted(rows, key=_was_unmeasured), lambda row: row["test"] or row["config_id"]).values()
+        tests, by_op = [own for own in subjects if own[0]["test"]], defaultdict(list)
+        for own in (own for own in subjects if not own[0]["test"]):
+            by_op[own[0]["op"]].append(own)
+        ops = sorted(by_op, key=lambda op: (-sum(not _was_unmeasured(own[0]) for own in by_op[op]), -len(by_op[op])))
+        if is_complete or len(subjects) <= 2 * most_configs:
+            most_ops = most_configs = len(subjects)
+        lines = map(self._lines, tests[: 5 * most_configs])
+        entries = [Entry(line, [("", note.strip()) for note in notes]) for line, *notes in lines]
+        shown = len(entries)
+        for op in ops[:most_ops]:
+            facts = [("", line) for own in by_op[op][:most_configs] for line in self._lines(own)]
+            entries.append(Entry(f"{op} ({len(by_op[op]):,})", facts))
+            shown += len(by_op[op][:most_configs])
+        of_ops = f"{counted(len(subjects) - len(tests), 'config')} of {counted(len(ops), 'op')}"
+        heading = f"{title}: " + ", ".join([counted(len(tests), "test")] * bool(tests) + [of_ops] * bool(ops))
+        if len(rows) > len(subjects):
+            heading += f", {len(rows):,} counting each target"
+        if change == "lost":
+            unmeasured = sum(map(_was_unmeasured, rows))
+            heading += f" ({len(rows) - unmeasured:,} measured, {unmeasured:,} not measured)"
+        return Section(
+            heading, entries, left_out=len(subjects) - shown, rest=self._command_for("" if tests else change)
+        )
 
-    def _facts(self, row: Row) -> Iterator[Fact]:
-        if row["change"] in ("lost", "fell back", "no longer measured"):
-            outcome = f"was {row['verdict_before']}"
-        # Some pages say only whether the PCC was good enough.
-        elif row["pcc_after"] is None and not (row["error"] or row["has_raised"]):
-            outcome = f"now {row['verdict_after']}"
-        else:
-            outcome = wording.pcc_change(row)
-        outcome = wording.on_targets(outcome, row["target"])
+    def _lines(self, rows: list[Row]) -> list[str]:
+        """Of one subject, whose worst target comes first: its line, and any notes."""
+        row, outcomes = rows[0], list(dict.fromkeys(map(_outcome_of, rows)))
+        outcome = wording.on_targets(outcomes[0] + " at worst" * (len(outcomes) > 1), *(one["target"] for one in rows))
         line = f"{outcome}  {row['test']}" if row["test"] else f"{row['config_id']}  {outcome}  {row['signature']}"
-        yield "", Code(shortened(line, 250))
-        notes = ["flaky"] * row["is_flaky"] + ["marked or expected"] * row["is_marked"]
+        notes = [note for flag, note in _NOTES.items() if all(one[flag] for one in rows)]
         if row["verdict_in_base"] == "fallback" and row["verdict_after"] == "fail":
             notes.append("ran on the host before")
         if row["run_at_before"] not in (None, self.base["run_at"]):
             notes.append(f"last {row['verdict_before']}ed in {show_run(row['run_at_before'], row['commit_before'])}")
-        if row["error"]:
-            notes.append(shortened(wording.gist_of(row["error"]), 120))
-        if notes:
-            yield "", "  " + "; ".join(notes)
+        notes += dict.fromkeys(shortened(wording.gist_of(one["error"]), 120) for one in rows if one["error"])
+        return [Code(shortened(line, 250)), *["  " + "; ".join(notes)] * bool(notes)]
 
     def _command_for(self, change: str) -> str:
         """The command that lists everything with this change."""
@@ -227,12 +262,31 @@ def diff_of(snapshot: Snapshot, base_name: str | None, head_name: str | None, pa
         raise OptraceError(f"BASE must be the earlier run, and {show_time(base['run_at'])} is the later.")
     found = compare(snapshot, base, head)
     workloads = with_failing_calls(snapshot, compare_workloads(snapshot, base, head), head)
-    first = base["run_at"] + timedelta(microseconds=1)
-    moves = moves_between(snapshot, first, head["run_at"]) if any(run["has_measures"] for run in runs) else []
-    moves = [move | {"run_at_before": None} for move in moves] if paths else moves
-    return replace(
-        found, moves=moves, workloads=workloads, warnings=found.warnings + workloads.warnings + workloads.left_out
-    )
+    first, moves = base["run_at"] + timedelta(microseconds=1), []
+    if any(run["has_measures"] for run in runs[base["run_number"] : head["run_number"]]):
+        # A test's PCC is compared directly, among the verdicts.
+        moves = [move for move in moves_between(snapshot, first, head["run_at"]) if move["metric"] != "pcc"]
+        moves = [move | {"run_at_before": None} for move in moves] if paths else moves
+    # Two paths take no --model.
+    found.warnings.extend(one for one in workloads.warnings + workloads.left_out if not (paths and "--model" in one))
+    return replace(found, moves=moves, benchmarks=_benchmarks(snapshot, found), workloads=workloads)
+
+
+def _benchmarks(snapshot: Snapshot, found: Diff) -> list[Row]:
+    if not all("benchmark" in run["contents"] for run in (found.base, found.head)):
+        return []
+    before, after = (snapshot.rows(_BENCHMARKS, run["feed"], run["run_at"]) for run in (found.base, found.head))
+    series = itemgetter("subject", "target", "metric")
+    old, new = ({wording.on_targets(row["subject"], row["target"]) for row in rows} for rows in (before, after))
+    if found.is_of_paths and len(old) == len(new) == 1 and old != new:
+        found.warnings.append(
+            f"These are two benchmarks, {min(old)} and {min(new)}, so no change counts as a slowdown."
+        )
+        series = itemgetter("metric")
+    elif old != new:
+        found.warnings.append(f"Not compared, since only one side has them: {first_few(sorted(old ^ new))}.")
+    values = {series(row): row["value"] for row in before}
+    return [row | {"value_before": values[series(row)]} for row in after if series(row) in values]
 
 
 def compare(snapshot: Snapshot, base: Row, head: Row) -> Diff:
@@ -241,40 +295,67 @@ def compare(snapshot: Snapshot, base: Row, head: Row) -> Diff:
     groups, rows = [], []
     if base["has_verdicts"] or head["has_verdicts"]:
         with snapshot.narrowed_to(times):
-            snapshot.rows(_PAIR, feed, *times)
+            snapshot.rows(_PAIR, feed, *times, bool(base["tests"] or head["tests"]))
         groups, rows = snapshot.rows(_COUNTS), _differences(snapshot, base, head)
-    counts = Counter({group["change"]: group["subjects"] for group in groups})
-    found = Diff(base, head, rows, counts, sum(group["compared"] for group in groups), [], Workloads(), [])
-    run, names = _name_of(head), {one["run_at"]: _name_of(one) for one in (base, head)}
-    found.warnings.extend(f"{names[row['run_at']]} {row['warning']}." for row in snapshot.rows(_WARNINGS, feed, *times))
-    if head["has_failures_only"] and head["fail"] and (found.that("regressed") or found.that("newly failing")):
-        found.warnings.append(
-            f"{run} has no passing trace to clear an op that only shares a graph with the culprit, so its regressions "
-            "and new failures may be bystanders. `optrace triage` groups them by cause."
-        )
-    if found.has_verdicts and base is not head and base["files_digest"] == head["files_digest"] and not head["is_copy"]:
-        found.warnings.append(f"{run} is a copy of run {show_time(base['run_at'])}.")
-    if missing := [op for group in groups if group["change"] == "page missing" for op in group["ops"]]:
-        found.warnings.append(f"{run} is partial: pages are missing, in whole or in part, for {first_few(missing)}.")
+    found = Diff(base, head, rows, Counter())
+    for group in groups:
+        found.counts[group["change"]] += group["subjects"]
+        found.counts.update({f"{name} {group['noun']}": group[name] for name in ("compared", "not_run")})
+    missing = sorted(op for group in groups if group["change"] == "page missing" for op in group["ops"])
+    found.warnings.extend(_warnings(snapshot, found, missing))
     return found
 
 
-def _differences(snapshot: Snapshot, base: Row, head: Row) -> list[Row]:
-    feed, failures, flaky = head["feed"], {}, set()
-    if any(run["fail"] or run["failing_tests"] for run in (base, head)):
-        snapshot.keep("stored.spans", "stored.marked_spans")
-        failures = {row["identity"]: row for row in snapshot.rows(_FAILURES, feed, base["run_at"], head["run_at"])}
-        flaky = {row["identity"] for row in snapshot.rows(_FLAKY, feed, head["run_at"])}
-    healthy = {"error": None, "has_raised": False, "is_marked": False, "is_news": False}
-    return [
-        row
-        | failures.get(row["identity"], healthy)
-        | {"change": row["change"] or "another cause"}
-        | {"is_flaky": row["change"] in ("regressed", "fixed") and row["identity"] in flaky}
-        for row in snapshot.rows(
-            _DIFFERENCES, feed, [name for name, one in failures.items() if one["has_another_cause"]]
+def _warnings(snapshot: Snapshot, found: Diff, ops_missing: list[str]) -> Iterator[str]:
+    base, head = found.base, found.head
+    name, names = _name_of(head), {run["run_at"]: _name_of(run) for run in (base, head)}
+    for row in snapshot.rows(_WARNINGS, head["feed"], base["run_at"], head["run_at"]):
+        if not found.is_of_paths or row["kind"] not in ("copy", "coverage_shrank", "partial"):
+            yield f"{names[row['run_at']]} {row['warning']}."
+    # With the store goes the view that would say why.
+    for run in (run for run in (base, head) if found.is_of_paths and run["status"] == "partial"):
+        for page in snapshot.rows(UNREAD, run["run_at"])[:_MOST_UNREAD]:
+            yield f"{_name_of(run)} could not be read in full: {page['page']}: {page['reason']}"
+    if head["has_failures_only"] and head["fail"] and (found.that("regressed") or found.that("newly failing")):
+        yield (
+            f"{name} has no passing trace to clear an op that only shares a graph with the culprit, so its regressions "
+            "and new failures may be bystanders." + " `optrace triage` groups them by cause." * (not found.is_of_paths)
         )
-    ]
+    is_copy = found.has_verdicts and base is not head and base["files_digest"] == head["files_digest"]
+    if is_copy and (found.is_of_paths or not head["is_copy"]):
+        yield f"{name} is a copy of {base.get('path') or 'run ' + show_time(base['run_at'])}."
+    if ops_missing:
+        yield f"{name} is partial: pages are missing, in whole or in part, for {first_few(ops_missing)}."
+
+
+def _differences(snapshot: Snapshot, base: Row, head: Row) -> list[Row]:
+    """The history of failures costs more than all the rest, so it is asked only what the rows leave open."""
+    feed, rows = head["feed"], snapshot.rows(_DIFFERENCES, base["run_at"])
+    if any(row["fails_anew"] for row in rows) or snapshot.rows("from stored.marks where feed = {} limit 1", feed):
+        snapshot.keep("stored.spans")
+        failures = {row["identity"]: row for row in snapshot.rows(_FAILURES, feed, base["run_at"], head["run_at"])}
+        for row in rows:
+            if row["verdict_after"] == "fail" and (failure := failures.get(row["identity"])):
+                row["is_marked"] = failure["is_marked"]
+                if row["fails_anew"] and failure["has_another_cause"]:
+                    row |= {"change": "another cause", "error": failure["error"]}
+    flipped = [row["identity"] for row in rows if row["change"] in ("regressed", "fixed")]
+    asked = snapshot.rows(_FLAKY, feed, head["run_at"], flipped) if flipped and head["run_number"] > 3 else []
+    flaky = {row["identity"] for row in asked}
+    return [row | {"is_flaky": row["identity"] in flaky} for row in rows if row["change"]]
+
+
+def _outcome_of(row: Row) -> str:
+    if row["change"] in ("lost", "fell back", "no longer measured"):
+        return f"was {row['verdict_before']}"
+    # Some pages say only whether the PCC was good enough.
+    if row["pcc_after"] is None and not (row["error"] or row["has_raised"]):
+        return "now passes" if row["verdict_after"] == "pass" else "now fails"
+    return wording.pcc_change(row)
+
+
+def _change_of(measure: Row) -> str:
+    return wording.value_change(measure["value_before"], measure["value"], measure["metric"], measure["unit"])
 
 
 def _name_of(run: Row) -> str:

@@ -60,11 +60,11 @@ _BREAKS = """
     select
         span.feed, incident_id, op, config_id, signature, coalesce(kind, 'relapsed') as kind, is_doubtful,
         is_unexcused as is_news, has_raised, error, pcc_before, pcc_after, coalesce(is_flaky, false) as is_flaky,
-        test, tests, target, is_expected, run_at_before
+        coalesce(was_flaky, false) as was_flaky, test, tests, target, is_expected, run_at_before
     from stored.marked_spans as span
     semi join (select unnest({0}) as incident_id, unnest({1}) as run_at) using (incident_id, run_at)
     left join stored.signatures using (feed, config_id)
-    left join (select feed, run_at, identity, is_flaky from stored.flips) using (feed, run_at, identity)
+    left join (select feed, run_at, identity, is_flaky, was_flaky from stored.flips) using (feed, run_at, identity)
     where kind is not null or flip is not null
     order by is_news desc, is_doubtful, pcc_after nulls first, signature, test, target"""
 _COMMITS = "from stored.commits where run_at between {} and {} order by run_at, sequence"

@@ -189,6 +189,10 @@ def as_json(triage: Triage) -> str:
         **{name: rows for name, rows in vars(triage.workloads).items() if name != "model_changes"},
         "warnings": triage.warnings,
     }
+    return to_json(document)
+
+
+def to_json(document: Row) -> str:
     return json.dumps(
         document, indent=2, default=lambda one: one.as_json() if hasattr(one, "as_json") else one.isoformat()
     )

@@ -57,7 +57,7 @@ class Drop:
             unneeded = [*leftovers.raw_pages, *leftovers.others]
             writer = FeedWriter(writing, self._feed)
             if manifests := writer.stored_manifests(self._times):
-                writer.drop_runs(manifests, unneeded)
+                writer.drop_runs(self._times, manifests, unneeded)
             else:
                 writing.commit({}, [], superseded=leftovers.raw_pages)
         return leftovers

@@ -72,11 +72,11 @@ class FeedWriter:
         )
         return PutRun(manifest, awaits_rebuild=history is None)
 
-    def drop_runs(self, manifests: Sequence[Manifest], unneeded: Iterable[str]) -> None:
+    def drop_runs(self, times: Collection[datetime], manifests: Sequence[Manifest], unneeded: Iterable[str]) -> None:
         """`unneeded` are other files, which are deleted by the same commit."""
         notes = [DroppedRun.of(manifest) for manifest in manifests]
         history = self._current_history(_RecordsAfterDrop(self._storage, self.catalog, self._feed, notes))
-        history.remove({manifest.run_at for manifest in manifests})
+        history.remove(times)
         left = history.whole("runs").select(["run_at", "load_id"]).sort_by("run_at").to_pylist()
         assert self._state
         self._commit(

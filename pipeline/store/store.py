@@ -215,6 +215,12 @@ class Store:
                 raise ConflictError
             return writer.put_run(run, staging, replaces)
 
+    def forget_runs_after(self, feed: str, run_at: datetime) -> None:
+        """For a layer: they leave the feed's history, and their files stay."""
+        if later := {run.run_at for run in self.runs(feed) if run.run_at > run_at}:
+            with self._writer(feed, "") as writer:
+                writer.drop_runs(later, [], [])
+
     def plan_drop(self, feed: str, times: Collection[datetime]) -> "Drop":
         """Nothing changes until it is committed."""
         from pipeline.store.dropping import Drop

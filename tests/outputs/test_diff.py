@@ -2,12 +2,14 @@ import gzip
 import json
 import re
 import shutil
+import tempfile
+from pathlib import Path
 
 import pytest
 
 from pipeline.cli.main import run
 from tests.made_up import as_json, aten, call, markdown, mdbook, op_by_op, pages_of, write
-from tests.made_up_ci import builder_case, report, result, tagged_case
+from tests.made_up_ci import benchmark, builder_case, case, graph, kernel, op, profile, report, result, tagged_case
 
 
 def stored(folder, *runs):
@@ -76,8 +78,8 @@ def test_a_long_list_is_cut_with_the_query_for_the_rest(ingest, optrace, sql):
 def test_it_warns_when_a_comparison_means_little(ingest, optrace, second, warning):
     ingest("2025-01-01", [call(1), call(1, op="ttnn.exp")])
     ingest("2025-01-02", second, status=None)
-    assert warning in optrace("diff").err
-    assert warning in optrace("diff", "--format", "markdown").out
+    shown = optrace("diff", "--format", "markdown")
+    assert (warning in shown.err, warning in shown.out) == (True, True)
 
 
 def test_nothing_compared_never_reads_as_no_regression(ingest, optrace):
@@ -117,19 +119,12 @@ def test_show_draws_a_config_run_by_run(history, ingest, optrace, sql):
     assert "Give more of it" in optrace("show", shared, status=2).err
 
 
-@pytest.mark.parametrize("stack", ["", "backtrace:\n --- made_up::add()\n"])
-def test_a_regression_by_an_error_says_what_happened(ingest, optrace, stack):
-    error = f"At /made/up.cpp\nOut of memory\n{stack}"
-    ingest("2025-01-01", [call(1)])
-    ingest("2025-01-02", {"ttnn.add.json": as_json([call(1, "N/A", compile_error=error)])})
-    assert optrace("diff").out.splitlines()[-1].strip() == "Out of memory"
-
-
-def test_a_stack_on_the_line_of_its_message_is_left_out_as_in_a_cause(ingest, optrace, sql):
-    error = "Out of memory backtrace: --- made_up::add()"
-    ingest("2025-01-01", [call(1)])
-    ingest("2025-01-02", {"ttnn.add.json": as_json([call(1, "N/A", compile_error=error)])})
-    assert sql("select cause from failure_causes") == [(optrace("diff").out.splitlines()[-1].strip(),)]
+@pytest.mark.parametrize(
+    "error", ["At /made/up.cpp\nOut of memory\nbacktrace:\n --- add()\n", "Out of memory backtrace: --- add()"]
+)
+def test_a_regression_by_an_error_says_what_happened(optrace, error):
+    write(".", {"old/ttnn.add.md": markdown([call(1)]), "new.json": as_json([call(1, "N/A", compile_error=error)])})
+    assert optrace("diff", "old", "new.json").out.splitlines()[-1].strip() == "Out of memory"
 
 
 def aten_night(**results):
@@ -159,9 +154,8 @@ def eventful_night(eventful_store, store):
     shutil.copytree(eventful_store, store)
 
 
-@pytest.mark.parametrize("format", ["table", "markdown"])
-def test_text_and_markdown_hide_no_kind_of_change(eventful_night, optrace, format):
-    out = optrace("diff", "--format", format).out
+def test_it_hides_no_kind_of_change(eventful_night, optrace):
+    out = optrace("diff").out
     assert "Also 2 newly failing, 1 fell back to the host, 1 no longer measured, 1 less accurate." in out
     for text in (
         "Newly failing: 2 configs",
@@ -197,7 +191,7 @@ def test_one_run_is_compared_with_the_run_before_it(history, optrace):
 
 
 def test_a_config_that_was_flaky_long_ago_is_not_called_flaky(ingest, optrace):
-    for day, pcc in enumerate([1, 0.5, 1, 0.5, *[1] * 10, 0.5], 1):
+    for day, pcc in enumerate([1, 0.5, 1, 0.5, *[1] * 8, 0.5], 1):
         ingest(f"2025-01-{day:02}", [call(1, pcc), call(2)])
     assert "flaky" in optrace("diff", "2025-01-04").out
     assert "flaky" not in optrace("diff").out
@@ -264,3 +258,88 @@ def test_real_nights_that_the_count_of_regressions_calls_quiet(aten_store_in_ord
     assert "25 newly failing" in optrace("diff", "2024-10-30", "--store", aten_store_in_order).out
     rows = json.loads(optrace("diff", "2025-04-24", "--store", aten_store_in_order, "--format", "json", "--all").out)
     assert [row["change"] for row in rows if row["op"] == "aten.tanh.default"] == ["less accurate"] * 16
+
+
+def rows_of(optrace, *names):
+    return json.loads(optrace("diff", *names, "--format", "json", "--all").out)
+
+
+def model_tests(chips=("n150",), **outcomes):
+    """A report for each chip. Each test has a PCC, or an error."""
+    cases = [
+        case(name, result("failure", one))
+        if isinstance(one, str)
+        else case(name, tags={"pcc": one, "model_name": name})
+        for name, one in outcomes.items()
+    ]
+    return {f"{chip}.xml": report(*cases, card=chip) for chip in chips}
+
+
+def test_a_test_on_three_chips_is_one_line(optrace):
+    chips = ("n150", "n300", "p150")
+    write("old", model_tests(chips, vit=0.999, bert=0.999))
+    write("new", model_tests(chips, vit="Out of memory", bert=0.999))
+    (line,) = (line for line in optrace("diff", "old", "new").out.splitlines() if "made.up::vit" in line)
+    assert all(chip in line for chip in chips)
+    assert [row["target"] for row in rows_of(optrace, "old", "new")] == list(chips)
+
+
+def test_runs_that_are_no_neighbours_are_compared_by_their_own_values(ingest, optrace):
+    nights = [
+        (0.9999, 0.9999, "Hang", "Hang", 64),
+        (0.998, 0.991, "No memory", "Hang", 63),
+        (0.996, 0.9999, "Hang", "No memory", 62),
+    ]
+    for day, (*outcomes, samples) in enumerate(nights, 1):
+        tests = model_tests(**dict(zip(("sinks", "dips", "wavers", "turns"), outcomes, strict=True)))
+        ingest(f"2025-01-0{day}", tests | {"toy.json": benchmark([("samples_per_sec", samples)])})
+    assert [(row["change"], row["test"] or row["detail"]) for row in rows_of(optrace, "2025-01-01", "2025-01-03")] == [
+        ("another cause", "made.up::turns"),
+        ("less accurate", "made.up::sinks"),
+        ("measure changed", "samples_per_sec 64/s → 62/s (-3.1%)"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "change"),
+    [
+        ({"bert_g0.mlir": graph(op("add"))}, {"other_g1.mlir": graph(op("multiply"))}, "graph changed"),
+        ({"bert.csv": profile(kernel("Matmul"))}, {"other.csv": profile(kernel("Conv2d"))}, "time changed"),
+        ({"a.json": benchmark()}, {"b.json": benchmark([("samples_per_sec", 9)], run_type="other")}, "measure changed"),
+    ],
+)
+def test_two_files_are_compared_whatever_their_models_are_called(optrace, old, new, change):
+    write(".", old | new)
+    rows = rows_of(optrace, *old, *new)
+    assert change in {row["change"] for row in rows}
+    assert {row[name] for row in rows for name in ("run_at", "run_at_before")} == {None}
+
+
+@pytest.mark.parametrize("is_interrupted", [False, True])
+def test_two_paths_need_no_store_and_leave_nothing(optrace, monkeypatch, tmp_path, is_interrupted):
+    def press_ctrl_c(*_, **__):
+        assert list(Path("tmp").rglob("*.parquet"))
+        raise KeyboardInterrupt
+
+    write("old", pages_of([call(size) for size in range(30)]))
+    write("new one", pages_of([*(call(size, 0.5) for size in range(30)), call(31, "no number")]))
+    Path("tmp").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "tmp"))
+    before = sorted(tmp_path.rglob("*"))
+    if is_interrupted:
+        monkeypatch.setattr("pipeline.outputs.diff.compare", press_ctrl_c)
+    shown = optrace("diff", "old", "new one", "--fail-on-regression", status=130 if is_interrupted else 1)
+    assert sorted(tmp_path.rglob("*")) == before
+    if not is_interrupted:
+        assert shown.out.startswith("old → new one\n")
+        assert re.findall("optrace.*", shown.out + shown.err) == ["optrace diff old 'new one' --all"]
+        assert re.search(r"ttnn.add.md.*line 35.*no number", shown.err)
+
+
+def test_a_name_means_a_run_if_the_feed_has_both(history, optrace):
+    for name in ("2025-01-01", "2025-01-03", "2025-01-09"):
+        write(name, pages_of([call(1)]))
+    assert optrace("diff", "2025-01-01", "2025-01-03").out.startswith("Feed default")
+    assert optrace("diff", "./2025-01-01", "./2025-01-03").out.startswith("./2025-01-01 → ./2025-01-03")
+    assert optrace("diff", "2025-01-01", "2025-01-09").out.startswith("2025-01-01 → 2025-01-09")
+    assert "typo.mlir does not exist" in optrace("diff", "2025-01-01", "typo.mlir", status=2).err

@@ -5,6 +5,7 @@ which records the artifact's id and time. A stored run therefore says which arti
 """
 
 import hashlib
+import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -32,6 +33,7 @@ from pipeline.sources.http import GoneError, NotFoundError, TransientError
 
 _EXPIRED = "the artifact has expired or was deleted"
 _NO_RESULTS = "a re-run replaced an artifact that had results with this one, which has none"
+_log = logging.getLogger(__name__)
 
 
 class Workflow(Source):
@@ -70,6 +72,14 @@ class Workflow(Source):
                 taken.add(run_at)
             listed.append(Listed(_named([run]), run_at, run.head_sha, run.html_url, run.version))
         return listed
+
+    def one_run(self, run_id: int) -> Listed:
+        """Of any branch and any workflow."""
+        run = self._api.run(run_id)
+        if run.status != "completed":
+            _log.warning("The %s has not ended, so only what it has uploaded so far is read.", _named([run]))
+        self._runs = {run.version: run}
+        return Listed(_named([run]), run.run_at, run.head_sha, run.html_url, run.version)
 
     def pages(self, run: Listed, have: Sequence[Page], stager: Stager) -> list[Page]:
         """An artifact that was downloaded before counts even if GitHub no longer lists it."""

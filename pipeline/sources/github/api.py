@@ -170,6 +170,9 @@ class Api:
         """The completed runs that one request gives."""
         return [run for run in next(self._search(workflow, branch, None, None)).workflow_runs if run.has_tested(branch)]
 
+    def run(self, run_id: int) -> WorkflowRun:
+        return next(self._pages(f"/actions/runs/{run_id}", WorkflowRun))
+
     def artifacts_of(self, run: WorkflowRun) -> list[Artifact]:
         """Those of all its attempts. A run that has been deleted since it was listed has none."""
         with suppress(SourceNotFoundError):

@@ -1,0 +1,201 @@
+"""Whether a change is worse than its feed: the findings of the run that it would be, less what is not its doing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from operator import itemgetter
+
+from pipeline.core.phrases import counted, first_few
+from pipeline.outputs import wording
+from pipeline.outputs.diff import UNREAD, Diff, compare
+from pipeline.outputs.document import Document, Entry, Section, render
+from pipeline.outputs.findings import Findings, findings_of, grouped, with_details
+from pipeline.outputs.triage import to_json
+from pipeline.outputs.workloads import Workloads, workloads_of
+from pipeline.query.snapshot import Row, Snapshot
+
+# GitHub refuses a comment of more than 65,536 characters.
+_MOST_BYTES = 60_000
+_REST = "optrace check … --format json"
+_PARTS = """
+    with sizes as (
+        select
+            kind, arg_max(size, run_at) as now, max(size) filter (run_at < {0}) as ever,
+            arg_max(size, run_at) filter (run_at < {0}) as in_base
+        from stored.parts where kind in ('graph', 'times', 'benchmark') group by kind, part
+    )
+    select replace(kind, 'times', 'profile') as noun, count(*) filter (now > 0 and ever > 0) as compared,
+        count(*) filter (now = 0 and in_base > 0) as not_run
+    from sizes group by all order by all"""
+
+
+@dataclass(frozen=True)
+class Check:
+    findings: Findings
+    # Incidents with their details: those that are held against the change, and those that are not.
+    news: list[Row]
+    known: list[Row]
+    measure_incidents: list[Row]
+    diff: Diff
+    workloads: Workloads
+    unread: list[Row]
+    # For each kind of subject, its `noun`, and how many were `compared` and `not_run`.
+    counts: list[Row]
+
+    @property
+    def failing_already(self) -> list[Row]:
+        earlier = (*self.findings.still_open, *self.findings.never_broke)
+        rest = (one | {"failing": one["failing"] - one["relapsed"], "relapsed": 0} for one in earlier)
+        return [one for one in rest if one["failing"]]
+
+    @property
+    def is_worse(self) -> bool:
+        return bool(self.news or self.findings.slowdowns)
+
+    @property
+    def blind_spots(self) -> list[str]:
+        spots = [f"{first_few([row['page'] for row in self.unread], 3)} could not be read in full"] * bool(self.unread)
+        if self.findings.run["is_blank"]:
+            return [*spots, "nothing was measured"]
+        return spots if self._counted("compared") else [*spots, "nothing could be compared with the feed"]
+
+    @property
+    def passes(self) -> bool:
+        return not (self.is_worse or self.blind_spots)
+
+    @property
+    def headline(self) -> str:
+        worse = []
+        if broken := sum(row["is_news"] for one in self.news for row in one["breaks"]):
+            worse.append(f"{counted(broken, wording.noun_of(*self.news))} broke")
+        for kind, own in grouped(self.findings.slowdowns, itemgetter("kind")).items():
+            worse.append(
+                counted(wording.count_slowdowns(own), "slowdown" if kind == "slower" else "less accurate model")
+            )
+        if not self.passes:
+            verdict = "The change is worse" if worse else "The change cannot be cleared"
+            return f"{verdict}: {'; '.join(worse + self.blind_spots)}."
+        moves = self.findings.moves
+        has_fallen = self._less_accurate or any(
+            (one["metric"], one["kind"]) == ("pcc", "less_accurate") for one in moves
+        )
+        remarks = {
+            "a PCC has fallen": has_fallen,
+            "an op fell back to the host": self.diff.that("fell back"),
+            "a graph has changed": self.findings.graph_events,
+        }
+        seen = " and ".join(words for words, rows in remarks.items() if rows)
+        return f"The change breaks nothing{f', but {seen}' if seen else ''}."
+
+    @property
+    def warnings(self) -> list[str]:
+        own = (row for row in self.findings.warnings if row["kind"] in ("note", "copy"))
+        return [f"The change {row['warning']}." for row in own] + self.workloads.warnings
+
+    @property
+    def _less_accurate(self) -> list[Row]:
+        """A test's PCC is among the measures."""
+        return [row for row in self.diff.that("less accurate") if not row["test"]]
+
+    def _counted(self, column: str) -> str:
+        return ", ".join(counted(row[column], row["noun"]) for row in self.counts if row[column])
+
+    def page(self) -> Document:
+        def moved(*kinds: str) -> list[Entry]:
+            return [_entry(wording.moves_entry(one), one) for one in self.measure_incidents if one["kind"] in kinds]
+
+        def broken(incidents: Sequence[Row]) -> list[Entry]:
+            return [_entry(wording.incident_entry(one, at < 10), one) for at, one in enumerate(incidents)]
+
+        already = [
+            (wording.baseline_entry if one["is_baseline"] else wording.earlier_entry)(one)
+            for one in self.failing_already
+        ]
+        unread = [Entry(wording.one_line(f"{row['page']}: {row['reason']}", 400)) for row in self.unread]
+        sections = [
+            Section("Could not be read", unread).cut(10),
+            Section("Broken by the change", broken(self.news)).cut(30),
+            Section("Slower or less accurate", moved("slower", "less_accurate")),
+            self.diff.section("less accurate", self._less_accurate),
+            self.diff.section("fell back", self.diff.that("fell back")),
+            *self.workloads.sections(brief=True),
+            self.diff.section("fixed", self.diff.that("fixed")),
+            Section("Better", moved("faster", "more_accurate")),
+            Section("Not held against it: flaky, marked, expected or doubtful", broken(self.known)).cut(10),
+            Section("Not held against it: failing in the feed already", already).cut(8),
+        ]
+        base = f"run {wording.describe_run(self.diff.base)} of feed {self.findings.feed}"
+        summary = f"Compared with {base}: {self._counted('compared') or 'nothing'}."
+        summary += f" Not run: {self._counted('not_run')}." if self._counted("not_run") else ""
+        paragraphs = [summary, *filter(None, [self.workloads.headline])]
+        return Document(
+            self.headline, paragraphs, [replace(one, rest=_REST) for one in sections], warnings=self.warnings
+        )
+
+    def as_markdown(self) -> str:
+        whole = render(self.page(), "markdown")
+        if len(whole.encode()) <= _MOST_BYTES:
+            return whole
+        start = whole.encode()[:_MOST_BYTES].decode(errors="ignore").rpartition("\n")[0]
+        return f"{start}\n\n… and more: `{_REST}`"
+
+    def as_json(self) -> str:
+        workloads = {name: rows for name, rows in vars(self.workloads).items() if name != "warnings"}
+        return to_json(
+            {
+                **{name: getattr(self, name) for name in ("headline", "passes", "is_worse")},
+                "feed": self.findings.feed,
+                "base": {name: self.diff.base[name] for name in ("run_at", "commit")},
+                **{name: {row["noun"]: row[name] for row in self.counts} for name in ("compared", "not_run")},
+                **{name: getattr(self, name) for name in ("unread", "news", "known", "measure_incidents")},
+                "failing_already": self.failing_already,
+                "less_accurate": self._less_accurate,
+                **{name.replace(" ", "_"): self.diff.that(name) for name in ("fell back", "fixed")},
+                # A query would name a run that is gone.
+                **{name: [row | {"query": None} for row in rows] for name, rows in workloads.items()},
+                "warnings": self.warnings,
+            }
+        )
+
+
+def check_of(snapshot: Snapshot) -> Check:
+    """Of the latest run of the only feed."""
+    found = findings_of(snapshot, snapshot.only_feed())
+    at, diff = found.run["run_at"], compare(snapshot, found.runs[-2], found.run)
+    # A night is quiet about most relapses. A change is excused only by what was flaky before it.
+    incidents = map(found.incident, found.events.incidents)
+    begun = [one for one in incidents if one["relapsed"] or (one["run_at"] == at and not one["is_baseline"])]
+    begun.sort(key=lambda one: -(one["relapsed"] or one["subjects"]))
+    detailed = with_details(snapshot, [*(one | {"news_at": at} for one in begun), *found.measure_incidents])
+    judged = list(map(_judged, detailed[: len(begun)]))
+    counts = [
+        {"noun": noun} | {name: diff.counts[f"{name} {noun}s"] for name in ("compared", "not_run")}
+        for noun in ("test", "config")
+    ]
+    counts += snapshot.rows(_PARTS, at) if any(set(run["contents"]) - {"verdicts"} for run in found.runs) else []
+    return Check(
+        found,
+        [one for one in judged if one["is_news"]],
+        [one for one in judged if not one["is_news"]],
+        *(detailed[len(begun) :], diff, workloads_of(snapshot, found), snapshot.rows(UNREAD, at), counts),
+    )
+
+
+def _judged(incident: Row) -> Row:
+    """Of an incident that relapsed, only what fails anew is the change's."""
+    breaks = [
+        row | {"is_flaky": row["was_flaky"], "is_news": row["is_news"] and not row["was_flaky"]}
+        for row in incident["breaks"]
+    ]
+    return incident | {
+        "breaks": breaks,
+        "is_news": any(row["is_news"] for row in breaks),
+        "tests": sorted({test for row in breaks for test in row["tests"]}),
+        "targets": sorted({row["target"] for row in breaks} - {None}),
+    }
+
+
+def _entry(entry: Entry, incident: Row) -> Entry:
+    """Without the id, unless the store has the incident."""
+    if incident.get("relapsed"):
+        return entry
+    return replace(entry, title=entry.title.removeprefix(incident["incident_id"]).lstrip())

@@ -7,6 +7,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 
+from pipeline.core.commits import Commit
 from pipeline.core.errors import OptraceError
 from pipeline.core.feeds import DEFAULT_FEED
 from pipeline.core.page import Page
@@ -119,7 +120,7 @@ def _workflow_run(
             patterns = " or ".join(map(repr, feed.artifacts))
             raise OptraceError(f"The {listed.what} has no artifact that matches {patterns}, or they have expired.")
         since, commits = workflow.commits_before(listed, [base_commit] if base_commit else []) or (None, [])
-    return replace(run, commit=listed.commit, link=listed.link, since_commit=since, commits=commits), pages
+    return replace(run, commit=listed.commit, since_commit=since, commits=[Commit(*one) for one in commits]), pages
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""The workflow of docs/ci.md: actionlint accepts it, and its shell steps work against an S3 server."""
+"""The workflows of docs/ci.md: actionlint accepts them, and their shell steps work against an S3 server."""
 
 import os
 import shutil
@@ -6,13 +6,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import yaml
 
 from tests.docs.examples import blocks
 from tests.made_up import call, pages_of, write
 from tests.support import CHECKOUT, need_program
 
-(TEXT,) = blocks("docs/ci.md", "yaml")
+TEXT, PULL_REQUEST_TEXT = blocks("docs/ci.md", "yaml")
 WORKFLOW = yaml.safe_load(TEXT)
 (JOB,) = WORKFLOW["jobs"].values()
 STEPS = {step.get("name", step.get("uses")): step for step in JOB["steps"]}
@@ -45,9 +46,10 @@ def night(pages):
     return failed, log, Path("summary.md").read_text(), artifacts
 
 
-def test_actionlint_accepts_the_workflow():
+@pytest.mark.parametrize("text", [TEXT, PULL_REQUEST_TEXT], ids=["nights", "pull requests"])
+def test_actionlint_accepts_the_workflow(text):
     need_program("shellcheck")
-    done = subprocess.run([need_program("actionlint"), "-"], input=TEXT, capture_output=True, text=True)
+    done = subprocess.run([need_program("actionlint"), "-"], input=text, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, "")
 
 
@@ -68,3 +70,16 @@ def test_a_first_night_a_partial_one_with_news_and_one_with_no_results(s3, sql):
     failed, _, summary, artifacts = night({})
     assert (failed, summary, artifacts) == ("Store the results", "", [])
     assert sql("select commit, status from runs order by run_at") == [("0123abcd", "stored"), ("0123abcd", "partial")]
+
+
+def test_a_pull_request_gets_a_comment_and_fails_if_it_is_worse(s3, ingest, repository, monkeypatch):
+    """The base is a commit after the last night. A stand-in for `gh` prints the comment."""
+    tested, base = (repository.commit("2025-01-01T00:00:00Z", {"code": text}) for text in "ab")
+    ingest("2025-01-01", [call(1), call(2)], "--feed", "nightly", "--commit", tested)
+    monkeypatch.chdir(repository.folder)
+    script = 'gh() { cat "$5"; }\n' + yaml.safe_load(PULL_REQUEST_TEXT)["jobs"]["check"]["steps"][-1]["run"]
+    Path("github-env").touch()
+    for traces, status, comment in [([], 2, "not be checked"), ([call(1)], 0, "nothing"), ([call(1, 0.5)], 1, "worse")]:
+        write("results", pages_of(traces))
+        done = run_script(script, BASE=base, PULL="1")
+        assert (done.returncode, comment in done.stdout) == (status, True), done

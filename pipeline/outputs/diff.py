@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from operator import itemgetter
@@ -276,7 +276,7 @@ def _benchmarks(snapshot: Snapshot, found: Diff) -> list[Row]:
     if not all("benchmark" in run["contents"] for run in (found.base, found.head)):
         return []
     before, after = (snapshot.rows(_BENCHMARKS, run["feed"], run["run_at"]) for run in (found.base, found.head))
-    series = itemgetter("subject", "target", "metric")
+    series: Callable[[Row], Hashable] = itemgetter("subject", "target", "metric")
     old, new = ({wording.on_targets(row["subject"], row["target"]) for row in rows} for rows in (before, after))
     if found.is_of_paths and len(old) == len(new) == 1 and old != new:
         found.warnings.append(

@@ -54,6 +54,16 @@ class Check:
     @property
     def blind_spots(self) -> list[str]:
         spots = [f"{first_few([row['page'] for row in self.unread], 3)} could not be read in full"] * bool(self.unread)
+        # What ran and gave fewer numbers than it should, unlike what did not run.
+        gaps = self.findings.new_gaps
+        absent = {wording.model_of(gap) for gap in gaps if gap["kind"] == "profile"}
+        spots += wording.describe_gaps(
+            [gap for gap in gaps if gap["kind"] == "times" and wording.model_of(gap) not in absent]
+        )
+        if thin := [
+            wording.model_of(gap) for gap in gaps if gap["kind"] == "benchmark" and gap["lacking"] < gap["usual"]
+        ]:
+            spots.append(f"measures are missing from the benchmark of {first_few(thin, 3)}")
         if self.findings.run["is_blank"]:
             return [*spots, "nothing was measured"]
         return spots if self._counted("compared") else [*spots, "nothing could be compared with the feed"]

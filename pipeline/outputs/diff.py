@@ -267,8 +267,15 @@ def diff_of(snapshot: Snapshot, base_name: str | None, head_name: str | None, pa
         # A test's PCC is compared directly, among the verdicts.
         moves = [move for move in moves_between(snapshot, first, head["run_at"]) if move["metric"] != "pcc"]
         moves = [move | {"run_at_before": None} for move in moves] if paths else moves
-    # Two paths take no --model.
-    found.warnings.extend(one for one in workloads.warnings + workloads.left_out if not (paths and "--model" in one))
+    warnings = workloads.warnings + workloads.left_out
+    if paths:
+        # Two paths take no --model.
+        warnings = [one for one in warnings if "--model" not in one]
+        sides = sorted(workloads.model_changes, key=itemgetter("change"))
+        if [one["change"] for one in sides] == ["absent", "new"] and sides[0]["model"] == sides[1]["model"]:
+            kinds = " and ".join(wording.on_targets(one["dialect"], one["target"]) for one in sides)
+            warnings = [f"Only files of one kind and target are compared, and these are {kinds}."]
+    found.warnings.extend(warnings)
     return replace(found, moves=moves, benchmarks=_benchmarks(snapshot, found), workloads=workloads)
 
 

@@ -29,7 +29,7 @@ MAIN = {
 
 def night(number):
     tests = model_tests(**{name: HANG if nights[number] == "x" else PASS for name, nights in MAIN.items()})
-    speed = benchmark([("samples_per_sec", 100 + number / 10)])
+    speed = benchmark([("samples_per_sec", 100 + number / 10), ("ttft", 5)])
     return tests | {"toy.json": speed, "toy.mlir": graph(op("add"))}
 
 
@@ -82,7 +82,7 @@ def test_a_subset_with_only_excused_failures_passes_and_says_what_else_changed(m
 
 
 def test_a_slowdown_fails(main, check):
-    found = check({"toy.json": benchmark([("samples_per_sec", 80)])}, status=1)
+    found = check({"toy.json": benchmark([("samples_per_sec", 80), ("ttft", 5)])}, status=1)
     assert (found["is_worse"], [one["kind"] for one in found["measure_incidents"]]) == (True, ["slower"])
 
 
@@ -91,6 +91,7 @@ def test_a_slowdown_fails(main, check):
     [
         (model_tests(steady=PASS) | {"cut.xml": model_tests(blurs=PASS)["n150.xml"][:-60]}, "cut.xml"),
         (pages_of([call(1)]), "nothing could be compared"),
+        ({"toy.json": benchmark([("ttft", 5)])}, "measures are missing"),
     ],
 )
 def test_what_it_could_not_see_fails(main, check, files, said):

@@ -73,6 +73,12 @@ def ingest(
             complete[run_at] = summarise(stored)
     if not complete:
         sys.exit(Exit.REFUSED)
+    if (own_settings := store.settings.feed(feed)).code or own_settings.git or own_settings.github:
+        from pipeline.operations.commits import FEW_RUNS, CommitReader
+
+        with progress_shown() as progress:
+            for warning in CommitReader(store, feed, own_settings).catch_up(FEW_RUNS, progress):
+                warn(warning)
     announce(store, feed, max(complete))
     sys.exit(Exit.DONE if all(complete.values()) and len(complete) == len(runs) else Exit.PARTIAL)
 

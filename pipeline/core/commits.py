@@ -1,5 +1,7 @@
 """What is kept of a commit between two runs."""
 
+import re
+from fnmatch import translate
 from typing import NamedTuple
 
 # Docs, pictures, and dotfiles such as CI workflows. Patterns for both git and fnmatch, in which `*` takes slashes too.
@@ -7,6 +9,11 @@ NOT_CODE = (
     *(".*", "*/.*", "doc/*", "docs/*", "*/doc/*", "*/docs/*", "*readme", "*license", "*codeowners"),
     *("*.md", "*.rst", "*.pdf", "*.png", "*.jpg", "*.gif", "*.svg"),
 )
+_NOT_CODE = re.compile("|".join(map(translate, NOT_CODE)), re.I)
+
+
+def is_code(path: str) -> bool:
+    return not _NOT_CODE.match(path)
 
 
 class Commit(NamedTuple):

@@ -156,6 +156,8 @@ _STORED = (
     Column("link", TEXT, "The web page of the job that made the run, if it has one."),
     Column("sequence", INT, "The commit's place among those since the run before, oldest first, from 1."),
     Column("subject", TEXT, "What is followed from run to run: a config, a variant, a test, a model or a benchmark."),
+    Column("since_commit", TEXT, "The commit from which the run's commits were read."),
+    Column("unread", ListOf(TEXT), "Why some of the commits since the run before are unknown."),
     Column("repository", TEXT, "The commit's repository, as `owner/name`."),
     Column("uplift", TEXT, "The commit that changed the pin by which this one came."),
     Column("commit_before", TEXT, "The commit of `run_at_before`."),
@@ -267,7 +269,7 @@ TABLES = {
     "runs": columns(
         "feed run_at load_id commit origin ingested_at pcc_threshold digest "
         f"pages missing_pages traces rejects configs {_BY_VERDICT} files contents link arrival "
-        "tests passing_tests failing_tests is_blank has_measures stamp files_digest"
+        "tests passing_tests failing_tests is_blank has_measures stamp files_digest since_commit unread"
     ),
     "pages": columns(
         "feed run_at page op dialect status reason note traces rejects origin sha256 page_bytes twin digest"

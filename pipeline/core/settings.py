@@ -4,7 +4,7 @@ import difflib
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -38,6 +38,7 @@ class Feed(_Table, frozen=True):
     artifacts: tuple[Text, ...] = ()
     branch: Text | None = None
     model: Text | None = None
+    code: Text | None = None
     schedule: str = "0 6 * * *"
     timezone: str = "UTC"
     start: date = date(2024, 9, 1)
@@ -84,6 +85,12 @@ class Settings(_Table, frozen=True):
     pcc_threshold: Threshold | None = None
     executor: Executor = msgspec.field(default_factory=Executor)
     feeds: dict[str, Feed] = {}
+    # By `owner/name`, where to read a pinned repository.
+    repositories: dict[str, Text] = {}
+
+    def __post_init__(self) -> None:
+        if not all(re.fullmatch(r"[^/:]+/[^/:]+", name) for name in self.repositories):
+            raise ValueError('a key of [repositories] is an owner and a name, as in "tenstorrent/tt-mlir"')
 
     def feed(self, name: str) -> Feed:
         """A feed that the file does not mention has the defaults."""
@@ -118,6 +125,8 @@ def read_settings(path: Path) -> Settings:
         top = tomllib.loads(path.read_text("utf-8-sig"))
         # Table by table, so that an error can name the feed.
         executor = _checked(Executor, top.pop("executor", {}), "executor")
+        repositories = _as_table(top.get("repositories", {}), "repositories")
+        _with_paths_from(folder, repositories, repositories)
         feeds = {
             checked_feed(name): _checked(Feed, _with_paths_from(folder, table), f"feeds.{name}")
             for name, table in _as_table(top.pop("feeds", {}), "feeds").items()
@@ -153,9 +162,9 @@ def _dotted(*parts: str) -> str:
     return ".".join(filter(None, parts))
 
 
-def _with_paths_from(folder: Path, table: Any) -> Any:
+def _with_paths_from(folder: Path, table: Any, keys: Iterable[str] = ("store", "source", "git", "code")) -> Any:
     """A relative path starts from the file's folder, so that it means the same in any working directory."""
-    for key in ("store", "source", "git") if isinstance(table, dict) else ():
+    for key in keys if isinstance(table, dict) else ():
         location = table.get(key)
         if location and isinstance(location, str) and not re.match(r"[^/]*:", location):
             table[key] = str(folder / os.path.expanduser(location))  # noqa: PTH111 - leaves an unknown ~user as it is

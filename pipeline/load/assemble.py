@@ -54,6 +54,8 @@ class Run:
     # Those between `since_commit` and `commit`, oldest first.
     since_commit: str | None = None
     commits: list[Commit] = field(default_factory=list)
+    # Why some of them are unknown. None until git has been asked.
+    unread: list[str] | None = None
     # The same for runs that one command or job stores together.
     arrival: str | None = None
 

@@ -19,7 +19,6 @@ from itertools import chain, pairwise
 
 import msgspec
 
-from pipeline.core.commits import Commit
 from pipeline.core.errors import DamagedStoreError, OptraceError, SourceError, StoreError
 from pipeline.core.feeds import checked_feed
 from pipeline.core.page import Page
@@ -31,6 +30,7 @@ from pipeline.core.times import now
 from pipeline.dialects.reading import FORMATS
 from pipeline.load import new_load, read_ahead
 from pipeline.load.reading import PageCache
+from pipeline.operations.commits import FEW_RUNS, CommitReader
 from pipeline.operations.ingest import Run, Stored, fetch_for, prepare_feed, store_run
 from pipeline.sources import Listed, Notice, PastRun, Skipped, Source, dated
 from pipeline.sources.files import Stager
@@ -97,7 +97,6 @@ class Follower:
             yield from self._begin()
             look = self._last_look(source, since or datetime.min)
             runs = source.runs(self._past(), look.open_from if look.open_from > datetime.min else None)
-            known = [run for run in runs if run.run_at in self._commits and not run.version]
             fetches = self._fetches(source, runs, look.settled, staging)
             try:
                 with closing(self._read_ahead(fetches) if source.repeats_pages else fetches) as ready:
@@ -105,7 +104,7 @@ class Follower:
                         yield from [one] if isinstance(one, Skipped) else self._store_fetch(source, one, look.settled)
             finally:
                 self._note_look(source, look, runs)
-            self._add_subjects(source, known)
+            yield from map(Notice, self._reader.catch_up(progress=self._progress))
             # Last, where they are not lost above a long list of runs.
             yield from source.notices()
 
@@ -140,7 +139,9 @@ class Follower:
             raise OptraceError(f"The pages of feed '{self._feed}' have not been fetched for {day}.")
         run = Run(self._feed, dated.run_time(self._settings, day), arrival=self._arrival)
         with self._store.staging() as staging:
-            return store_run(self._store, run, pages, staging, "repeat")
+            stored = store_run(self._store, run, pages, staging, "repeat")
+        unread = CommitReader(self._store, self._feed, self._settings).catch_up(FEW_RUNS)
+        return replace(stored, warnings=stored.warnings + unread)
 
     def days_lacking(self, followed_since: date) -> list[date]:
         """The recent days that have no run and could still get one, oldest first.
@@ -164,9 +165,11 @@ class Follower:
 
         if self._settings.git:
             with open_git(self._settings.git, staging.new_path()) as git:
+                self._reader = CommitReader(self._store, self._feed, self._settings, git)
                 yield Repository(git, self._settings.path, FORMATS, drop_command)
         else:
             with self._workflow(self._progress) as source:
+                self._reader = CommitReader(self._store, self._feed, self._settings, subjects=source.subjects)
                 yield source
 
     @contextmanager
@@ -261,7 +264,7 @@ class Follower:
     def _store_fetch(self, source: Source, fetch: _Fetch, settled: set[str]) -> Iterator[Outcome]:
         """A run that is refused does not stop the others."""
         listed, may_improve = fetch.run, any(page.is_transient for page in fetch.pages)
-        run = self._described(source, listed, fetch.stored)
+        run = Run.of(fetch.stored) if fetch.stored else self._new_run(listed)
         outcomes: list[Outcome]
         try:
             with fetch.staging.for_one_run() as own:
@@ -282,27 +285,10 @@ class Follower:
             settled.add(listed.version)
         yield from outcomes
 
-    def _described(self, source: Source, listed: Listed, stored: Manifest | None) -> Run:
-        """With the commits since the run before."""
-        run = (
-            Run.of(stored)
-            if stored
-            else Run(self._feed, listed.run_at, listed.commit, listed.link, arrival=self._arrival)
-        )
+    def _new_run(self, listed: Listed) -> Run:
+        run = Run(self._feed, listed.run_at, listed.commit, listed.link, arrival=self._arrival)
         earlier = [commit for run_at, commit in sorted(self._commits.items()) if commit and run_at < run.run_at]
-        found = source.commits_before(listed, earlier)
-        return replace(run, since_commit=found[0], commits=[Commit(*one) for one in found[1]]) if found else run
-
-    def _add_subjects(self, source: Source, runs: Sequence[Listed]) -> None:
-        """To the runs that `ingest`, format 1 or a shallow clone left without. They are no reason for an upgrade."""
-        if self._store.needs_upgrade():
-            return
-        for listed in runs:
-            if listed.commit and (stored := self._manifest(listed.run_at)) and not stored.since_commit:
-                with suppress(DamagedStoreError), self._store.staging() as staging:
-                    stored = self._store.manifest(self._feed, listed.run_at)
-                    if stored and (run := self._described(source, listed, stored)) != Run.of(stored):
-                        store_run(self._store, run, _pages_in(stored), staging, "replace")
+        return self._reader.with_commits(run, earlier[-1] if earlier else None)
 
     def _last_look(self, source: Source, since: datetime) -> _Look:
         # A new format comes with new readers, which may understand what was skipped.

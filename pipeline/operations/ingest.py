@@ -145,7 +145,7 @@ def _with_stored(
     by_name = {page.name: one.as_page(page) for page, one in zip(pages, read, strict=True)}
     new = settled(by_name.values(), threshold)
     # A shard whose job died, or the manifest of the shards, has no traces but can be appended alone.
-    if not any(is_shard(page.record) for page in new):
+    if pages and not any(is_shard(page.record) for page in new):
         check_has_traces([page.record for page in new], pages)
     kept, added, warnings = appended(stored, new, lambda old: reader.read([old], threshold)[0], threshold, staging)
     loaded = [by_name[page.name].as_page(named) for page, named in zip(added, named_after(kept, added), strict=True)]
@@ -173,7 +173,8 @@ def _is_current(stored: Manifest, threshold: float) -> bool:
 def _as_known(run: Run, stored: Manifest, pages: Sequence[PageRecord], mode: Mode) -> Run:
     """A run keeps its arrival. If it is added to, or has the same pages, it keeps its commit unless given another."""
     is_same = {page.sha256 for page in pages if page.was_read} == {page.sha256 for page in stored.read_pages}
-    if (mode == "append" or is_same) and run.commit in (None, stored.commit) and not run.commits:
+    is_same_commit = run.commit == stored.commit if run.commit else mode == "append" or is_same
+    if is_same_commit and not run.since_commit:
         return replace(Run.of(stored), link=run.link or stored.link)
     return replace(run, arrival=stored.arrival)
 

@@ -11,18 +11,16 @@ from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from fnmatch import translate
 from operator import itemgetter
 from statistics import fmean
 
-from pipeline.core.commits import NOT_CODE
+from pipeline.core.commits import is_code
 from pipeline.core.phrases import counted, first_few
 from pipeline.outputs.document import Code, Entry, Fact, Section
 from pipeline.query.snapshot import Row
 
 SHORTLIST = 3
 
-_NOT_CODE = re.compile("|".join(map(translate, NOT_CODE)), re.I)
 _TEST_OR_TOOL = re.compile(r"(^|/)((unit_?)?tests?|examples?|benchmarks?|tools|scripts)/|(^|/)test_[^/]*$", re.I)
 _DEPENDENCY = re.compile(r"(^|/)(third.party/[^/]*|[^/]*requirements[^/]*)$")
 # A compiler has many backends. Runs go through those whose ops they report.
@@ -94,7 +92,7 @@ def _code(commit: Row) -> dict[str, int] | None:
     """None if only its subject is known."""
     if (changed := commit["changed_lines"]) is None:
         return None
-    return {path: lines or 1 for path, lines in changed.items() if not _NOT_CODE.match(path)}
+    return {path: lines or 1 for path, lines in changed.items() if is_code(path)}
 
 
 def _priors(commits: Sequence[Row]) -> list[float]:

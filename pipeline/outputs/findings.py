@@ -44,6 +44,9 @@ _OF_EACH_RUN = {
         union all
         select feed, run_at, 'note', 'has a note on ' || page || ': ' || note from stored.pages
         where note is not null and run_at between {0} and {1}
+        union all
+        select feed, run_at, 'commits', 'has commits that were not read. ' || unnest(unread[:3]) from stored.runs
+        where run_at between {0} and {1}
         order by all""",
 }
 _GRAPH_EVENTS = "from stored.graph_events where run_at between {} and {} order by all"

@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 from pipeline.core.errors import OptraceError
 from pipeline.core.page import Page
@@ -84,10 +85,6 @@ class Source(ABC):
     def pages(self, run: Listed, have: Sequence[Page], stager: "Stager") -> list[Page]:
         """All the run's pages. Those in `have` are in the store, and need not be fetched again."""
 
-    def commits_before(self, run: Listed, earlier: Sequence[str]) -> tuple[str, list[tuple[str, str]]] | None:
-        """Which of the earlier runs' commits the run follows, and the hash and subject of each commit since."""
-        return None
-
     def notices(self, run: Listed | None = None) -> Iterator[Notice | Skipped]:
         """What there is to say of a run that was just stored, or at the end, of the whole source."""
         return iter(())
@@ -95,6 +92,12 @@ class Source(ABC):
 
 class SourceNotFoundError(OptraceError):
     """The source is not there: a path that does not exist, or a URL that answers 404 or 410."""
+
+
+def github_site() -> str:
+    """Where the repositories of the API in `GITHUB_API_URL` are."""
+    api = urlsplit(os.environ.get("GITHUB_API_URL", "").strip() or "https://api.github.com")
+    return f"{api.scheme}://{api.netloc.removeprefix('api.')}"
 
 
 def http_timeout_seconds() -> float:

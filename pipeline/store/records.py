@@ -149,6 +149,8 @@ class RunRecord:
     # Those between `since_commit` and `commit`, oldest first.
     since_commit: str | None = None
     commits: list[Commit] = field(default_factory=list)
+    # Why some of them are unknown. None until git has been asked.
+    unread: list[str] | None = None
     # A backup can hold several records of one run. The one that was written last counts.
     written_at: datetime | None = None
 

@@ -260,7 +260,7 @@ def commits_between(
         while since != earlier.commit and (run := by_commit.pop(since, None)):
             commits, since = run.commits + commits, run.since_commit
     hashes = [one.commit for one in commits]
-    if earlier.commit in hashes:
+    if since != earlier.commit and earlier.commit in hashes:
         commits = commits[hashes.index(earlier.commit) + 1 :]
     ends = {"commit_before": earlier.commit or since, "commit_after": later.commit}
     return [one._asdict() | {"sequence": at} | ({} if one.uplift else ends) for at, one in enumerate(commits, 1)]

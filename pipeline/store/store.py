@@ -7,7 +7,7 @@ import os
 import secrets
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import date, datetime
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, TypeVar
@@ -57,6 +57,8 @@ class StoredRun:
     link: str | None
     traces: int
     missing_pages: int
+    since_commit: str | None
+    unread: list[str] | None
 
 
 @dataclass(frozen=True)
@@ -127,10 +129,7 @@ class Store:
         def rows(catalog: Catalog) -> list[StoredRun]:
             check_history(self.storage, catalog, feed, threshold=None)
             found = FeedRecords(self.storage, catalog, feed).history_rows("runs")
-            return [
-                StoredRun(row["run_at"], row["commit"], row.get("link"), row["traces"], row["missing_pages"])
-                for row in found
-            ]
+            return [StoredRun(*(row.get(one.name) for one in fields(StoredRun))) for row in found]  # type: ignore[arg-type]
 
         return sorted(self._look(rows), key=lambda run: run.run_at)
 

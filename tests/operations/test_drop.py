@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from pipeline.core.commits import Commit
 from pipeline.core.times import parse_when
 from pipeline.operations.ingest import Run, fetch_for
 from pipeline.operations.ingest import ingest as ingest_run
@@ -116,7 +117,7 @@ def test_the_commits_of_a_dropped_run_pass_to_the_next_unless_they_were_rewritte
     source, store = str(write("pages", pages_of([call(1)]))), open_store()
     runs = [("a", None, ""), ("c", "a", "bc"), ("e", "c", "de"), ("y", "c", "xy")]
     for day, (commit, since, commits) in enumerate(runs, 1):
-        listed = [(one, f"Made up {one}") for one in commits]
+        listed = [Commit(one, f"Made up {one}") for one in commits]
         ingest_run(store, Run("default", parse_when(f"2025-01-0{day}"), commit, None, since, listed), [source])
     query = "select day(run_at), string_agg(commit, '' order by sequence) from commits group by all order by all"
     optrace("drop", "--feed", "default", "--run", "2025-01-02", "--yes")

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from pipeline.core.errors import SourceError
 from pipeline.sources.git.command import Branch, Git, head_of
+from pipeline.sources.git.pins import Code
 from pipeline.sources.git.run_times import run_times
 
 TICK = timedelta(microseconds=1)
@@ -63,12 +64,12 @@ def test_the_commits_between_two_are_those_that_git_lists(repository):
         repository.git("merge", "--no-ff", other, "--message", f"Merge {other}")
     with closing(Git(repository.folder, "the repository")) as git:
         branch = Branch(git)
-    assert [commit.subject for commit in branch.line] == ["First", "", "Merge side", "", "Merge side"]
+    assert len(branch.line) == 5
     for earlier, later in pairwise(commit.sha for commit in branch.line):
         listed = repository.git("log", "--format=%H %s|", f"{earlier}..{later}").splitlines()
-        between = branch.subjects_between(earlier, later)
-        assert sorted(f"{sha} {subject}|" for sha, subject in between) == sorted(listed)
-        assert between[-1][0] == later
+        between = Code(str(repository.folder), {}, {}, None).between(earlier, later)
+        assert sorted(f"{one.commit} {one.subject}|" for one in between) == sorted(listed)
+        assert between[-1].commit == later
 
 
 @pytest.mark.usefixtures("repository")

@@ -92,7 +92,7 @@ def test_the_stand_in_replies_as_the_published_schemas_say(hub, backfill):
     hub.rerun(hub.add_run(NIGHT, {"report-a": report("a")}), {"report-a": report("a")})
     hub.add_run(NEXT_NIGHT, {"report-a": report("a")})
     hub.add_run("2026-01-03T02:00:00", {"report-a": report("a")}, sha="0" * 40)
-    assert "are not recorded" in backfill().err
+    assert "contents: read" in backfill().err
     assert {kind for kind, _ in hub.replies} == schemas.keys()
     for kind, text in hub.replies:
         schemas[kind].model_validate_json(text)

@@ -101,11 +101,6 @@ class Repository(Source):
         version = self._version_at(sha)
         return [self._page(path, blob, stager) for path, blob in version.blobs.items()] if version else []
 
-    def commits_before(self, run: Listed, earlier: Sequence[str]) -> tuple[str, list[tuple[str, str]]] | None:
-        line = {commit.sha for commit in self._branch.line[: self._branch.position(run.commit or "")]}
-        base = next((sha for sha in reversed(earlier) if sha in line), None)
-        return (base, self._branch.subjects_between(base, run.commit or "")) if base else None
-
     def notices(self, run: Listed | None = None) -> Iterator[Notice]:
         if run is None:
             yield from self._of_the_selection()

@@ -1,14 +1,19 @@
 """Reads a repository's objects and commits with git. Every call has a time limit, and none prompts for a password."""
 
+import hashlib
 import os
+import re
 import signal
 import subprocess
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cached_property
 from pathlib import Path
+
+from platformdirs import user_cache_path
 
 from pipeline.core import limits
 from pipeline.core.errors import OptraceError, SourceError
@@ -21,6 +26,8 @@ from pipeline.sources import GIT_TIMEOUT_VARIABLE, git_timeout_seconds
 _OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
 # Dagster gives a sensor one minute.
 _SECONDS_TO_ANSWER = 30
+_FETCH = "fetch origin --quiet --stdin --no-tags --no-write-fetch-head --no-auto-gc --recurse-submodules=no"
+_TOKEN_HELPER = '!f() { echo username=x-access-token; echo "password=$OPTRACE_GIT_TOKEN"; }; f'
 
 
 def head_of(source: str) -> str | None:
@@ -43,8 +50,8 @@ class Git:
         self._folder, self.source = folder, source
         self._reader: subprocess.Popen[bytes] | None = None
 
-    def output(self, *arguments: str) -> bytes:
-        return _run(["-C", str(self._folder), *arguments], self.source, _OFFLINE, git_timeout_seconds())
+    def output(self, *arguments: str, given: str = "") -> bytes:
+        return _run(["-C", str(self._folder), *arguments], self.source, _OFFLINE, git_timeout_seconds(), given)
 
     def read_object(self, object_id: str) -> bytes:
         """Raises OSError if it is absent or too large. One process serves all objects, since starting git is slow."""
@@ -87,9 +94,81 @@ def open_git(source: str, spare: Path) -> Iterator[Git]:
         yield git
 
 
-def _run(arguments: Sequence[str], source: str, environment: dict[str, str], seconds: float) -> bytes:
+class Clone:
+    """A folder is read as it is. Of a URL, the user's cache gets the commits, and only what else is asked for."""
+
+    def __init__(self, source: str, tokens: Mapping[str, str], git: Git | None = None) -> None:
+        self._source, self._tokens, self._error = source, tokens, ""
+        self._is_cached = not git and ":" in source and not Path(source).is_dir()
+        name = hashlib.sha256(without_secrets(source).encode()).hexdigest()[:16]
+        self._folder = user_cache_path("optrace") / "git" / name if self._is_cached else Path(source)
+        self.git = git or Git(self._folder, without_secrets(source))
+
+    @cached_property
+    def origin(self) -> str:
+        """The address that a folder was cloned from, or else its own."""
+        with suppress(SourceError):
+            return os.fsdecode(self.git.output("config", "remote.origin.url")).strip()
+        return str(self._folder.resolve())
+
+    def resolve(self, name: str) -> str:
+        """The whole hash of a commit, which may be abbreviated, a tag, or on no branch."""
+        if re.fullmatch(r"\w[\w./+-]*", name):
+            exactly = [[f"{name}:refs/pins/{name}"]] if re.fullmatch("[0-9a-f]{40}", name) else []
+            wider = [["+HEAD:refs/default"], *exactly, ["+refs/heads/*:refs/branches/*", "+refs/tags/*:refs/tags/*"]]
+            for refs in [[], *(wider if self._is_cached else [])]:
+                with suppress(SourceError):
+                    if refs:
+                        self._fetch("tree:0", refs, may_be_absent=refs in exactly)
+                    return self.git.output("rev-parse", "--verify", f"{name}^{{commit}}").decode().strip()
+        if not self._is_cached:
+            self.git.output("rev-parse", "--git-dir")
+        advice = "" if self._is_cached else " Fetch it there, with `fetch-depth: 0` in actions/checkout."
+        raise SourceError(self._error or f"{self.git.source} has no commit {name}.{advice}")
+
+    def output(self, *arguments: str, needs: Iterable[str], given: str = "") -> list[str]:
+        """Its fields. If git lacks an object, all that it `needs` are fetched in one request."""
+        try:
+            output = self.git.output(*arguments, given=given)
+        except SourceError:
+            if not self._is_cached:
+                raise
+            self._fetch("blob:none", needs, "-c", "fetch.negotiationAlgorithm=noop")
+            output = self.git.output(*arguments, given=given)
+        return os.fsdecode(output).split("\0")
+
+    def text(self, blob: str) -> str:
+        return self.output("cat-file", "blob", blob, needs=[blob])[0]
+
+    def _fetch(self, filter: str, wanted: Iterable[str], *options: str, may_be_absent: bool = False) -> None:
+        """A server that has failed is not asked again. The cache keeps no address, since one may hold a password."""
+        if self._error:
+            raise SourceError(self._error)
+        settings = [("remote.origin.url", self._source), ("remote.origin.promisor", "true")]
+        environment = {}
+        for site, token in self._tokens.items():
+            # Git asks this helper only for that site, even after a redirect. The empty one keeps others from saving it.
+            settings += [(f"credential.{site}.helper", helper) for helper in ("", _TOKEN_HELPER)]
+            environment["OPTRACE_GIT_TOKEN"] = token
+        start = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+        for number, (key, value) in enumerate(settings, start):
+            environment |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+        environment["GIT_CONFIG_COUNT"] = str(start + len(settings))
+        seconds, git, shown = git_timeout_seconds(), ["-C", str(self._folder), *options], self.git.source
+        try:
+            if filter == "tree:0" and not may_be_absent:
+                _run(["init", "--quiet", "--bare", str(self._folder)], shown, {}, seconds)
+                # A server that does not answer at all is noticed sooner this way.
+                _run([*git, "ls-remote", "origin", "HEAD"], shown, environment, min(_SECONDS_TO_ANSWER, seconds))
+            _run([*git, *_FETCH.split(), f"--filter={filter}"], shown, environment, seconds, "\n".join(wanted))
+        except SourceError as error:
+            self._error = "" if may_be_absent else str(error)
+            raise
+
+
+def _run(arguments: Sequence[str], source: str, environment: dict[str, str], seconds: float, given: str = "") -> bytes:
     with _start(arguments, environment, subprocess.PIPE) as process, _time_limit(process, source, seconds):
-        output, errors = process.communicate()
+        output, errors = process.communicate(given.encode())
     if process.returncode:
         lines = without_secrets(errors.decode(errors="replace")).strip().splitlines()
         cause = next((line for line in lines if not line.lower().startswith(("warning:", "hint:"))), "git failed")
@@ -153,12 +232,11 @@ class Commit:
     sha: str
     parents: list[str]
     committed_at: datetime
-    subject: str
 
 
 class Branch:
     def __init__(self, git: Git) -> None:
-        records = git.output(*_LOG.split(), "--format=%H%n%P%n%ct%n%s", "HEAD", "--").split(b"\0")
+        records = git.output(*_LOG.split(), "--format=%H%n%P%n%ct", "HEAD", "--").split(b"\0")
         # Every ancestor of HEAD, each after its parents.
         self.commits = {commit.sha: commit for commit in map(_parsed, filter(None, records))}
         # HEAD and its first parents, oldest first. Only these can be runs.
@@ -175,9 +253,6 @@ class Branch:
             for parent in commit.parents:
                 own = self._merged_at[commit.sha]
                 self._merged_at[parent] = min(own, self._merged_at.get(parent, own))
-        self._arrivals: list[list[Commit]] = [[] for _ in self.line]
-        for commit in self.commits.values():
-            self._arrivals[self._merged_at[commit.sha]].append(commit)
 
     def position(self, sha: str) -> int:
         """Its index in `line`."""
@@ -187,12 +262,7 @@ class Branch:
         """The commit of `line` that brought it in, which may be the commit itself."""
         return self.line[self._merged_at[sha]].sha
 
-    def subjects_between(self, earlier: str, later: str) -> list[tuple[str, str]]:
-        """The hashes and subjects of `git log earlier..later`, oldest first. Both must be in `line`."""
-        arrivals = self._arrivals[self._positions[earlier] + 1 : self._positions[later] + 1]
-        return [(commit.sha, commit.subject) for merged in arrivals for commit in merged]
-
 
 def _parsed(record: bytes) -> Commit:
-    sha, parents, seconds, subject = record.decode(errors="replace").split("\n", 3)
-    return Commit(sha, parents.split(), _EPOCH + timedelta(seconds=min(int(seconds or 0), _LAST_SECOND)), subject)
+    sha, parents, seconds = record.decode(errors="replace").split("\n")
+    return Commit(sha, parents.split(), _EPOCH + timedelta(seconds=min(int(seconds or 0), _LAST_SECOND)))

@@ -13,6 +13,7 @@ from datetime import datetime, timedelta
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from pipeline.core.commits import Commit
 from pipeline.core.errors import OptraceError, PageError
 from pipeline.core.page import Page, printable_name
 from pipeline.core.parallel import CONNECTIONS, in_parallel
@@ -20,12 +21,11 @@ from pipeline.core.phrases import counted, first_few
 from pipeline.core.progress import Progress, silent
 from pipeline.core.settings import Feed
 from pipeline.core.times import show_time
-from pipeline.sources import Listed, Notice, PastRun, Skipped, Source
+from pipeline.sources import Listed, Notice, PastRun, Skipped, Source, github_site
 from pipeline.sources.files import DamagedArchiveError, Stager, fetch_archive
 from pipeline.sources.github.api import (
     Api,
     Artifact,
-    RateLimitError,
     WorkflowRun,
 )
 from pipeline.sources.github.attempts import Attempts
@@ -49,7 +49,6 @@ class Workflow(Source):
         self._names: dict[WorkflowRun, list[str]] = {}
         self._unmatched: list[WorkflowRun] = []
         self._expired: list[WorkflowRun] = []
-        self._comparison_errors: list[str] = []
 
     def state(self) -> str | None:
         """From one request: a text that changes when a run or a re-run completes. None if there is no run."""
@@ -112,21 +111,15 @@ class Workflow(Source):
         # What `ingest --append` added stays.
         return pages + [page for page in have if not page.artifact]
 
-    def commits_before(self, run: Listed, earlier: Sequence[str]) -> tuple[str, list[tuple[str, str]]] | None:
-        if not earlier:
-            return None
-        base, head = earlier[-1], run.commit or ""
+    def subjects(self, base: str, head: str) -> list[Commit]:
+        """For when git cannot read the repository."""
+        name, site = self._api.repository, github_site()
         try:
-            return base, self._api.commits_between(base, head) if base != head else []
-        except RateLimitError:
-            raise
+            found = self._api.commits_between(base, head)
         except OptraceError as error:
             cause = str(error).partition(". ")[0].rstrip(".")
-            self._comparison_errors.append(
-                f"The commits before {run.what} are not recorded. {cause}. "
-                "Listing them needs the permission `contents: read`, and a history that no force push has changed."
-            )
-            return None
+            raise OptraceError(f"{cause}. Listing commits needs the permission `contents: read`.") from None
+        return [Commit(sha, subject, name, f"{site}/{name}/commit/{sha}") for sha, subject in found]
 
     def notices(self, run: Listed | None = None) -> Iterator[Notice | Skipped]:
         if run:
@@ -147,7 +140,6 @@ class Workflow(Source):
             raise OptraceError(problem)
         if problem or self._unmatched:
             yield Notice(problem or f"No artifact matches in {_named(self._unmatched)}.")
-        yield from map(Notice, self._comparison_errors[:1])
 
     def _fetch(
         self, artifacts: Sequence[Artifact], known: dict[str, list[Page]], link: str, stager: Stager

@@ -1,0 +1,185 @@
+"""Reads the commits between two of a repository's, and those that their changed pins brought in, at any depth."""
+
+import posixpath
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import takewhile
+from typing import NamedTuple
+
+from pipeline.core.commits import NOT_CODE, Commit, is_code
+from pipeline.core.errors import OptraceError
+from pipeline.core.page import printable_name
+from pipeline.sources.git.command import Clone, Git
+
+_MOST_COMMITS, _MOST_PATHS, _MOST_BLOBS = 2000, 200, 20_000
+_LOG = f"rev-list --left-right --topo-order --encoding=UTF-8 --max-count={_MOST_COMMITS} --format=%x00%P%x00%s%x00"
+_DIFF = ("diff-tree", "--stdin", "--root", "-r", "-z", "--no-renames", "--ignore-submodules=none")
+_SUBMODULE = "160000"
+_ADDRESS = re.compile(r"([\w+]+://(?:[^/]*@)?([^/:]*)(?::\d+)?|(?:[^/]*@)?([^/:]+):|)(.*?)/*", re.S)
+
+
+class Address(NamedTuple):
+    """A URL, `git@host:path`, or a folder, which has no host."""
+
+    start: str
+    host: str
+    path: str
+
+    @classmethod
+    def of(cls, text: str, parent: "Address | None" = None) -> "Address":
+        if parent and text.startswith(("./", "../")):
+            return parent._replace(path=posixpath.normpath(f"{parent.path}/{text}"))
+        found = _ADDRESS.fullmatch(text)
+        assert found
+        return cls(found[1], (found[2] or found[3] or "").lower(), posixpath.normpath(found[4]))
+
+    @property
+    def name(self) -> str:
+        return "/".join(self.path.removesuffix(".git").strip("/").split("/")[-2:])
+
+    @property
+    def owner(self) -> tuple[str, str]:
+        return self.host, posixpath.dirname(self.path).strip("/").lower()
+
+    def link(self, commit: str) -> str | None:
+        site = re.sub("//.*@", "//", self.start) if self.start.startswith("http") else f"https://{self.host}"
+        return f"{site}/{self.path.removesuffix('.git').strip('/')}/commit/{commit}" if self.host else None
+
+
+class _Change(NamedTuple):
+    path: str
+    modes: Sequence[str]
+    # Before and after. Of a submodule, they are its commits.
+    blobs: Sequence[str]
+
+
+class Code:
+    """The repository that a feed's runs are of, with those that it pins. Each is opened once."""
+
+    def __init__(self, source: str, elsewhere: Mapping[str, str], tokens: Mapping[str, str], git: Git | None) -> None:
+        """`tokens` are by site, such as `https://github.com`. `git` has `source` open already."""
+        self._elsewhere, self._tokens = {name.lower(): place for name, place in elsewhere.items()}, tokens
+        self._source, self._clones = source, {source: Clone(source, tokens, git)} if git else {}
+
+    def between(self, before: str, after: str) -> list[Commit]:
+        """Raises if this repository cannot be read. One that it pins only leaves a note on its uplift."""
+        clone = self._clone(self._elsewhere.get(Address.of(self._source).name.lower(), self._source))
+        self._home = Address.of(self._source if ":" in self._source else clone.origin)
+        return list(self._between(clone, self._home, (before, after), None, ()))
+
+    def _clone(self, source: str) -> Clone:
+        if source not in self._clones:
+            self._clones[source] = Clone(source, self._tokens)
+        return self._clones[source]
+
+    def _between(
+        self, clone: Clone, address: Address, ends: Sequence[str], uplift: str | None, outer: Sequence[str]
+    ) -> Iterator[Commit]:
+        """First those that went, newest first, and then those that came."""
+        before, after = map(clone.resolve, ends)
+        lines = clone.git.output(*_LOG.split(), f"{before}...{after}", "--").decode(errors="replace")
+        log = re.findall(r"commit ([<>])(\w+)\n\0(.*?)\0(.*?)\0", lines, re.S)
+        log = [*(one for one in log if one[0] == "<"), *(one for one in reversed(log) if one[0] == ">")]
+        changes, counts = _changes(clone, {sha: parents.split()[:1] for _, sha, parents, _ in log})
+        seen: set[str] = set()
+        for side, sha, parents, subject in log:
+            is_merge, own, pins = " " in parents, changes.get(sha, []), []
+            notes = (
+                [f"it is the first of the {len(log):,} that are kept"]
+                if log[_MOST_COMMITS - 1 :] and sha == log[0][1]
+                else []
+            )
+            try:
+                pins = list(_moved_pins(clone, sha, own))
+            except OptraceError as error:
+                notes.append(f"its pins are unknown: {error}")
+            for url, old, new in pins:
+                pin, moved = Address.of(url, address), (new, old) if side == "<" else (old, new)
+                try:
+                    brought = self._follow(pin, moved, sha, [*outer, address.name.lower()])
+                except OptraceError as error:
+                    cause = str(error).rstrip(".")
+                    notes.append(f"its pin of {pin.name} ({moved[0][:10]} → {moved[1][:10]}) is not followed: {cause}")
+                    continue
+                # A merge repeats the changes of its branch.
+                yield from (one for one in brought if not (is_merge and one.commit in seen))
+                seen.update(one.commit for one in brought)
+            paths = {} if is_merge else {one.path: counts.get((sha, one.path)) for one in own}
+            most = dict(sorted(paths.items(), key=lambda item: -(item[1] or 0))[:_MOST_PATHS])
+            note = printable_name("; ".join(notes)) or None
+            yield Commit(sha, subject, address.name, address.link(sha), uplift, before, after, side == "<", most, note)
+
+    def _follow(self, pin: Address, ends: Sequence[str], uplift: str, outer: Sequence[str]) -> list[Commit]:
+        if pin.name.lower() in outer:
+            return []
+        source, last = self._elsewhere.get(pin.name.lower()), posixpath.basename(pin.path)
+        if not source and pin.owner == self._home.owner and re.fullmatch(r"\w[\w.-]*", last):
+            # The file gives only the last part. The protocol, the user and the port stay those of `code`.
+            source = self._home.start + posixpath.join(posixpath.dirname(self._home.path), last)
+        if not source:
+            raise OptraceError("it has another owner, and is not in [repositories]")
+        return list(self._between(self._clone(source), pin, ends, uplift, outer))
+
+
+def _changes(
+    clone: Clone, parents: dict[str, list[str]]
+) -> tuple[dict[str, list[_Change]], dict[tuple[str, str], int]]:
+    """What each commit changed, which takes its trees, and how many lines of code, which takes those files."""
+    if not parents:
+        return {}, {}
+    pairs = "".join(f"{' '.join([sha, *first])}\n" for sha, first in parents.items())
+
+    def trees() -> Iterator[str]:
+        listed = clone.git.output("rev-list", "--no-walk", "--stdin", "--format=%T", given="\n".join(pairs.split()))
+        yield from listed.decode().splitlines()[1::2]
+
+    changes: dict[str, list[_Change]] = {}
+    fields, sha = iter(clone.output(*_DIFF, "--raw", "--", ":(top)", given=pairs, needs=trees())), ""
+    for field in takewhile(bool, fields):
+        if field.startswith(":"):
+            parts = field[1:].split()
+            changes[sha].append(_Change(printable_name(next(fields)), parts[:2], parts[2:4]))
+        else:
+            changes[sha := field] = []
+    code = (one for own in changes.values() for one in own if is_code(one.path))
+    blobs = {blob for one in code for mode, blob in zip(one.modes, one.blobs, strict=True) if mode[:2] in ("10", "12")}
+    counts = {}
+    only = [":(top)", *(f":(top,exclude,icase){pattern}" for pattern in NOT_CODE)]
+    # A partial clone of the user's may lack the files. Paths alone rank nearly as well.
+    with suppress(OptraceError):
+        is_wanted = 0 < len(blobs) <= _MOST_BLOBS
+        for field in clone.output(*_DIFF, "--numstat", "--", *only, given=pairs, needs=blobs) if is_wanted else ():
+            if found := re.fullmatch(r"(\d+)\t(\d+)\t(.*)", field, re.S):
+                counts[sha, printable_name(found[3])] = int(found[1]) + int(found[2])
+            elif "\t" not in field:
+                sha = field
+    return changes, counts
+
+
+def _moved_pins(clone: Clone, commit: str, changes: Sequence[_Change]) -> Iterator[tuple[str, str, str]]:
+    """The address of each, and what it was before and after."""
+    for path, modes, blobs in changes:
+        if set(modes) == {_SUBMODULE}:
+            for blob in clone.git.output("ls-tree", "--full-tree", commit, ".gitmodules").decode().split()[2:3]:
+                listed = clone.output("config", "--blob", blob, "--list", "-z", needs=[blob])
+                values = dict(one.partition("\n")[::2] for one in listed)
+                urls = (values.get(f"{key.removesuffix('path')}url") for key in values if values[key] == path)
+                yield from ((url, blobs[0], blobs[1]) for url in urls if url)
+        elif path.endswith(("CMakeLists.txt", ".cmake")) and all(mode.startswith("100") for mode in modes):
+            old, new = (cmake_pins(clone.text(blob)) for blob in blobs)
+            yield from (
+                (url, old[name][1], at) for name, (url, at) in new.items() if name in old and old[name][1] != at
+            )
+
+
+def cmake_pins(text: str) -> dict[str, tuple[str, str]]:
+    """By the last part of its address, each `GIT_REPOSITORY` and its `GIT_TAG`, with the file's variables filled in."""
+    text, pins = re.sub("#.*", "", text).replace('"', " "), {}
+    values = dict(reversed(re.findall(r"(?i)\bset\s*\(\s*(\w+)\s+([^\s$)]+)", text)))
+    for command in re.split(r"\w[ \t]*\(", text):
+        found = (re.search(rf"\b{key}\s+([^\s)]+)", command) for key in ("GIT_REPOSITORY", "GIT_TAG"))
+        own = [re.sub(r"\$\{(\w+)\}", lambda name: values.get(name[1], "$"), one[1]) for one in found if one]
+        if len(own) == 2 and "$" not in "".join(own):
+            pins[Address.of(own[0]).name.rpartition("/")[2]] = own[0], own[1]
+    return pins

@@ -14,7 +14,7 @@ from assets.wiring import Wiring
 from pipeline.core.times import is_far_ahead, now
 from pipeline.outputs import feed_health
 from pipeline.outputs.health import Finding
-from pipeline.outputs.webhook import send_queued
+from pipeline.outputs.webhook import Webhook
 from pipeline.query.snapshot import Row
 from pipeline.store import Store
 
@@ -66,7 +66,7 @@ def _sensor(store: Store, wiring: Wiring, wirings: Sequence[Wiring]) -> dg.Senso
 
         It also sends the alerts that are waiting for a webhook which was down, and that of a backfill which failed.
         """
-        log_alert(context.log, send_queued, store, wiring.name)
+        log_alert(context.log, Webhook(store, wiring.name).send_queued)
         runs = _runs_of(store, wiring)
         latest_run_at = runs[-1]["run_at"] if runs else None
         first_look = _Cursor(now(), now(), latest_run_at, [])

@@ -26,6 +26,7 @@ from assets.demo import run_job
 from pipeline.core.progress import silent
 from pipeline.core.settings import Feed
 from pipeline.core.times import now
+from pipeline.operations.verify import verify
 from pipeline.sources import samples
 from pipeline.store import Store, open_store
 from scripts import servers
@@ -149,7 +150,7 @@ def demonstrate(folder: Path, days: list[date]) -> Outcome:
             _answers(local),
             set(_step_processes(instance)),
             sum(bool(run.parent_run_id) for run in instance.get_runs()),
-            remote.verify(silent).problems,
+            verify(remote, silent).problems,
             type(instance.run_storage).__name__,
             sum(record.run_id in day_runs for record in reports_drawn(instance, samples.FEED)),
             [path for path in (home / "storage").rglob("*") if path.is_file() and path.suffix not in _LOGS],

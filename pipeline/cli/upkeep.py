@@ -17,7 +17,7 @@ from pipeline.core.times import parse_duration, parse_when, show_run
 from pipeline.store import open_store
 
 if TYPE_CHECKING:
-    from pipeline.operations.drop import DropPlan
+    from pipeline.operations.drop import Drop
     from pipeline.operations.status import FeedStatus
 
 _PROBLEMS_SHOWN, _RUNS_LISTED = 200, 10
@@ -53,23 +53,21 @@ def drop(feed: str, run: str | None, before: str | None, everything: bool, yes: 
 
     It first says what would go. A backfill does not bring a dropped run back.
     """
-    from pipeline.operations.drop import plan_drop
+    from pipeline.operations.drop import Drop
 
     if (run is not None) + (before is not None) + everything != 1:
         raise OptraceError("Say which runs to drop, with one of --run, --before and --all.")
-    plan = plan_drop(open_store(location), checked_feed(feed), run, None if before is None else parse_when(before))
+    plan = Drop(open_store(location), checked_feed(feed), run, None if before is None else parse_when(before))
     say("\n".join(plan_lines(plan)))
-    if not plan.runs and not plan.leftovers.raw_pages:
+    if not plan.runs and not plan.raw_pages:
         return
     if not yes and not (sys.stdin.isatty() and click.confirm("Go on?", err=True)):
         raise OptraceError("Nothing was dropped." + ("" if sys.stdin.isatty() else " Add --yes to go on."))
     with progress_shown() as progress:
-        leftovers, notes = plan.carry_out(progress)
+        notes = plan.carry_out(progress)
     for note in notes:
         warn(note)
-    if leftovers.obstacle:
-        warn(f"No raw page was deleted, since a run whose record is damaged may need it: {leftovers.obstacle}")
-    say(f"Dropped {counted(len(plan.runs), 'run')} and deleted {counted(len(leftovers.raw_pages), 'raw page')}.")
+    say(f"Dropped {counted(len(plan.runs), 'run')} and deleted {counted(len(plan.raw_pages), 'raw page')}.")
 
 
 @click.command(epilog="\b\nExample: optrace verify --store s3://traces/nightly")
@@ -79,12 +77,14 @@ def verify(location: str | None) -> None:
 
     Exits with 1 if one is damaged, and says what to do.
     """
+    from pipeline.operations.verify import verify as verify_store
+
     with progress_shown() as progress:
-        found = open_store(location).verify(progress)
+        found = verify_store(open_store(location), progress)
     for problem in found.problems[:_PROBLEMS_SHOWN]:
         say(problem)
     outcome = counted(len(found.problems), "problem") if found.problems else "all intact"
-    say(f"Checked {counted(found.runs, 'run')} in {counted(found.files, 'file')}: {outcome}.")
+    say(f"Checked {counted(found.runs, 'run')} in {counted(len(found.files), 'file')}: {outcome}.")
     sys.exit(Exit.FOUND if found.problems else Exit.DONE)
 
 
@@ -142,8 +142,8 @@ def status_fields(feed: "FeedStatus", is_late: bool) -> dict[str, Any]:
     }
 
 
-def plan_lines(plan: "DropPlan") -> Iterator[str]:
-    runs, leftovers = plan.runs, plan.leftovers
+def plan_lines(plan: "Drop") -> Iterator[str]:
+    runs = plan.runs
     if runs:
         left = f"and leaves {plan.runs_left:,}" if plan.runs_left else "which is all that it has"
         yield f"This drops {counted(len(runs), 'run')} of feed {plan.feed}, {left}:"
@@ -153,10 +153,10 @@ def plan_lines(plan: "DropPlan") -> Iterator[str]:
     if len(listed) > _RUNS_LISTED:
         listed[_RUNS_LISTED - 2 : -1] = [f"  … and {len(runs) - _RUNS_LISTED + 1:,} more"]
     yield from listed
-    if leftovers.marks:
-        yield f"It removes the feed's {counted(leftovers.marks, 'mark')}."
-    if leftovers.raw_pages:
-        yield f"It deletes {counted(len(leftovers.raw_pages), 'raw page')} that no run needs, for good."
+    if plan.marks:
+        yield f"It removes the feed's {counted(plan.marks, 'mark')}."
+    if plan.raw_pages:
+        yield f"It deletes {counted(len(plan.raw_pages), 'raw page')} that no run needs, for good."
 
 
 def _show_age(age: timedelta) -> str:

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import PurePosixPath
-from typing import IO, Protocol
+from typing import IO, Any, Protocol, Self
 
 # A regex for what compression may add to a name.
 COMPRESSED = r"(?:\.(?:gz|bz2|xz))?"
@@ -12,8 +12,8 @@ _EXTENSIONS = re.compile(r"(?i)(?:\.(?:md|markdown|txt|x?html?|mht(?:ml)?|jsonl?
 
 
 @dataclass(frozen=True, kw_only=True)
-class Page:
-    """Either its bytes are kept under `sha256`, or `problem` says why not."""
+class FetchRecord:
+    """What the store keeps of a page, and so part of its format. It has a `sha256`, or `problem` says why not."""
 
     name: str
     source: str
@@ -32,6 +32,14 @@ class Page:
     artifact: str | None = None
     # The model that the user says it is of. Only pages that name no model use it.
     model: str | None = None
+
+    @classmethod
+    def of(cls, page: "FetchRecord", **more: Any) -> Self:
+        return cls(**{name: getattr(page, name) for name in FetchRecord.__dataclass_fields__}, **more)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Page(FetchRecord):
     # A stored run has its rows. They are kept even if the page would be refused if it were new.
     was_stored: bool = False
 

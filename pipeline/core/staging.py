@@ -14,8 +14,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, cast
 
-import pyarrow as pa
-
 from pipeline.core import limits
 from pipeline.core.errors import DamagedStoreError, StoreError, cause_of
 from pipeline.core.files import File
@@ -42,6 +40,8 @@ class Staging:
 
     def keep(self, stream: IO[bytes]) -> tuple[str, int]:
         """Compress a page. Returns its hash and size."""
+        import pyarrow as pa  # A query starts the faster without it.
+
         path, digest, size = self.new_path(), hashlib.sha256(), 0
         with path.open("wb") as out:
             # A frame for each block is faster than a stream. An empty page is one empty frame.
@@ -72,12 +72,18 @@ class Staging:
         return True
 
     def open(self, sha256: str) -> IO[bytes]:
-        return cast(IO[bytes], pa.CompressedInputStream(str(self.bring(sha256)), "zstd"))
+        return unpacked(self.bring(sha256))
 
     def bring(self, sha256: str) -> Path:
         if sha256 not in self._raw:
             self._raw[sha256] = self.on_disk(self._read_stored(sha256))
         return self._raw[sha256]
+
+
+def unpacked(file: File) -> IO[bytes]:
+    import pyarrow as pa
+
+    return cast(IO[bytes], pa.input_stream(pa.py_buffer(file) if isinstance(file, bytes) else file, "zstd"))
 
 
 @contextmanager

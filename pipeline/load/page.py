@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.core.errors import PageError
-from pipeline.core.page import Page
+from pipeline.core.page import FetchRecord, Page
 from pipeline.core.parallel import in_groups
 from pipeline.dialects.names import op_in_name
 from pipeline.dialects.parse import PARSED_SCHEMA
-from pipeline.store.records import FetchRecord, PageRecord, Status
+from pipeline.store.records import PageRecord, Status
 
 _ROWS_PER_PIECE = 8_000
 

@@ -1,43 +1,74 @@
-"""Chooses the runs that `optrace drop` removes, and removes them."""
+"""Drops runs, with everything that only they need."""
 
-from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
 
+from pipeline.core.errors import DamagedStoreError
 from pipeline.core.feeds import no_such_feed
+from pipeline.core.parallel import CONNECTIONS, in_parallel
 from pipeline.core.progress import Progress, silent
 from pipeline.operations.ingest import prepare_feed
 from pipeline.query.runs import find_run
-from pipeline.store import Store
-from pipeline.store.dropping import Drop, Leftovers
-from pipeline.store.store import StoredRun
+from pipeline.store import Store, layout
+from pipeline.store.catalog import Catalog, FeedRecords, check_manifests, committed_paths, feeds_in
+from pipeline.store.records import Fetch, Manifest, read
 
 
-@dataclass(frozen=True)
-class DropPlan:
-    store: Store
-    feed: str
-    runs: list[StoredRun]
-    runs_left: int
-    leftovers: Leftovers
-    _drop: Drop
+class Drop:
+    """Of the run that is named, of those before a time, or else of all. Nothing goes until it is carried out."""
 
-    def carry_out(self, progress: Progress = silent) -> tuple[Leftovers, list[str]]:
-        """Returns what went with the runs, and what else the user should be told."""
-        notes = prepare_feed(self.store, self.feed, progress)
-        return self._drop.commit(), notes
+    def __init__(self, store: Store, feed: str, run: str | None = None, before: datetime | None = None) -> None:
+        self._store, self._storage, self.feed = store, store.storage, feed
+        self._pages_of_run = cache(lambda path: self._pages_of(Manifest, path))
+        store.require_exists()
+        # A drop that was killed after its commit has no runs left to drop, but still has their files to delete.
+        self._catalog = store.clear_leftovers()
+        if not (stored := store.runs(feed)):
+            raise no_such_feed(feed, store.root, store.feeds())
+        if run is not None:
+            run_at = find_run([vars(one) | {"feed": feed} for one in stored], run)["run_at"]
+            self.runs = [one for one in stored if one.run_at == run_at]
+        else:
+            self.runs = [one for one in stored if before is None or one.run_at < before]
+        self.runs_left, self._times = len(stored) - len(self.runs), {one.run_at for one in self.runs}
+        self.marks = 0 if self.runs_left else len(FeedRecords(self._storage, self._catalog, feed).mark_paths())
+        self._find_unneeded(self._catalog)
 
+    def carry_out(self, progress: Progress = silent) -> list[str]:
+        """Returns what the user should be told."""
+        notes = prepare_feed(self._store, self.feed, progress)
+        with self._store.writer(self.feed, f"a drop from feed '{self.feed}'") as writer:
+            # The search reads every manifest, so it runs under the lock only after another write.
+            if writer.catalog != self._catalog:
+                self._find_unneeded(writer.catalog)
+            writer.drop_runs(self._times, [*self.raw_pages, *self._others])
+        return notes + self._warnings
 
-def plan_drop(store: Store, feed: str, run: str | None = None, before: datetime | None = None) -> DropPlan:
-    """Of the run that is named, of those before a time, or else of all. It drops nothing yet."""
-    store.require_exists()
-    # A drop that was killed after its commit has no runs left to drop, but still has their files to delete.
-    store.clear_leftovers()
-    if not (stored := store.runs(feed)):
-        raise no_such_feed(feed, store.root, store.feeds())
-    if run is not None:
-        run_at = find_run([vars(one) | {"feed": feed, "date": one.run_at.date()} for one in stored], run)["run_at"]
-        chosen = [one for one in stored if one.run_at == run_at]
-    else:
-        chosen = [one for one in stored if before is None or one.run_at < before]
-    drop = store.plan_drop(feed, [one.run_at for one in chosen])
-    return DropPlan(store, feed, chosen, len(stored) - len(chosen), drop.preview(), drop)
+    def _find_unneeded(self, catalog: Catalog) -> None:
+        """The raw pages, the records of fetches, and the report of a feed that has no run left."""
+        feeds = feeds_in(self._storage, catalog)
+        fetches = list(filter(layout.is_fetch, self._storage.list(f"{layout.FETCHES}/")))
+        own = {path: layout.run_time_of(path) for path in feeds.get(self.feed, ())}
+        if days_left := {run_at.date() for run_at in set(own.values()) - self._times}:
+            self._others = [layout.fetch_path(self.feed, day) for day in {at.date() for at in self._times} - days_left]
+        else:
+            self._others = [path for path in fetches if layout.feed_of(path) == self.feed]
+            self._others.append(layout.report_path(self.feed))
+        self.raw_pages, self._warnings = list[str](), list[str]()
+        try:
+            for feed, paths in feeds.items():
+                check_manifests(catalog, feed, paths)
+            staying = [path for paths in feeds.values() for path in paths if own.get(path) not in self._times]
+            needed = in_parallel(self._pages_of_run, staying, CONNECTIONS)
+            # A fetch's record is rewritten in place, so it is read each time.
+            needed += in_parallel(
+                lambda path: self._pages_of(Fetch, path), [*{*fetches} - {*self._others}], CONNECTIONS
+            )
+        except DamagedStoreError as error:
+            self._warnings = [f"No raw page was deleted, since a run whose record is damaged may need it: {error}"]
+        else:
+            stored = filter(layout.is_raw, committed_paths(self._storage, catalog, f"{layout.RAW}/"))
+            self.raw_pages = sorted(set(stored).difference(*needed))
+
+    def _pages_of(self, kind: type[Manifest | Fetch], path: str) -> set[str]:
+        return {layout.raw_path(page.sha256) for page in read(kind, self._storage, path).pages if page.sha256}

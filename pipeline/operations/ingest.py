@@ -116,13 +116,13 @@ def store_run(
         # Only now, so that a source that is refused leaves an older store as it was.
         notes += upgrade(store, progress)
         try:
-            put = store.put_run(staged, staging, replaces=stored)
+            is_in_history = store.put_run(staged, staging, replaces=stored)
         except ConflictError:
             continue
-        if put.awaits_rebuild:
+        if not is_in_history:
             notes.append(_catch_up(store, run.feed, progress))
         return Stored(
-            put.manifest,
+            staged.manifest,
             configs=len(staged.tables["results"]["config_id"].unique()),
             replaced=bool(stored),
             rejects=_first_rejects(staged),

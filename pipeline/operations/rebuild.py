@@ -8,7 +8,8 @@ from pipeline.core.feeds import no_such_feed
 from pipeline.core.progress import UPGRADING, Progress, silent
 from pipeline.load.rereading import Rereading
 from pipeline.store import Store
-from pipeline.store.rebuilding import Rebuilding, RebuiltFeed
+from pipeline.store.catalog import feeds_in
+from pipeline.store.rebuilding import Rebuilding, RebuiltFeed, Record, rebuilding
 
 _REPAIR = "Restore the file from a backup, or ingest the run again with --replace."
 _REPAIR_FOR_UPGRADE = "The store must be whole to be upgraded, so restore the file from a backup."
@@ -26,13 +27,14 @@ def rebuild(
     store: Store, only_feed: str | None = None, skip_damaged: bool = False, progress: Progress = silent
 ) -> Rebuilt:
     """One feed at a time. A store of an older format is upgraded instead, with all its feeds in one commit."""
-    with store.rebuilding(f"a rebuild of feed '{only_feed}'" if only_feed else "a rebuild") as rebuilding:
-        names, is_upgrade = rebuilding.survey()
+    store.require_exists()
+    with rebuilding(store.storage, f"a rebuild of feed '{only_feed}'" if only_feed else "a rebuild") as turn:
+        catalog = turn.catalog()
+        names, done = list(feeds_in(store.storage, catalog)), Rebuilt(is_upgrade=catalog.needs_upgrade)
         if only_feed and only_feed not in names:
             raise no_such_feed(only_feed, store.root, names)
-        done = Rebuilt(is_upgrade=is_upgrade)
-        for together in [names] if is_upgrade else [[name] for name in names if only_feed in (None, name)]:
-            for feed in _rebuild(store, rebuilding, together, is_upgrade, skip_damaged, progress):
+        for together in [names] if done.is_upgrade else [[name] for name in names if only_feed in (None, name)]:
+            for feed in _rebuild(store, turn, together, done.is_upgrade, skip_damaged, progress):
                 done.runs += len(feed.manifests)
                 done.traces += sum(manifest.traces for manifest in feed.manifests.values())
                 done.losses += feed.losses
@@ -43,17 +45,17 @@ def upgrade(store: Store, progress: Progress = silent) -> list[str]:
     """Brings the store to the current format, if it is not there. Returns what the user should be told."""
     if not store.needs_upgrade():
         return []
-    with store.rebuilding("an upgrade to the current format") as rebuilding:
+    with rebuilding(store.storage, "an upgrade to the current format") as turn:
         # Another writer may have done it while this one waited.
-        names, is_upgrade = rebuilding.survey()
-        if not is_upgrade:
+        if not (catalog := turn.catalog()).needs_upgrade:
             return []
-        losses = [loss for feed in _rebuild(store, rebuilding, names, True, False, progress) for loss in feed.losses]
+        feeds = _rebuild(store, turn, list(feeds_in(store.storage, catalog)), True, False, progress)
+    losses = [loss for feed in feeds for loss in feed.losses]
     return [f"The store {store.root} was upgraded, and earlier releases can no longer open it.", *losses]
 
 
 def _rebuild(
-    store: Store, rebuilding: Rebuilding, names: Sequence[str], is_upgrade: bool, skips: bool, progress: Progress
+    store: Store, turn: Rebuilding, names: Sequence[str], is_upgrade: bool, skips: bool, progress: Progress
 ) -> list[RebuiltFeed]:
     """Other writers go on meanwhile. If one changes these feeds, the changed runs are read too."""
     # These need DuckDB, which an ingest starts the faster without.
@@ -65,16 +67,16 @@ def _rebuild(
     with store.staging() as staging:
         rereading = Rereading(store.settings, staging, progress, doing, advice)
         while True:
-            records = [rebuilding.record_of(name) for name in names]
+            records = [Record(store.storage, turn.catalog(), name) for name in names]
             try:
                 feeds = {one.feed: rereading.feed(one, feeds.get(one.feed)) for one in records}
                 for feed in feeds.values():
                     follow_renamed_incidents(feed, staging)
-                rebuilding.commit(list(feeds.values()))
+                turn.commit(list(feeds.values()))
             except ConflictError:
                 continue
             except DamagedStoreError:
-                if all(map(rebuilding.is_current, records)):
+                if all(record.is_current(turn.catalog()) for record in records):
                     raise
             else:
                 discard_copy(store)

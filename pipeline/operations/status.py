@@ -10,7 +10,9 @@ from pipeline.core.phrases import counted
 from pipeline.core.times import is_far_ahead, now, show_time
 from pipeline.dialects import DIALECTS
 from pipeline.query import ask
-from pipeline.store import Store
+from pipeline.store import Store, layout
+from pipeline.store.catalog import Catalog
+from pipeline.store.rebuilding import Record
 from pipeline.store.records import Manifest
 
 # One missed night of a nightly feed is a gap; a quiet hour of a feed with many runs a day is not.
@@ -42,13 +44,15 @@ def status(store: Store) -> list[FeedStatus]:
 
 
 def _status_of(store: Store, feed: str) -> FeedStatus:
-    inventory, moment = store.inventory(feed), now()
-    runs = sorted(inventory.manifests, key=lambda run: run.run_at)
+    catalog = store.catalog()
+    runs = list(Record(store.storage, catalog, feed).manifests.values())
     past = [run for run in runs if not is_far_ahead(run.run_at)]
-    found = FeedStatus(feed, len(runs), gaps=_gaps([run.run_at for run in past]), size_bytes=inventory.size)
+    found = FeedStatus(
+        feed, len(runs), gaps=_gaps([run.run_at for run in past]), size_bytes=_size(store, catalog, feed, runs)
+    )
     if past:
         found.latest_run_at, found.latest_commit = past[-1].run_at, past[-1].commit
-        found.age = max(timedelta(), moment - past[-1].run_at)
+        found.age = max(timedelta(), now() - past[-1].run_at)
     if feed in store.feeds():
         found.warnings += _warnings_of_latest(store, feed, found.latest_run_at)
     found.warnings += [
@@ -60,6 +64,15 @@ def _status_of(store: Store, feed: str) -> FeedStatus:
     elif outdated := sum(map(_was_read_by_an_older_reader, runs)):
         found.warnings.append(f"An older reader read {counted(outdated, 'run')}. `optrace rebuild` reads them again.")
     return found
+
+
+def _size(store: Store, catalog: Catalog, feed: str, runs: list[Manifest]) -> int:
+    """A page that several feeds share counts for each."""
+    pages = {layout.raw_path(page.sha256) for run in runs for page in run.pages if page.sha256}
+    size = sum(size for path, size in store.storage.sizes(f"{layout.RAW}/").items() if path in pages)
+    derived = [*(run.files for run in runs), catalog.feeds[feed].history if feed in catalog.feeds else {}]
+    size += sum(file.size for files in derived for file in files.values())
+    return size + sum(store.storage.sizes(layout.run_prefix(feed)).values())
 
 
 def _gaps(times: list[datetime]) -> list[tuple[datetime, datetime]]:

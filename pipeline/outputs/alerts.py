@@ -12,11 +12,10 @@ from pipeline.outputs.document import Document, Section, render
 from pipeline.outputs.feed_health import alert_on_finding, check_measured, read_runs
 from pipeline.outputs.findings import Findings, findings_of, incidents_of_moves, with_details
 from pipeline.outputs.triage import gap_entries, headline, summary, triage_command, warnings_of
-from pipeline.outputs.webhook import NO_WEBHOOK, queue_and_send, send_queued
+from pipeline.outputs.webhook import NO_WEBHOOK, Webhook
 from pipeline.query import ask
 from pipeline.query.snapshot import Row, Snapshot
 from pipeline.store import Store
-from pipeline.store.alert_log import AlertLog
 from pipeline.store.layout import time_key
 
 # An older run is history being filled in, not news.
@@ -38,7 +37,7 @@ def alert_on_news(store: Store, feed: str, run_at: datetime) -> str:
     runs = [run for run in read_runs(store, feed) if run["run_at"] <= run_at or not is_far_ahead(run["run_at"])]
     if now() - run_at > NEWS_FOR or any(run["is_history"] for run in runs if run["run_at"] == run_at):
         return "No alert: the run is among the feed's first, or is more than three days old."
-    latest, log = runs[-1]["run_at"], AlertLog(store.storage, feed)
+    latest, webhook = runs[-1]["run_at"], Webhook(store, feed)
 
     def question(snapshot: Snapshot) -> tuple[Findings, list[Row]]:
         found = findings_of(snapshot, feed, latest, news_of=run_at)
@@ -48,12 +47,12 @@ def alert_on_news(store: Store, feed: str, run_at: datetime) -> str:
     gaps = [gap for gap in found.new_gaps if gap["kind"] not in _TOLD_BY_CHECKS]
     # When two runs are stored at nearly the same time, a break in both can be news in either. So all is recorded under
     # the later run, and the earlier one leaves out what it announced while it was the latest.
-    told = {at: log.announced_or_queued(time_key(at)) if at < latest else set() for at in found.arrival}
+    told = {at: webhook.told(time_key(at)) if at < latest else set() for at in found.arrival}
     subjects = [name for one in incidents + gaps for name in _subjects(one) - told[one.get("news_at") or one["run_at"]]]
     outcome = alert_on_finding(store, feed, check_measured(runs)) if runs[-1]["is_blank"] else ""
     if not subjects:
         # With no daemon, nothing else would send what an earlier run has left waiting.
-        earlier = send_queued(store, feed)
+        earlier = webhook.send_queued()
         return (
             f"The run has no news, but an earlier alert was waiting. {earlier}"
             if earlier
@@ -63,7 +62,7 @@ def alert_on_news(store: Store, feed: str, run_at: datetime) -> str:
     def compose(fresh: Collection[str]) -> str:
         return _message(found, *([one for one in own if _subjects(one) & set(fresh)] for own in (incidents, gaps)))
 
-    return queue_and_send(store, feed, time_key(latest), sorted(set(subjects)), compose, run_at + NEWS_FOR)
+    return webhook.send(time_key(latest), subjects, compose, run_at + NEWS_FOR)
 
 
 def _subjects(news: Row) -> set[str]:
@@ -86,4 +85,4 @@ def alert_on_failure(store: Store, feed: str, partition: str, cause: str) -> str
     text = f"*optrace*: the job of feed `{feed}` failed for `{for_slack(partition)}`."
     text += f"\n`{for_slack(shortened(cause, 600))}`"
     key = f"failed-{sha256(partition.encode()).hexdigest()[:16]}"
-    return queue_and_send(store, feed, key, [partition], lambda _: text, now() + NEWS_FOR)
+    return Webhook(store, feed).send(key, [partition], lambda _: text, now() + NEWS_FOR)

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from pipeline.core.settings import Feed
 from pipeline.core.times import now, parse_duration, show_time
 from pipeline.outputs.health import Finding
-from pipeline.outputs.webhook import send_once
+from pipeline.outputs.webhook import Webhook
 from pipeline.query import ask
 from pipeline.query.runs import runs_of_feed
 from pipeline.query.snapshot import Row
@@ -59,7 +59,7 @@ def check_measured(runs: list[Row]) -> Finding:
 def alert_on_finding(store: Store, feed: str, finding: Finding) -> str:
     """A finding's text names the last good run, so it is announced once, and again only after a recovery.
 
-    It is not queued for a webhook that is down, since the next look finds it again if it is still true.
+    It does not wait for a webhook that is down, since the next look finds it again if it is still true.
     """
     text = f"*optrace*: feed `{feed}` fails its check `{finding.check}`. {finding.detail}"
-    return send_once(store, feed, finding.check, finding.detail, text)
+    return Webhook(store, feed).send(finding.check, [finding.detail], lambda _: text, until=None)

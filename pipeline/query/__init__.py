@@ -9,7 +9,7 @@ import duckdb
 
 from pipeline.core.errors import DamagedStoreError, StoreError
 from pipeline.query.snapshot import Snapshot, interruptible
-from pipeline.store import Store, open_store
+from pipeline.store import Store, layout, open_store
 
 T = TypeVar("T")
 
@@ -43,9 +43,11 @@ def ask(store: Store, question: Callable[[Snapshot], T], feed: str | None = None
             if store.version() == version:
                 raise
         except duckdb.Error as error:
-            if not (cause := source.file_named_in(str(error))):
+            root = source.storage.read_root()
+            if not any(f"{root}/{folder}/" in str(error) for folder in (layout.HISTORY, layout.TRACES)):
                 raise
             if store.version() == version:
+                cause = str(error).partition("\n")[0].replace(root, source.root)
                 advice = "Run `optrace verify` to see what is damaged" if source is store else f"Delete {source.root}"
                 raise DamagedStoreError(f"{cause}\n{advice}.") from None
     raise StoreError("The store kept changing during the query. Try again.")

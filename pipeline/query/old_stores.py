@@ -24,9 +24,9 @@ from pipeline.load.rereading import Rereading
 from pipeline.query.binder import read_files
 from pipeline.query.snapshot import Snapshot
 from pipeline.store import Store, layout
-from pipeline.store.catalog import Catalog, committed_paths
+from pipeline.store.catalog import Catalog, committed_paths, feeds_in
 from pipeline.store.folder import Folder
-from pipeline.store.rebuilding import RebuiltFeed, feeds_in, read_record, record_paths, write_copy
+from pipeline.store.rebuilding import RebuiltFeed, Record, write_copy
 
 _LOSSES, _LOSSES_SHOWN = "losses.txt", 3
 _SECONDS_UNUSED, _SECONDS_BETWEEN_LINES = 30 * 86400, 5
@@ -154,9 +154,8 @@ def _derive(store: Store, catalog: Catalog, copy: Store) -> None:
     _log.warning("%s `optrace rebuild` upgrades it for good.", for_terminal(note))
     with store.staging() as staging:
         rereading, feeds = Rereading(store.settings, staging, _logged_progress(), "Reading", advice=None), []
-        for name in sorted(feeds_in(store.storage, catalog)):
-            paths = record_paths(store.storage, catalog, name)
-            feeds.append(rereading.feed(read_record(store.storage, catalog, name, paths)))
+        for name in feeds_in(store.storage, catalog):
+            feeds.append(rereading.feed(Record(store.storage, catalog, name)))
             follow_renamed_incidents(feeds[-1], staging)
         copy.storage.put({_LOSSES: "".join(f"{for_terminal(loss)}\n" for one in feeds for loss in one.losses).encode()})
         write_copy(copy.storage, feeds)

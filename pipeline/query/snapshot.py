@@ -35,7 +35,11 @@ class Snapshot:
         self.connection, self._defined = spare or (_new_database(), set[str]())
         self.connection.execute("set enable_progress_bar = false")
         paths = [path for own in history.values() for path in own]
-        self._files = Files(self.connection, readable.attach(self.connection), paths)
+        if (root := readable.storage.read_root()) == layout.ADAPTER_ROOT:
+            from pipeline.store.duckdb_files import StoreFiles  # fsspec is slow to import.
+
+            self.connection.register_filesystem(StoreFiles(readable.storage))
+        self._files = Files(self.connection, root, paths)
         self._only_runs: Collection[datetime] | None = None
         self._conditions: dict[str, str] = {}
         self._bound: dict[str, str | None] = {}

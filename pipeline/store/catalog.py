@@ -12,16 +12,7 @@ import msgspec
 from pipeline.core.errors import DamagedStoreError, StaleHistoryError
 from pipeline.core.parallel import CONNECTIONS, in_parallel
 from pipeline.store import layout, records
-from pipeline.store.records import (
-    DroppedRun,
-    Fingerprint,
-    Manifest,
-    Mark,
-    read_dropped,
-    read_manifest,
-    read_mark,
-    write_time,
-)
+from pipeline.store.records import DroppedRun, Fingerprint, Manifest, Mark, read, write_time
 from pipeline.store.storage import Storage
 
 
@@ -30,13 +21,10 @@ class FeedState(msgspec.Struct, frozen=True):
     # Stands for the set of manifests that `history` was derived from, at any number of runs.
     manifests_digest: str
     latest_manifest: str
+    # Empty while the feed awaits a rebuild.
     history: dict[str, Fingerprint]
     # Superseded history files, by write. They stay for a while, for readers that are still connected.
     retired: list[list[str]]
-
-    @property
-    def awaits_rebuild(self) -> bool:
-        return not self.history
 
 
 class Catalog(msgspec.Struct, frozen=True, kw_only=True):
@@ -89,6 +77,14 @@ def manifest_paths(storage: Storage, catalog: Catalog, prefix: str = f"{layout.R
     return list(filter(layout.is_manifest, committed_paths(storage, catalog, prefix)))
 
 
+def feeds_in(storage: Storage, catalog: Catalog) -> dict[str, list[str]]:
+    """Each with the paths of its manifests, whether or not the catalog knows of it."""
+    feeds: dict[str, list[str]] = {feed: [] for feed in catalog.feeds}
+    for path in manifest_paths(storage, catalog):
+        feeds.setdefault(layout.feed_of(path), []).append(path)
+    return dict(sorted(feeds.items()))
+
+
 def digest_of(manifests: Iterable[str], start: str = "0") -> str:
     """The XOR of the paths' hashes, so adding a path twice removes it."""
     digest = int(start, 16)
@@ -107,7 +103,7 @@ def check_manifests(catalog: Catalog, feed: str, paths: Iterable[str]) -> None:
 def check_history(storage: Storage, catalog: Catalog, feed: str, threshold: float | None) -> None:
     """Raise unless the feed's history describes its runs, at this threshold if one is set."""
     state = catalog.feeds.get(feed)
-    if state and state.awaits_rebuild:
+    if state and not state.history:
         raise StaleHistoryError(feed, "is behind its runs")
     if state and threshold not in (None, state.pcc_threshold):
         raise StaleHistoryError(feed, f"was built at a PCC threshold of {state.pcc_threshold}, not {threshold}")
@@ -123,6 +119,8 @@ class FeedRecords:
     storage: Storage
     catalog: Catalog
     feed: str
+    # The notes of runs that a write is about to drop.
+    dropping: Sequence[DroppedRun] = ()
 
     def paths(self, run_at: datetime | None = None) -> list[str]:
         """The manifests and the notes of dropped runs: of one run, or of all."""
@@ -133,7 +131,7 @@ class FeedRecords:
         return self.storage.read(path)
 
     def record(self, path: str) -> Manifest | DroppedRun:
-        return (read_manifest if layout.is_manifest(path) else read_dropped)(self.storage, path)
+        return read(Manifest, self.storage, path) if layout.is_manifest(path) else read(DroppedRun, self.storage, path)
 
     def intact(self, paths: Sequence[str]) -> list[Manifest | DroppedRun]:
         """Those of the records that can be read, in the order in which they were written."""
@@ -145,16 +143,12 @@ class FeedRecords:
 
         return sorted(filter(None, in_parallel(attempt, paths, CONNECTIONS)), key=write_time)
 
-    def current_manifest(self, run_at: datetime) -> Manifest | None:
-        latest = max(map(self.record, self.paths(run_at)), key=write_time, default=None)
-        return latest if isinstance(latest, Manifest) else None
-
     def manifest(self, run_at: datetime, load_id: str) -> Manifest:
-        return read_manifest(self.storage, layout.manifest_path(self.feed, run_at, load_id))
+        return read(Manifest, self.storage, layout.manifest_path(self.feed, run_at, load_id))
 
     def dropped(self) -> list[DroppedRun]:
         paths = list(filter(layout.is_dropped, self.paths()))
-        return in_parallel(lambda path: read_dropped(self.storage, path), paths, CONNECTIONS)
+        return [*in_parallel(lambda path: read(DroppedRun, self.storage, path), paths, CONNECTIONS), *self.dropping]
 
     def mark_paths(self) -> list[str]:
         """The file that counts, of each mark that has not been removed."""
@@ -163,7 +157,7 @@ class FeedRecords:
         return sorted({newer if (newer := layout.upgraded_path(path)) in paths else path for path in marks})
 
     def marks(self) -> list[Mark]:
-        return in_parallel(lambda path: read_mark(self.storage, path), self.mark_paths(), CONNECTIONS)
+        return in_parallel(lambda path: read(Mark, self.storage, path), self.mark_paths(), CONNECTIONS)
 
     def history_files(self, table: str) -> list[bytes]:
         state = self.catalog.feeds.get(self.feed)

@@ -75,7 +75,8 @@ class History:
             self._link(earlier, later)
 
     def set_marks(self, marks: Sequence[Mark]) -> None:
-        self._changed["marks", _ALL] = pa.Table.from_pylist([vars(mark) for mark in marks], SCHEMAS["marks"])
+        rows = [vars(mark) | {"target": target} for mark in marks for target in mark.targets]
+        self._changed["marks", _ALL] = pa.Table.from_pylist(rows, SCHEMAS["marks"])
 
     def save(self) -> tuple[dict[str, bytes], dict[str, Fingerprint]]:
         """The files to write, and all the files that the history then consists of."""

@@ -38,6 +38,15 @@ def is_store_folder(folders: Collection[str], files: Collection[str]) -> bool:
     return CATALOG in files and RUNS in folders
 
 
+def unfinished_path(path: str) -> str:
+    """In a folder, where a file is until it is whole. No `*.parquet` glob matches it, nor do pyarrow's datasets."""
+    return re.sub(r"[^/]+$", r".\g<0>.tmp", path)
+
+
+def finished_path(path: str) -> str:
+    return re.sub(r"(?<=/)\.([^/]+)\.tmp$", r"\1", path)
+
+
 def raw_path(sha256: str) -> str:
     return f"{RAW}/{sha256[:2]}/{sha256}.zst"
 
@@ -111,6 +120,7 @@ def mark_path(feed: str, mark_id: str) -> str:
 
 
 def removal_path(mark: str) -> str:
+    """It stands beside its mark, so that a backup that only gains files knows of it too."""
     return f"{mark.rpartition('.')[0]}.removed"
 
 

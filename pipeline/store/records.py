@@ -15,7 +15,7 @@ import msgspec
 
 from pipeline.core.commits import Commit
 from pipeline.core.errors import DamagedStoreError, OptraceError
-from pipeline.core.page import Page
+from pipeline.core.page import FetchRecord, Page
 from pipeline.core.times import is_far_ahead, now
 from pipeline.store import layout
 from pipeline.store.layout import FORMAT
@@ -63,41 +63,19 @@ def decode(kind: type[T], path: str, content: bytes | None) -> T:
     raise DamagedStoreError(f"{path} is truncated or altered")
 
 
+def read(kind: type[T], storage: Storage, path: str) -> T:
+    record = decode(kind, path, storage.read(path))
+    if isinstance(record, Manifest) and record.path != path:
+        raise DamagedStoreError(f"{path} was renamed from {record.path}")
+    return record
+
+
 def _checksum(fields: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
 
 
 Status = Literal["stored", "partial", "missing", "skipped", "twin"]
 Contents = Literal["verdicts", "graph", "profile", "benchmark"]
-
-
-@dataclass(frozen=True, kw_only=True)
-class FetchRecord:
-    """What is kept of a `Page`. It is a class of its own so that a change to a fetcher cannot change the format."""
-
-    name: str
-    source: str
-    sha256: str | None = None
-    size: int | None = None
-    problem: str | None = None
-    is_binary: bool = False
-    is_transient: bool = False
-    url: str | None = None
-    etag: str | None = None
-    last_modified: str | None = None
-    git_blob: str | None = None
-    artifact: str | None = None
-    model: str | None = None
-
-    @classmethod
-    def of(cls, page: "Page | FetchRecord", **more: Any) -> Self:
-        return cls(**{name: getattr(page, name) for name in _FETCHED}, **more)
-
-    def as_page(self) -> Page:
-        return Page(**{name: getattr(self, name) for name in _FETCHED})
-
-
-_FETCHED = [one.name for one in fields(FetchRecord)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,7 +115,7 @@ class PageRecord(FetchRecord):
         return self.status in ("stored", "partial")
 
     def as_page(self) -> Page:
-        return replace(super().as_page(), was_stored=self.was_read)
+        return Page.of(self, was_stored=self.was_read)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -206,17 +184,6 @@ class DroppedRun(RunRecord):
         return layout.dropped_path(self.feed, self.run_at, self.load_id)
 
 
-def read_manifest(storage: Storage, path: str) -> Manifest:
-    manifest = decode(Manifest, path, storage.read(path))
-    if manifest.path != path:
-        raise DamagedStoreError(f"{path} was renamed from {manifest.path}")
-    return manifest
-
-
-def read_dropped(storage: Storage, path: str) -> DroppedRun:
-    return decode(DroppedRun, path, storage.read(path))
-
-
 def write_time(record: Manifest | DroppedRun) -> datetime:
     """A manifest of format 1 has only the time of its ingest."""
     return record.written_at or (record.ingested_at if isinstance(record, Manifest) else datetime.min)
@@ -254,31 +221,11 @@ class Mark:
         return layout.mark_path(self.feed, self.mark_id)
 
 
-@dataclass(frozen=True)
-class Removal:
-    """It stands beside its mark, so that a backup that only gains files knows of it too."""
-
-    removed_at: datetime
-
-
 def latest_run(times: Collection[datetime]) -> datetime:
     """For a mark's `as_of`. A mistyped year must not make a mark cover all that is still to come."""
     return max((time for time in times if not is_far_ahead(time)), default=min(times))
 
 
-def row_per_target(marks: Iterable[Mark]) -> list[Mark]:
-    return [replace(mark, target=target) for mark in marks for target in mark.targets]
-
-
-def read_mark(storage: Storage, path: str) -> Mark:
-    return decode(Mark, path, storage.read(path))
-
-
 @dataclass(frozen=True)
 class Fetch:
     pages: Sequence[FetchRecord]
-
-
-def read_fetch(storage: Storage, path: str) -> Fetch | None:
-    content = storage.read(path)
-    return None if content is None else decode(Fetch, path, content)

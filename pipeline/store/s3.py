@@ -2,59 +2,53 @@
 
 import base64
 import hashlib
+import math
 import re
 import secrets
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from email.utils import parsedate_to_datetime
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import boto3
 import tenacity
 from botocore.config import Config
-from botocore.exceptions import (
-    BotoCoreError,
-    ClientError,
-    FlexibleChecksumError,
-    IncompleteReadError,
-    ReadTimeoutError,
-    ResponseStreamingError,
-)
+from botocore.exceptions import BotoCoreError, ClientError
 
 from pipeline.core.errors import LockedError, OptraceError, StoreError, TakenOverError
-from pipeline.core.files import File, content_of
+from pipeline.core.files import content_of
 from pipeline.core.parallel import CONNECTIONS, in_parallel
 from pipeline.core.urls import without_secrets
-from pipeline.store.layout import ADAPTER_ROOT, CATALOG
-from pipeline.store.storage import PATIENCE_SECONDS, lock_path, say_waiting
+from pipeline.store.layout import CATALOG
+from pipeline.store.storage import Files, Storage, lock_path
 
+LEASE_SECONDS = 10
+_FREE = b"free"
 _KEYS_PER_DELETE = 1000
-_ATTEMPTS = 5
 _LOST_RACE = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
-_CUT_BODY = (ResponseStreamingError, IncompleteReadError, FlexibleChecksumError, ReadTimeoutError)
-
-Method = TypeVar("Method", bound=Callable[..., Any])
+_CUT_BODY = ("ResponseStreamingError", "IncompleteReadError", "FlexibleChecksumError", "ReadTimeoutError")
 
 
-def _retried_if(is_passing: Callable[[BaseException], bool]) -> Callable[[Method], Method]:
-    """For the two faults that botocore does not retry: a 409, and a body that is cut while it is read."""
-    decorator = tenacity.retry(
-        retry=tenacity.retry_if_exception(is_passing),
-        stop=tenacity.stop_after_attempt(_ATTEMPTS),
-        wait=tenacity.wait_random_exponential(multiplier=0.1),
-        reraise=True,
-    )
-    return cast(Callable[[Method], Method], decorator)
+def _may_pass(error: BaseException) -> bool:
+    """The two faults that botocore does not retry: a 409, and a body that is cut while it is read."""
+    if isinstance(error, ClientError):
+        return bool(error.response.get("ResponseMetadata", {}).get("HTTPStatusCode") == 409)
+    return type(error).__name__ in _CUT_BODY
 
 
-def _is_conflict(error: BaseException) -> bool:
-    return isinstance(error, ClientError) and error.response.get("ResponseMetadata", {}).get("HTTPStatusCode") == 409
+_retrying = tenacity.retry(
+    retry=tenacity.retry_if_exception(_may_pass),
+    stop=tenacity.stop_after_attempt(5),
+    wait=tenacity.wait_random_exponential(multiplier=0.1),
+    reraise=True,
+)
 
 
-class Bucket:
+class Bucket(Storage):
     is_local = False
+    _errors = (BotoCoreError, ClientError, ValueError)
 
     def __init__(self, url: str) -> None:
         self.root = url.rstrip("/")
@@ -75,9 +69,6 @@ class Bucket:
     def read(self, path: str) -> bytes | None:
         return self.get(path)[0]
 
-    def list(self, prefix: str) -> list[str]:
-        return sorted(self.sizes(prefix))
-
     def sizes(self, prefix: str) -> dict[str, int]:
         with self._explained("read"):
             pages = self._client.get_paginator("list_objects_v2").paginate(
@@ -86,13 +77,7 @@ class Bucket:
             listed = (one for page in pages for one in page.get("Contents", ()))
             return {one["Key"].removeprefix(self._prefix): one["Size"] for one in listed}
 
-    def finished_name(self, path: str) -> str:
-        return path
-
-    def was_begun(self, path: str) -> bool:
-        return self.read(path) is not None
-
-    def put(self, files: Mapping[str, File]) -> None:
+    def put(self, files: Files) -> None:
         with self._explained("write to"):
             in_parallel(lambda path: self._put_object(path, content_of(files[path])), [*files], CONNECTIONS)
 
@@ -104,8 +89,29 @@ class Bucket:
                 for failed in self._client.delete_objects(Bucket=self._bucket, Delete=request).get("Errors", ()):
                     raise StoreError(f"Cannot delete {failed['Key']} from {self.root}: {failed['Message']}.")
 
-    def lock(self, purpose: str = "", name: str = "", wait: bool = True) -> AbstractContextManager[None]:
-        return leased(self, lock_path(name), purpose, wait)
+    @contextmanager
+    def lock(self, purpose: str = "", name: str = "", wait: bool = True) -> Iterator[None]:
+        """A lease: an object that its holder rewrites every few seconds, and that anyone may take once it is stale.
+
+        It only keeps writers from wasting each other's work. The catalog's conditional write keeps them safe.
+        """
+        path, released = lock_path(name), threading.Event()
+
+        def renew(etag: str | None) -> None:
+            while etag and not released.wait(LEASE_SECONDS / 4):
+                with suppress(StoreError):
+                    etag = self.swap(path, etag, _claim(purpose))
+            if etag:
+                with suppress(StoreError):
+                    self.swap(path, etag, _FREE)
+
+        renewer = threading.Thread(target=renew, args=[self._take(path, purpose, wait)], daemon=True)
+        renewer.start()
+        try:
+            yield
+        finally:
+            released.set()
+            renewer.join()
 
     def replace_catalog(self, expected: bytes | None, content: bytes) -> None:
         current, response = self.get(CATALOG)
@@ -115,9 +121,6 @@ class Bucket:
         # This failure is less certain: the write may have landed, and been followed by another.
         if not self.swap(CATALOG, response.get("ETag"), content):
             raise StoreError(message)
-
-    def read_root(self) -> str:
-        return ADAPTER_ROOT
 
     def swap(self, path: str, etag: str | None, content: bytes) -> str | None:
         """Write if the object still has this ETag, or is still absent. Returns its new ETag, or None."""
@@ -138,13 +141,13 @@ class Bucket:
             return self._get_object(path)
         return None, {}
 
-    @_retried_if(_is_conflict)
+    @_retrying
     def _put_object(self, path: str, content: bytes, **condition: str) -> str:
         # A bucket with Object Lock requires a checksum, and this is the kind that every S3 server knows.
         checksum = base64.b64encode(hashlib.md5(content, usedforsecurity=False).digest()).decode()
         return str(self._client.put_object(**self._at(path), Body=content, ContentMD5=checksum, **condition)["ETag"])
 
-    @_retried_if(lambda error: isinstance(error, _CUT_BODY))
+    @_retrying
     def _get_object(self, path: str) -> tuple[bytes, dict[str, Any]]:
         response = self._client.get_object(**self._at(path))
         return response["Body"].read(), response
@@ -152,58 +155,19 @@ class Bucket:
     def _at(self, path: str) -> dict[str, str]:
         return {"Bucket": self._bucket, "Key": self._prefix + path}
 
-    @contextmanager
-    def _explained(self, action: str) -> Iterator[None]:
-        try:
-            yield
-        except (BotoCoreError, ClientError, ValueError) as error:
-            raise StoreError(f"Cannot {action} the store {self.root}: {without_secrets(str(error))}") from error
-
-
-LEASE_SECONDS = 10
-_FREE = b"free"
-
-
-@contextmanager
-def leased(bucket: Bucket, path: str, purpose: str, wait: bool) -> Iterator[None]:
-    """A lock: an object that its holder rewrites every few seconds, and that anyone may take once it is stale.
-
-    It only keeps writers from wasting each other's work. The catalog's conditional write keeps them safe.
-    """
-    etag: str | None = _take(bucket, path, purpose, wait)
-    released = threading.Event()
-
-    def renew() -> None:
-        nonlocal etag
-        while etag and not released.wait(LEASE_SECONDS / 4):
-            with suppress(StoreError):
-                etag = bucket.swap(path, etag, _claim(purpose))
-
-    renewer = threading.Thread(target=renew, daemon=True)
-    renewer.start()
-    try:
-        yield
-    finally:
-        released.set()
-        renewer.join()
-        with suppress(StoreError):
-            if etag:
-                bucket.swap(path, etag, _FREE)
-
-
-def _take(bucket: Bucket, path: str, purpose: str, wait: bool) -> str:
-    say_at: float | None = time.monotonic() + PATIENCE_SECONDS
-    while True:
-        holder, response = bucket.get(path)
-        is_open = holder in (None, _FREE) or _age_seconds(response) > LEASE_SECONDS
-        if is_open and (etag := bucket.swap(path, response.get("ETag"), _claim(purpose))):
-            return etag
-        if not wait:
-            raise LockedError
-        if say_at and time.monotonic() > say_at:
-            say_waiting(bucket.root, (holder or b"").partition(b" ")[2])
-            say_at = None
-        time.sleep(0.1 + secrets.randbelow(200) / 1000)
+    def _take(self, path: str, purpose: str, wait: bool) -> str:
+        say_at = time.monotonic() + self.patience_seconds
+        while True:
+            holder, response = self.get(path)
+            is_open = holder in (None, _FREE) or _age_seconds(response) > LEASE_SECONDS
+            if is_open and (etag := self.swap(path, response.get("ETag"), _claim(purpose))):
+                return etag
+            if not wait:
+                raise LockedError
+            if time.monotonic() > say_at:
+                self.say_waiting((holder or b"").partition(b" ")[2])
+                say_at = math.inf
+            time.sleep(0.1 + secrets.randbelow(200) / 1000)
 
 
 def _claim(purpose: str) -> bytes:

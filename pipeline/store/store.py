@@ -1,11 +1,8 @@
-"""The store, as operations and queries use it.
-
-Whatever needs pyarrow is imported where it is used, since a query does without it and starts the faster for that.
-"""
+"""The store, as operations and queries use it."""
 
 import os
 import secrets
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, fields
 from datetime import date, datetime
@@ -14,36 +11,21 @@ from typing import IO, TYPE_CHECKING, TypeVar
 
 from pipeline.core.errors import ConflictError, DamagedStoreError, OptraceError
 from pipeline.core.feeds import no_such_feed
-from pipeline.core.page import Page
-from pipeline.core.progress import Progress
+from pipeline.core.page import FetchRecord, Page
 from pipeline.core.schema import DEFAULT_PCC_THRESHOLD
 from pipeline.core.settings import Settings
+from pipeline.core.staging import Staging, open_staging, unpacked
 from pipeline.core.times import now
 from pipeline.store import layout, records
 from pipeline.store.catalog import Catalog, FeedRecords, check_history, manifest_paths, read_catalog
+from pipeline.store.feed_writer import FeedWriter
 from pipeline.store.folder import Folder
-from pipeline.store.records import (
-    DroppedRun,
-    Fetch,
-    FetchRecord,
-    Manifest,
-    Mark,
-    TargetKind,
-    latest_run,
-    read_fetch,
-    read_manifest,
-)
+from pipeline.store.raw import raw_files_to_store, read_raw
+from pipeline.store.records import DroppedRun, Fetch, Manifest, Mark, TargetKind, latest_run, write_time
 from pipeline.store.storage import Storage
-from pipeline.store.transaction import transaction
+from pipeline.store.transaction import clear_after_killed_rebuild, transaction
 
 if TYPE_CHECKING:
-    import duckdb
-
-    from pipeline.core.staging import Staging
-    from pipeline.store.dropping import Drop
-    from pipeline.store.feed_writer import FeedWriter, PutRun
-    from pipeline.store.integrity import Verified
-    from pipeline.store.rebuilding import Rebuilding
     from pipeline.store.staged_run import StagedRun
 
 
@@ -56,16 +38,8 @@ class StoredRun:
     commit: str | None
     link: str | None
     traces: int
-    missing_pages: int
     since_commit: str | None
     unread: list[str] | None
-
-
-@dataclass(frozen=True)
-class Inventory:
-    manifests: list[Manifest]
-    # A page that several feeds share counts for each.
-    size: int
 
 
 class Store:
@@ -98,9 +72,10 @@ class Store:
     def feeds(self) -> list[str]:
         return sorted(self.catalog().feeds)
 
-    def threshold_of(self, feed: str) -> float:
+    def threshold_of(self, feed: str, catalog: Catalog | None = None) -> float:
         """The one at which a run of the feed is to be read now."""
-        return self._threshold_in(self.catalog(), feed)
+        wanted, state = self.settings.threshold_of(feed), (catalog or self.catalog()).feeds.get(feed)
+        return wanted if wanted is not None else state.pcc_threshold if state else DEFAULT_PCC_THRESHOLD
 
     def history(self, feed: str | None = None) -> dict[str, list[str]]:
         """The files of a feed's history, or of each feed's, which name all others. Raises if one must not answer."""
@@ -137,55 +112,22 @@ class Store:
         """By default that of the feed's latest run."""
 
         def find(catalog: Catalog) -> Manifest | None:
-            if run_at:
-                return FeedRecords(self.storage, catalog, feed).current_manifest(run_at)
-            state = catalog.feeds.get(feed)
-            return read_manifest(self.storage, state.latest_manifest) if state else None
+            source, state = FeedRecords(self.storage, catalog, feed), catalog.feeds.get(feed)
+            paths = source.paths(run_at) if run_at else [state.latest_manifest] if state else []
+            latest = max(map(source.record, paths), key=write_time, default=None)
+            return latest if isinstance(latest, Manifest) else None
 
         return self._look(find)
 
     def dropped(self, feed: str) -> list[DroppedRun]:
         return self._look(lambda catalog: FeedRecords(self.storage, catalog, feed).dropped())
 
-    def inventory(self, feed: str) -> Inventory:
-        """It reads each of the feed's manifests, and leaves out any that is damaged."""
-        catalog = self.catalog()
-        source = FeedRecords(self.storage, catalog, feed)
-        manifests = [record for record in source.intact(source.paths()) if isinstance(record, Manifest)]
-        pages = {layout.raw_path(page.sha256) for manifest in manifests for page in manifest.pages if page.sha256}
-        raw_sizes = self.storage.sizes(f"{layout.RAW}/")
-        derived = [*(one.files for one in manifests), catalog.feeds[feed].history if feed in catalog.feeds else {}]
-        size = sum(raw_sizes.get(path, 0) for path in pages) + sum(self.storage.sizes(layout.run_prefix(feed)).values())
-        return Inventory(manifests, size + sum(file.size for files in derived for file in files.values()))
-
     def fetched(self, feed: str, day: date) -> list[Page] | None:
-        fetch = read_fetch(self.storage, layout.fetch_path(feed, day))
-        return [page.as_page() for page in fetch.pages] if fetch else None
+        content = self.storage.read(path := layout.fetch_path(feed, day))
+        return None if content is None else list(map(Page.of, records.decode(Fetch, path, content).pages))
 
     def open_page(self, sha256: str) -> IO[bytes]:
-        from pipeline.store.raw import open_raw
-
-        return open_raw(self.storage, sha256)
-
-    def attach(self, connection: "duckdb.DuckDBPyConnection") -> str:
-        """Lets the connection read the store's files. Returns the root under which it finds them."""
-        root = self.storage.read_root()
-        if root == layout.ADAPTER_ROOT:
-            from pipeline.store.duckdb_files import StoreFiles
-
-            connection.register_filesystem(StoreFiles(self.storage))
-        return root
-
-    def file_named_in(self, message: str) -> str | None:
-        """The first line of an error of DuckDB's, with the store's own root, if it is about a file of the store."""
-        root = self.storage.read_root()
-        if any(f"{root}/{folder}/" in message for folder in (layout.HISTORY, layout.TRACES)):
-            return message.partition("\n")[0].replace(root, self.root)
-        return None
-
-    def _threshold_in(self, catalog: Catalog, feed: str) -> float:
-        wanted, state = self.settings.threshold_of(feed), catalog.feeds.get(feed)
-        return wanted if wanted is not None else state.pcc_threshold if state else DEFAULT_PCC_THRESHOLD
+        return unpacked(read_raw(self.storage, sha256))
 
     def _look(self, find: Callable[[Catalog], T]) -> T:
         """A writer can take a file away meanwhile, so damage counts only if the catalog has not changed."""
@@ -199,51 +141,42 @@ class Store:
 
     # The methods above take no lock and write nothing.
 
-    def staging(self) -> AbstractContextManager["Staging"]:
+    def staging(self) -> AbstractContextManager[Staging]:
         """A temporary folder, which gets from `raw/` any page that it is asked for and lacks."""
-        from pipeline.core.staging import open_staging
-        from pipeline.store.raw import read_raw
-
         return open_staging(lambda sha256: read_raw(self.storage, sha256))
 
-    def put_run(self, run: "StagedRun", staging: "Staging", replaces: Manifest | None) -> "PutRun":
-        """Raises `ConflictError` if the stored run, or the feed's threshold, is not the one that was assumed."""
+    def put_run(self, run: "StagedRun", staging: Staging, replaces: Manifest | None) -> bool:
+        """False if the feed awaits a rebuild. Raises `ConflictError` if the run or the threshold has changed."""
         feed = run.manifest.feed
-        with self._writer(feed, f"a run of feed '{feed}'") as writer:
-            if self._threshold_in(writer.catalog, feed) != run.manifest.pcc_threshold:
+        with self.writer(feed, f"a run of feed '{feed}'") as writer:
+            if self.threshold_of(feed, writer.catalog) != run.manifest.pcc_threshold:
                 raise ConflictError
             return writer.put_run(run, staging, replaces)
 
     def forget_runs_after(self, feed: str, run_at: datetime) -> None:
         """For a layer: they leave the feed's history, and their files stay."""
         if later := {run.run_at for run in self.runs(feed) if run.run_at > run_at}:
-            with self._writer(feed, "") as writer:
-                writer.drop_runs(later, [], [])
-
-    def plan_drop(self, feed: str, times: Collection[datetime]) -> "Drop":
-        """Nothing changes until it is committed."""
-        from pipeline.store.dropping import Drop
-
-        return Drop(self.storage, feed, times)
+            with self.writer(feed, "") as writer:
+                writer.drop_runs(later, [], keeps_records=True)
 
     def put_mark(
         self, feed: str, target: str, target_kind: TargetKind, reason: str, ticket: str | None, until: date | None
     ) -> Mark:
         """Any earlier mark on the target stays beside it."""
-        with self._writer(feed, f"a mark of feed '{feed}'", must_exist=True) as writer:
-            as_of = latest_run([run.run_at for run in self.runs(feed)])
+        with self.writer(feed, f"a mark of feed '{feed}'") as writer:
+            if not (runs := self.runs(feed)):
+                raise no_such_feed(feed, self.root, list(writer.catalog.feeds))
+            as_of = latest_run([run.run_at for run in runs])
             mark = Mark(feed, secrets.token_hex(8), target, target_kind, reason, ticket, until, now(), as_of)
             writer.change_marks(added=[mark])
         return mark
 
     def remove_marks(self, feed: str, target: str) -> list[Mark]:
-        with self._writer(feed, f"a mark of feed '{feed}'", must_exist=True) as writer:
+        with self.writer(feed, f"a mark of feed '{feed}'") as writer:
             return writer.change_marks(removed_target=target)
 
-    def keep_fetch(self, feed: str, day: date, pages: Sequence[Page], staging: "Staging") -> None:
+    def keep_fetch(self, feed: str, day: date, pages: Sequence[Page], staging: Staging) -> None:
         """It needs no upgrade first, so that nothing stands between a night's pages and `raw/`."""
-        from pipeline.store.raw import raw_files_to_store
-
         fetch = Fetch([FetchRecord.of(page) for page in pages])
         with transaction(self.storage, f"the pages of feed '{feed}'") as writing:
             writing.commit(raw_files_to_store(self.storage, staging, fetch.pages), [])
@@ -257,36 +190,18 @@ class Store:
             self.storage.put({path: content})
         return f"{self.root}/{path}", len(content)
 
-    def clear_leftovers(self) -> None:
-        """Deletes what a killed writer left. Any write does that too."""
-        from pipeline.store.rebuilding import clear_after_killed_rebuild
-
-        if self.exists():
-            clear_after_killed_rebuild(self.storage)
-            with transaction(self.storage, "a clean-up"):
-                pass
-
-    def rebuilding(self, purpose: str) -> AbstractContextManager["Rebuilding"]:
-        from pipeline.store.rebuilding import rebuilding
-
-        self.require_exists()
-        return rebuilding(self.storage, purpose)
-
-    def verify(self, progress: Progress) -> "Verified":
-        from pipeline.store.integrity import verify
-
-        self.require_exists()
-        return verify(self.storage, self.settings, progress)
+    def clear_leftovers(self) -> Catalog:
+        """Deletes what a killed writer left, as any write does. Returns the catalog as it is between two writes."""
+        if not self.exists():
+            return Catalog()
+        clear_after_killed_rebuild(self.storage)
+        with transaction(self.storage, "a clean-up") as writing:
+            return writing.catalog
 
     @contextmanager
-    def _writer(self, feed: str, purpose: str, must_exist: bool = False) -> Iterator["FeedWriter"]:
-        from pipeline.store.feed_writer import FeedWriter
-        from pipeline.store.rebuilding import clear_after_killed_rebuild
-
+    def writer(self, feed: str, purpose: str) -> Iterator[FeedWriter]:
         clear_after_killed_rebuild(self.storage)
         with transaction(self.storage, purpose) as writing:
-            if must_exist and feed not in writing.catalog.feeds:
-                raise no_such_feed(feed, self.root, list(writing.catalog.feeds))
             yield FeedWriter(writing, feed)
 
 

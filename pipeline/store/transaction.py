@@ -4,15 +4,21 @@
 2. List the files about to be written there, then write them. Each stage is durable before the next starts.
 3. Replace the catalog with one that names the new files, and lists those that they supersede. This commits.
 4. Delete the superseded files.
+
+A rebuild has too many files to write or delete under the lock. It has a lock of its own, and writes its traces beside
+the old ones, where no view sees them until the commit. Afterwards it sweeps away every derived file that no run names.
+If it is killed, its marker file tells the next writer to do that.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from pipeline.core.errors import DamagedStoreError, OptraceError, StoreError, TakenOverError
+from pipeline.core.errors import DamagedStoreError, LockedError, OptraceError, StoreError, TakenOverError
 from pipeline.store import layout, records
-from pipeline.store.catalog import Catalog, FeedState, decode_catalog, read_catalog
+from pipeline.store.catalog import Catalog, FeedState, decode_catalog, manifest_paths, read_catalog
 from pipeline.store.storage import Files, Storage
+
+REBUILD_LOCK = "rebuild"
 
 
 class Transaction:
@@ -105,3 +111,44 @@ def refuse_newer_format(storage: Storage) -> None:
     """Called before a lock is taken, since even that would touch the store."""
     with suppress(DamagedStoreError):
         read_catalog(storage)
+
+
+def clear_after_killed_rebuild(storage: Storage) -> None:
+    if _has_marker(storage):
+        with suppress(LockedError), storage.lock("the clean-up after a rebuild", REBUILD_LOCK, wait=False):
+            sweep(storage)
+
+
+def sweep(storage: Storage) -> None:
+    """Under the lock of rebuilds."""
+    if not _has_marker(storage):
+        return
+    # A rebuild that was taken for dead, and is only slow, now fails to commit.
+    storage.put({layout.REBUILD_MARKER: b""})
+    # Listed before the lock is taken. By then, the write of each listed file has either committed or failed.
+    paths = [layout.finished_path(path) for top in (layout.TRACES, layout.HISTORY) for path in storage.list(f"{top}/")]
+    with transaction(storage, "the clean-up after a rebuild") as writing:
+        manifests = manifest_paths(storage, writing.catalog)
+    storage.delete(strays_among(storage, paths, writing.catalog, manifests))
+    storage.delete([layout.REBUILD_MARKER])
+
+
+def _has_marker(storage: Storage) -> bool:
+    is_unfinished = storage.is_local and storage.read(layout.unfinished_path(layout.REBUILD_MARKER)) is not None
+    return is_unfinished or storage.read(layout.REBUILD_MARKER) is not None
+
+
+def strays_among(storage: Storage, paths: Collection[str], catalog: Catalog, manifests: Collection[str]) -> list[str]:
+    """The files that optrace wrote, and that neither a run nor the catalog names."""
+    loads = {layout.load_of(manifest) for manifest in manifests}
+    named = set(catalog.pending_deletes)
+    for state in catalog.feeds.values():
+        named.update(state.history, *state.retired)
+    strays = {path for path in paths if layout.writer_of(path) not in (None, *loads) and path not in named}
+    # A run that was appended to has trace files of its earlier loads.
+    for manifest in manifests if strays else ():
+        try:
+            strays -= records.read(records.Manifest, storage, manifest).files.keys()
+        except DamagedStoreError:
+            strays = {path for path in strays if f"/date={layout.run_time_of(manifest).date()}/" not in path}
+    return sorted(strays)

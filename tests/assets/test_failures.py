@@ -10,8 +10,8 @@ from dagster._core.execution.backfill import BulkActionStatus, PartitionBackfill
 from pipeline.core.errors import OptraceError
 from pipeline.core.times import now
 from pipeline.outputs.alerts import alert_on_failure
+from pipeline.outputs.webhook import Webhook
 from pipeline.store import open_store
-from pipeline.store.alert_log import AlertLog
 from tests.assets.support import DATED, HOOK, HOOKED, RETRIES, day, tell_failure_sensor, unavailable
 from tests.loopback import reply
 from tests.made_up import call, markdown, pages_of, write
@@ -59,7 +59,7 @@ def test_a_failure_waits_three_days_for_the_webhook(
     monkeypatch.setattr("pipeline.outputs.webhook.now", lambda: now() + timedelta(days_down))
     for _ in range(2):
         tick(definitions, "night_health")
-    assert (len(posts), AlertLog(open_store().storage, "night").queued()) == (sent, [])
+    assert (len(posts), Webhook(open_store(), "night").queued()) == (sent, [])
 
 
 def test_a_message_that_is_refused_holds_up_no_other_and_a_202_is_a_delivery(declare, tick, site, posts):

@@ -40,7 +40,7 @@ def test_output_that_cannot_be_written_is_a_failure(ingest):
 
 
 def test_a_bug_does_not_end_with_the_status_of_a_regression(monkeypatch, capsys):
-    monkeypatch.setattr(Store, "verify", lambda *_: 1 / 0)
+    monkeypatch.setattr(Store, "require_exists", lambda *_: 1 / 0)
     assert run(["verify"]) == 70
     assert "ZeroDivisionError" in capsys.readouterr().err
 

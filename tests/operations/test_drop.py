@@ -8,6 +8,7 @@ import pytest
 
 from pipeline.core.commits import Commit
 from pipeline.core.times import parse_when
+from pipeline.operations.drop import Drop
 from pipeline.operations.ingest import Run, fetch_for
 from pipeline.operations.ingest import ingest as ingest_run
 from pipeline.store import open_store
@@ -96,20 +97,13 @@ def test_no_page_is_deleted_while_a_manifest_that_may_need_it_is_damaged(ingest,
     assert len(raw_pages(store)) == 2
 
 
-def test_a_page_that_another_writer_stores_during_the_drop_stays(ingest, optrace, monkeypatch):
-    from pipeline.store.dropping import RawPages
-
+def test_a_page_that_another_writer_stores_during_the_drop_stays(ingest, optrace):
     ingest("2025-01-01", [call(1)])
-    drop, unneeded = open_store().plan_drop("default", [parse_when("2025-01-01")]), RawPages.unneeded
-
-    def then_another_writer(*arguments):
-        monkeypatch.setattr(RawPages, "unneeded", unneeded)
-        found = unneeded(*arguments)
-        ingest("2025-01-01", [call(1)], "--feed", "other")
-        return found
-
-    monkeypatch.setattr(RawPages, "unneeded", then_another_writer)
-    assert drop.commit().raw_pages == []
+    drop = Drop(open_store(), "default")
+    assert len(drop.raw_pages) == 1
+    ingest("2025-01-01", [call(1)], "--feed", "other")
+    drop.carry_out()
+    assert drop.raw_pages == []
     optrace("verify")
 
 

@@ -21,14 +21,15 @@ from tests.made_up import call, pages_of
 _AS_THE_JOB = """
 import datetime, io, sys
 from pipeline.core.page import Page
-from pipeline.store import open_store
-from pipeline.store.alert_log import AlertLog
+from pipeline.outputs.webhook import Alert, Queue
+from pipeline.store import layout, open_store, records
 store = open_store()
 with store.staging() as staging:
     sha256, size = staging.keep(io.BytesIO(sys.argv[1].encode()))
     page = Page(name="ttnn.add.md", source="made-up", sha256=sha256, size=size)
     store.keep_fetch("ttnn", datetime.date(2025, 1, 9), [page], staging)
-AlertLog(store.storage, "ttnn").queue("made-up", ["one"], lambda _: "A made-up alert", datetime.datetime(2999, 1, 1))
+alert = Alert("made-up", ["one"], "A made-up alert", datetime.datetime(2025, 1, 9), datetime.datetime(2999, 1, 1))
+store.storage.put({layout.alert_queue_path("ttnn"): records.encode(Queue([alert]))})
 """
 
 

@@ -1,16 +1,17 @@
 """The store's lock is held only to commit. Each test writes from within another's work, and would hang if it were."""
 
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
 from pipeline.operations.rebuild import rebuild
-from pipeline.store import folder, open_store
-from pipeline.store import s3 as lease
-from pipeline.store.alert_log import AlertLog
+from pipeline.outputs.webhook import Webhook
+from pipeline.store import open_store
 from pipeline.store.folder import Folder
 from pipeline.store.s3 import Bucket
-from pipeline.store.storage import say_waiting
+from pipeline.store.storage import Storage
+from tests.loopback import reply
 from tests.made_up import call, pages_of, write
 from tests.store import victim
 from tests.support import BASE_VIEWS, answers
@@ -62,25 +63,27 @@ def test_a_rebuild_keeps_what_others_write_drop_and_mark_meanwhile(ingest, optra
     assert answers(None, BASE_VIEWS) == before
 
 
-def test_a_run_is_stored_while_a_report_is_drawn_and_a_webhook_answers(ingest, sql):
+def test_a_run_is_stored_while_a_report_is_drawn_and_a_webhook_answers(ingest, sql, site, monkeypatch):
     ingest("2025-01-01", [call(1)])
+    Path("optrace.toml").write_text('[feeds.hooked]\nwebhook_env = "HOOK"')
+    monkeypatch.setenv("HOOK", f"{site.origin}/hook")
+    site.faults["/hook"] = [lambda request: (another_ingest("2025-01-02", 2), reply(request, 200))]
     store = open_store()
 
     def draw():
-        assert AlertLog(store.storage, "default").announce("key", ["one"], lambda _: another_ingest("2025-01-02", 2))
-        return b"A report"
+        return Webhook(store, "hooked").send("key", ["one"], lambda _: "Made up", None).encode()
 
     store.put_report("default", draw)
     assert sql("select count(*) from runs") == [(2,)]
-    assert not AlertLog(store.storage, "default").announce("key", ["one"], pytest.fail)
+    assert (store.storage.read("reports/default.html"), draw()[:8]) == (b"The alert was sent.", b"No alert")
 
 
 def test_a_writer_that_waits_says_for_what(ingest, monkeypatch, caplog):
     with ExitStack() as other_writer:
         other_writer.enter_context(open_store().storage.lock("a made-up chore"))
-        for module in (folder, lease):
-            monkeypatch.setattr(module, "PATIENCE_SECONDS", 0.01)
-            monkeypatch.setattr(module, "say_waiting", lambda *told: (say_waiting(*told), other_writer.close()))
+        say = Storage.say_waiting
+        monkeypatch.setattr(Storage, "patience_seconds", 0.01)
+        monkeypatch.setattr(Storage, "say_waiting", lambda *told: (say(*told), other_writer.close()))
         result = ingest("2025-01-01", [call(1)])
     assert ("Waiting for another writer" in caplog.text, "a made-up chore" in caplog.text) == (True, True)
     assert "Stored run" in result.out

@@ -19,8 +19,8 @@ import pytest
 
 import pipeline
 from pipeline.core.staging import Staging
+from pipeline.outputs.webhook import Webhook
 from pipeline.store import open_store, s3
-from pipeline.store.alert_log import AlertLog
 from pipeline.store.store import open_storage
 from tests.corpus_stores import unpacked
 from tests.made_up import call
@@ -155,7 +155,7 @@ def test_marks_cover_what_they_did_and_nothing_later_also_in_a_backup(store, ing
     optrace("verify", "--store", "backup")
     assert sql("from stored.marks order by all", "backup") == [mark for mark in marks if "ttnn.neg" not in mark]
     assert [run.run_at.day for run in open_store("backup").dropped("ttnn")] == [3]
-    assert [alert.text for alert in AlertLog(open_store().storage, "ttnn").queued()] == ["A made-up alert"]
+    assert [alert.text for alert in Webhook(open_store(), "ttnn").queued()] == ["A made-up alert"]
 
 
 def test_a_mark_is_made_as_of_the_latest_run_that_is_not_in_the_future(ingest):

@@ -20,7 +20,7 @@ from typing import NamedTuple
 from pipeline.cli.main import run
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_IMPORTED_LATE = "operations.drop query.old_stores operations.backfill store.integrity store.s3"
+_IMPORTED_LATE = "operations.drop query.old_stores operations.follow operations.verify store.s3"
 _PRELOADED = [__name__, "pytest", "pandas", "pyarrow.acero", "tests.store.warm_up"]
 _CONTEXT.set_forkserver_preload([*_PRELOADED, *(f"pipeline.{name}" for name in _IMPORTED_LATE.split())])
 ALL_CRASHES = bool(os.environ.get("OPTRACE_TEST_ALL_CRASHES"))
@@ -70,7 +70,8 @@ def _main(arguments, folder, logs, environment, harm, at_step, started):
     def on_s3(method):
         def stepped(self, operation, parameters):
             # How often a lease is renewed depends on the clock, so that would renumber the steps after it.
-            is_renewal = "/.lock" in parameters.get("Key", "") and threading.current_thread() != threading.main_thread()
+            is_lease = "/.lock" in parameters.get("Key", "") and parameters.get("Body") != b"free"
+            is_renewal = is_lease and threading.current_thread() != threading.main_thread()
             if operation.startswith(("Put", "Delete")) and not is_renewal:
                 step(f"{operation} {parameters.get('Key')}")
             return method(self, operation, parameters)

@@ -6,7 +6,6 @@ import dagster as dg
 
 from assets.failures import STEP_RETRIES, failure_sensor
 from assets.feed import feed_definitions
-from assets.watch import watch_definitions
 from assets.wiring import Wiring
 from pipeline.core.errors import OptraceError
 from pipeline.core.settings import Executor, Feed, Settings, load_settings
@@ -19,17 +18,15 @@ def build_definitions(
 ) -> dg.Definitions:
     """Assets and checks get the store as the resource `store`."""
     store = Store(settings)
-    declared = {name: feed for name, feed in settings.feeds.items() if feed.source or feed.git or feed.github}
-    feeds = feeds or declared or {samples.FEED: Feed(source=samples.SOURCE)}
-    wirings = [Wiring(name, feed, retries) for name, feed in feeds.items()]
+    feeds = feeds or settings.followed or {samples.FEED: Feed(source=samples.SOURCE)}
+    wirings = [Wiring(name, feed, retries, store) for name, feed in feeds.items()]
     if len({wiring.identifier for wiring in wirings}) < len(wirings):
         raise OptraceError("Two feeds differ only in '-', '.' and '_', which Dagster cannot tell apart.")
     return dg.Definitions.merge(
-        *(_definitions_of(store, wiring) for wiring in wirings),
-        *(watch_definitions(store, wiring, wirings) for wiring in wirings),
+        *map(_definitions_of, wirings),
         dg.Definitions(
             resources={"store": dg.ResourceDefinition.hardcoded_resource(store, f"The optrace store {store.root}.")},
-            sensors=[failure_sensor(store, wirings)],
+            sensors=[failure_sensor(wirings)],
             executor=_executor(settings.executor),
         ),
     )
@@ -40,9 +37,9 @@ def definitions() -> dg.Definitions:
     return build_definitions(load_settings())
 
 
-def _definitions_of(store: Store, wiring: Wiring) -> dg.Definitions:
+def _definitions_of(wiring: Wiring) -> dg.Definitions:
     try:
-        return feed_definitions(store, wiring)
+        return feed_definitions(wiring)
     except dg.DagsterInvalidDefinitionError as error:
         raise OptraceError(f"Feed '{wiring.name}': {error}") from None
 

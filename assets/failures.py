@@ -3,8 +3,9 @@
 A backfill has one alert, at its end, in place of one for each day.
 """
 
+import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from itertools import takewhile
@@ -12,12 +13,10 @@ from itertools import takewhile
 import dagster as dg
 
 from assets import tags
-from assets.stages import log_alert
 from assets.wiring import Wiring
 from pipeline.core.errors import OptraceError, SourceError, StoreError
 from pipeline.core.phrases import counted
 from pipeline.outputs.alerts import alert_on_failure
-from pipeline.store import Store
 
 StepContext = dg.AssetExecutionContext | dg.AssetCheckExecutionContext
 
@@ -62,7 +61,13 @@ def is_retry_due(attempts: Sequence[dg.RunRecord]) -> bool:
     return time.time() >= (attempts[0].end_time or 0) + RUN_WAITS[len(failures) - 1].total_seconds()
 
 
-_SECONDS_BETWEEN_LOOKS = 10
+def log_alert(log: logging.Logger, send: Callable[..., str], *arguments: object) -> None:
+    """A webhook that is down costs a warning, and never fails a step."""
+    try:
+        if outcome := send(*arguments):
+            log.info(outcome)
+    except OptraceError as error:
+        log.warning(str(error))
 
 
 def subject_of(run: dg.DagsterRun) -> str:
@@ -70,41 +75,33 @@ def subject_of(run: dg.DagsterRun) -> str:
     return next(filter(None, named), run.root_run_id or run.run_id)
 
 
-def failure_sensor(store: Store, wirings: Sequence[Wiring]) -> dg.SensorDefinition:
-    @dg.run_failure_sensor(
-        default_status=dg.DefaultSensorStatus.RUNNING, minimum_interval_seconds=_SECONDS_BETWEEN_LOOKS
-    )
+def failure_sensor(wirings: Sequence[Wiring]) -> dg.SensorDefinition:
+    @dg.run_failure_sensor(default_status=dg.DefaultSensorStatus.RUNNING, minimum_interval_seconds=10)
     def failed_jobs(context: dg.RunFailureSensorContext) -> None:
         """Tells a feed's webhook that its job has failed, and why. A backfill has one alert, at its end."""
         run = context.dagster_run
         if tags.BACKFILL in run.tags or run.tags.get(tags.WILL_RETRY) == "true":
             return
-        for feed, cause in causes_of(context.instance, run, wirings).items():
-            log_alert(context.log, alert_on_failure, store, feed, subject_of(run), cause)
+        for wiring in wirings:
+            if wiring.owns(run) and (cause := _cause_for(wiring, context.instance, run)):
+                log_alert(context.log, alert_on_failure, wiring.store, wiring.name, subject_of(run), cause)
 
     return failed_jobs
 
 
-def causes_of(instance: dg.DagsterInstance, run: dg.DagsterRun, wirings: Sequence[Wiring]) -> dict[str, str]:
-    """By feed. A run may be of several feeds, and only those whose step failed are told."""
+def _cause_for(wiring: Wiring, instance: dg.DagsterInstance, run: dg.DagsterRun) -> str | None:
+    """A run may be of several feeds, and only those whose step failed are told."""
 
     def events(kind: dg.DagsterEventType) -> list[dg.DagsterEvent]:
         return [entry.get_dagster_event() for entry in instance.all_logs(run.run_id, kind)]
 
-    wirings = [wiring for wiring in wirings if wiring.owns(run)]
     # Dagster cancels a run that takes too long, and only that event says so.
     cancelled = events(dg.DagsterEventType.RUN_CANCELING)
     failed_steps = events(dg.DagsterEventType.STEP_FAILURE)
     if cancelled or not failed_steps:
         cause = next((event.message for event in cancelled or events(dg.DagsterEventType.RUN_FAILURE)), None)
-        return {wiring.name: cause or "It gave no cause." for wiring in wirings}
-    causes: dict[str, str] = {}
-    for event in failed_steps:
-        # A step's name starts with its feed's. Of the feeds `chip` and `chip_2`, the longer name is the better match.
-        matches = [wiring for wiring in wirings if (event.step_key or "").startswith(f"{wiring.identifier}_")]
-        if matches:
-            causes.setdefault(max(matches, key=lambda wiring: len(wiring.identifier)).name, cause_of_step(event))
-    return causes
+        return cause or "It gave no cause."
+    return next((cause_of_step(event) for event in failed_steps if wiring.owns_step(event.step_key or "")), None)
 
 
 def cause_of_step(event: dg.DagsterEvent) -> str:
@@ -115,27 +112,19 @@ def cause_of_step(event: dg.DagsterEvent) -> str:
     return explained or (error.message.strip() if error else "It gave no cause.")
 
 
-_LATEST_BACKFILLS = 100
-# Whoever cancels a backfill has seen its page.
-_FAILED = ("COMPLETED_FAILED", "FAILED")
-
-
-def alert_on_backfills(
-    context: dg.SensorEvaluationContext, store: Store, wiring: Wiring, wirings: Sequence[Wiring], ended_after: datetime
-) -> None:
-    since = ended_after.replace(tzinfo=UTC).timestamp()
-    for backfill in context.instance.get_backfills(limit=_LATEST_BACKFILLS):
-        if backfill.status.name in _FAILED and (backfill.backfill_end_timestamp or 0) > since:
-            runs = _last_runs(context.instance, wiring, backfill.backfill_id)
-            failed = [run for run in runs if run.is_failure and tags.absent(wiring.name) not in run.tags]
-            causes = [(run, causes_of(context.instance, run, wirings).get(wiring.name)) for run in failed]
-            if days := [f"{subject_of(run)}: {cause}" for run, cause in causes if cause]:
-                subject = f"{len(days):,} of {counted(len(runs), 'day')} of backfill {backfill.backfill_id}"
-                log_alert(context.log, alert_on_failure, store, wiring.name, subject, days[0])
-
-
-def _last_runs(instance: dg.DagsterInstance, wiring: Wiring, backfill_id: str) -> list[dg.DagsterRun]:
-    """The last attempt at each of the feed's days, the earliest day first."""
-    runs = instance.get_runs(dg.RunsFilter(tags={tags.BACKFILL: backfill_id}), ascending=True)
-    by_day = {subject_of(run): run for run in runs if wiring.owns(run)}
-    return [by_day[day] for day in sorted(by_day)]
+def alert_on_backfills(context: dg.SensorEvaluationContext, wiring: Wiring, ended_after: datetime) -> None:
+    instance, since = context.instance, ended_after.replace(tzinfo=UTC).timestamp()
+    for backfill in instance.get_backfills(limit=100):
+        # Whoever cancels a backfill has seen its page.
+        if backfill.status.name in ("COMPLETED_FAILED", "FAILED") and (backfill.backfill_end_timestamp or 0) > since:
+            runs = instance.get_runs(dg.RunsFilter(tags={tags.BACKFILL: backfill.backfill_id}), ascending=True)
+            # The last attempt at each day.
+            days = {subject_of(run): run for run in runs if wiring.owns(run)}
+            failed = {
+                day: run for day, run in days.items() if run.is_failure and tags.absent(wiring.name) not in run.tags
+            }
+            if causes := [
+                f"{day}: {cause}" for day, run in failed.items() if (cause := _cause_for(wiring, instance, run))
+            ]:
+                subject = f"{len(causes):,} of {counted(len(days), 'day')} of backfill {backfill.backfill_id}"
+                log_alert(context.log, alert_on_failure, wiring.store, wiring.name, subject, min(causes))

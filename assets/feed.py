@@ -1,13 +1,14 @@
 """A feed's four assets and its job. A feed with a `source` has a partition for each day, and a schedule."""
 
 from datetime import date, datetime
+from typing import Any
 
 import dagster as dg
 
 from assets import metadata, tags
-from assets.failures import is_last_attempt, retried
+from assets.failures import is_last_attempt, log_alert, retried
 from assets.sensors import is_one_of_many, launch_sensor, report_sensor
-from assets.stages import history_result, log_alert, traces_result
+from assets.watch import feed_checks, health_sensor
 from assets.wiring import Result, Wiring
 from pipeline.core.errors import OptraceError
 from pipeline.core.page import Page
@@ -16,18 +17,26 @@ from pipeline.operations.ingest import Stored
 from pipeline.outputs.alerts import alert_on_news
 from pipeline.outputs.feed_health import FRESHNESS
 from pipeline.outputs.report import store_report
-from pipeline.sources import Notice, Skipped, SourceNotFoundError, dated
+from pipeline.query import ask
+from pipeline.sources import Notice, SourceNotFoundError, dated
 from pipeline.store import Store
 from pipeline.store.records import Manifest
 
 
-def feed_definitions(store: Store, wiring: Wiring) -> dg.Definitions:
-    # Freshness is about the present, and a partition may be any day. The feed's health sensor checks it.
-    job = wiring.job(without_checks=[FRESHNESS] if wiring.feed.source else [])
-    definitions = dg.Definitions(assets=_assets(wiring), jobs=[job], sensors=[launch_sensor(store, wiring, job)])
-    if not wiring.feed.source:
-        return definitions
+def feed_definitions(wiring: Wiring) -> dg.Definitions:
+    assets, is_daily = _assets(wiring), bool(wiring.feed.source)
+    selection: dg.AssetSelection = dg.AssetSelection.groups(f"feed_{wiring.identifier}")
+    if is_daily:
+        # Freshness is about the present, and a partition may be any day. The feed's health sensor checks it.
+        selection -= dg.AssetSelection.checks(dg.AssetCheckKey(wiring.key("traces"), FRESHNESS))
+    description = f"Stores feed {wiring.name}, compares it with its past, and reports."
+    job = dg.define_asset_job(wiring.job_name, selection, description=description, run_tags={tags.FEED: wiring.name})
+    sensors = [launch_sensor(wiring, job), health_sensor(wiring), *([report_sensor(wiring)] if is_daily else [])]
+    schedules = [_schedule(wiring, job)] if is_daily else []
+    return dg.Definitions(assets, schedules, sensors, [job], asset_checks=feed_checks(wiring))
 
+
+def _schedule(wiring: Wiring, job: Any) -> dg.ScheduleDefinition:
     @dg.schedule(
         name=wiring.schedule_name,
         job=job,
@@ -38,7 +47,7 @@ def feed_definitions(store: Store, wiring: Wiring) -> dg.Definitions:
     def schedule(context: dg.ScheduleEvaluationContext) -> dg.RunRequest:
         return dg.RunRequest(partition_key=context.scheduled_execution_time.date().isoformat(), tags=tags.URGENT)
 
-    return dg.Definitions.merge(definitions, dg.Definitions(schedules=[schedule], sensors=[report_sensor(wiring)]))
+    return schedule
 
 
 def _assets(wiring: Wiring) -> list[dg.AssetsDefinition]:
@@ -57,32 +66,30 @@ def _assets(wiring: Wiring) -> list[dg.AssetsDefinition]:
         try:
             with retried(context, wiring.retries):
                 if days:
-                    kept = _keep_day(context, follower(context, store), name, is_last)
-                else:
-                    _backfill(context, follower(context, store), wiring, is_last)
-                    kept = [page.as_page() for page in _latest(store, name).pages]
+                    return metadata.of_pages(_keep_day(context, follower(context, store), name, is_last))
+                _backfill(context, follower(context, store), wiring, is_last)
+                kept = _latest(store, name).pages
         except dg.Failure:
             _announce(context, store, name)
             raise
         _announce(context, store, name)
-        return dg.MaterializeResult(metadata=metadata.of_pages(kept))
+        return metadata.of_pages(kept)
 
     @wiring.asset("traces", "pages", "parquet", partitions_def=days)
     def traces(context: dg.AssetExecutionContext, store: dg.ResourceParam[Store]) -> Result:
         """Every row, typed, as Parquet partitioned by op and date."""
         with retried(context, wiring.retries):
-            if not days:
-                return traces_result(store, wiring, _latest(store, name).run_at)
-            stored = follower(context, store).store_day(_day(context))
-            _log(context, stored)
-            return traces_result(store, wiring, stored.manifest.run_at)
+            if days:
+                _log(context, stored := follower(context, store).store_day(_day(context)))
+            run = stored.manifest if days else _latest(store, name)
+            return ask(store, lambda snapshot: metadata.of_traces(snapshot, wiring, run.run_at), name)
 
     @wiring.asset("history", "traces", "duckdb", partitions_def=days)
     def history(context: dg.AssetExecutionContext, store: dg.ResourceParam[Store]) -> Result:
         """What is new in the run, what regressed and what was fixed."""
         run_at = dated.run_time(feed, _day(context)) if days else None
         with retried(context, wiring.retries):
-            result = history_result(store, wiring, run_at)
+            result = ask(store, lambda snapshot: metadata.of_history(snapshot, wiring, run_at), name)
         if run_at and tags.BACKFILL not in context.run.tags:
             log_alert(context.log, alert_on_news, store, name, run_at)
         return result
@@ -134,11 +141,8 @@ def _announce(context: dg.AssetExecutionContext, store: Store, name: str) -> Non
 
 
 def _log(context: dg.AssetExecutionContext, outcome: Outcome) -> None:
-    if isinstance(outcome, Skipped):
-        context.log.warning(f"Skipped {outcome.what}: {outcome.reason}")
-    else:
-        for warning in [outcome.text] if isinstance(outcome, Notice) else outcome.warnings:
-            context.log.warning(warning)
+    for warning in [outcome.text] if isinstance(outcome, Notice) else outcome.warnings:
+        context.log.warning(warning)
 
 
 def _latest(store: Store, name: str) -> Manifest:

@@ -1,63 +1,67 @@
-"""What a materialization shows: row counts, a schema and a preview."""
+"""What a materialization shows: row counts, a schema, a preview and its checks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
 import dagster as dg
 
+from assets.wiring import Result, Wiring
 from pipeline.core.escaping import for_markdown, shortened
-from pipeline.core.page import Page
+from pipeline.core.page import FetchRecord
 from pipeline.core.schema import TABLES, Column, columns, sql_type
-from pipeline.outputs.diff import Diff
+from pipeline.outputs import health
+from pipeline.outputs.diff import compare
 from pipeline.outputs.document import render
 from pipeline.outputs.formats import markdown_lines
 from pipeline.outputs.health import Finding
-from pipeline.outputs.triage import Triage, page_of
+from pipeline.outputs.triage import page_of, triage_of
 from pipeline.query.snapshot import Row, Snapshot
 
 _PREVIEW_ROWS = 10
 
 
-def of_pages(pages: Sequence[Page]) -> dict[str, Any]:
+def of_pages(pages: Sequence[FetchRecord]) -> Result:
     rows = [
         {"page": page.name, "page_bytes": page.size, "sha256": page.sha256, "reason": page.problem} for page in pages
     ]
     rows.sort(key=lambda row: (not row["reason"], -int(row["page_bytes"] or 0)))
-    return _table(len(pages), columns("page page_bytes sha256 reason"), rows)
+    return dg.MaterializeResult(metadata=_table(len(pages), columns("page page_bytes sha256 reason"), rows))
 
 
-def of_traces(snapshot: Snapshot, feed: str, run_at: datetime) -> dict[str, Any]:
-    (run,) = snapshot.rows("from runs where feed = {} and run_at = {}", feed, run_at)
+def of_traces(snapshot: Snapshot, wiring: Wiring, run_at: datetime) -> Result:
+    (run,) = snapshot.rows("from runs where feed = {} and run_at = {}", wiring.name, run_at)
     with snapshot.narrowed_to([run_at]):
         preview = snapshot.rows(
             "select op, config_id, [t.shape for t in inputs] as shapes, pcc, verdict, page, line from traces limit {}",
             _PREVIEW_ROWS,
         )
     counts = {name: run[name] for name in ("pages", "configs", "rejects", "missing_pages")}
-    return _table(run["traces"], TABLES["traces"], preview) | counts | {"run_at": run_at.isoformat()}
+    shown = _table(run["traces"], TABLES["traces"], preview) | counts | {"run_at": run_at.isoformat()}
+    return _result(wiring.key("traces"), shown, health.check_traces(snapshot, wiring.name, run_at))
 
 
-def of_history(comparison: Diff | None, triage: Triage) -> dict[str, Any]:
+def of_history(snapshot: Snapshot, wiring: Wiring, run_at: datetime | None) -> Result:
+    """Of the latest run, unless one is named."""
+    triage = triage_of(snapshot, wiring.name, run_at)
+    found = triage.findings
+    comparison = compare(snapshot, found.run_before, found.run) if found.run_before else None
     shown = columns("op config_id signature test target verdict_before verdict_after pcc_before pcc_after")
     flips = [*comparison.that("regressed"), *comparison.that("fixed")] if comparison else []
     counts = {change: comparison.counts[change] if comparison else 0 for change in ("regressed", "fixed", "lost")}
     rows = [{column.name: row[column.name] for column in shown} for row in flips]
-    return (
-        _table(len(flips), shown, rows) | counts | {"triage": dg.MetadataValue.md(render(page_of(triage), "markdown"))}
-    )
+    page = {"triage": dg.MetadataValue.md(render(page_of(triage), "markdown"))}
+    table = _table(len(flips), shown, rows)
+    return _result(wiring.key("history"), table | counts | page, health.check_history(found, comparison))
 
 
-def check_result(asset: dg.AssetKey, finding: Finding) -> dg.AssetCheckResult:
-    return dg.AssetCheckResult(**_of_finding(asset, finding))
+def _result(asset: dg.AssetKey, metadata: dict[str, Any], findings: Iterable[Finding]) -> Result:
+    checks = [dg.AssetCheckResult(**of_check(asset, finding)) for finding in findings]
+    return dg.MaterializeResult(asset_key=asset, metadata=metadata, check_results=checks)
 
 
-def check_evaluation(asset: dg.AssetKey, finding: Finding) -> dg.AssetCheckEvaluation:
-    """The form in which a sensor reports a check."""
-    return dg.AssetCheckEvaluation(**_of_finding(asset, finding))
-
-
-def _of_finding(asset: dg.AssetKey, finding: Finding) -> dict[str, Any]:
+def of_check(asset: dg.AssetKey, finding: Finding) -> dict[str, Any]:
+    """The fields of a step's `AssetCheckResult`, and of a sensor's `AssetCheckEvaluation`."""
     return {
         "asset_key": asset,
         "check_name": finding.check,

@@ -16,7 +16,6 @@ from pipeline.core.errors import OptraceError
 from pipeline.core.times import now
 from pipeline.operations.follow import Follower
 from pipeline.sources import dated
-from pipeline.store import Store
 
 _UNREACHABLE = "unreachable"
 _UNFINISHED = [dg.DagsterRunStatus[name] for name in ("QUEUED", "NOT_STARTED", "STARTING", "STARTED")]
@@ -27,34 +26,32 @@ class _Cursor(msgspec.Struct):
     looked_at: datetime
 
 
-def launch_sensor(store: Store, wiring: Wiring, job: Any) -> dg.SensorDefinition:
+def launch_sensor(wiring: Wiring, job: Any) -> dg.SensorDefinition:
     feed = wiring.feed
     suffix, seconds = ("catch_up", 30) if feed.source else ("new_commits" if feed.git else "new_runs", 300)
 
     @wiring.sensor(suffix, seconds, job=job)
     def launch(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         """Starts the feed's job for what the store lacks, and again if it failed."""
-        requests, cursor = (_missed_days if feed.source else _news)(context, store, wiring)
+        requests, cursor = (_missed_days if feed.source else _news)(context, wiring)
         return dg.SensorResult(requests, None if requests else "Nothing needs to be fetched now.", cursor)
 
     return launch
 
 
-def _missed_days(context: dg.SensorEvaluationContext, store: Store, wiring: Wiring) -> tuple[list[dg.RunRequest], str]:
+def _missed_days(context: dg.SensorEvaluationContext, wiring: Wiring) -> tuple[list[dg.RunRequest], str]:
     """The latest day goes first, so that its alert has all that broke during an outage. The others take turns."""
     instance, feed, today = context.instance, wiring.feed, dated.today(wiring.feed)
     last_look = msgspec.json.decode(context.cursor, type=_Cursor) if context.cursor else _Cursor(today, now())
     cursor = msgspec.json.encode(_Cursor(last_look.first_day, now())).decode()
-    if _is_schedule_stopped(instance, wiring) or _is_tonight_about_to_be_stored(instance, store, wiring):
+    if _is_schedule_stopped(instance, wiring) or _is_tonight_about_to_be_stored(instance, wiring):
         return [], cursor
-    due = {}
-    for day in reversed(Follower(store, wiring.name, feed).days_lacking(last_look.first_day)):
+    due, absent = {}, tags.absent(wiring.name)
+    for day in reversed(Follower(wiring.store, wiring.name, feed).days_lacking(last_look.first_day)):
         # A tick since the last look is left until the next one, so that the scheduler has its turn first.
         if (tick := timetable.tick_on(feed, day)) and tick <= last_look.looked_at:
             attempts = _attempts_at(instance, wiring, day)
-            if not attempts or (
-                tags.absent(wiring.name) not in attempts[0].dagster_run.tags and is_retry_due(attempts)
-            ):
+            if not attempts or (is_retry_due(attempts) and absent not in attempts[0].dagster_run.tags):
                 due[day] = attempts
     # Days that fail for the first time share one alert.
     run_tags = {tags.CATCH_UP: wiring.name, tags.IN_TURN: wiring.name}
@@ -64,9 +61,9 @@ def _missed_days(context: dg.SensorEvaluationContext, store: Store, wiring: Wiri
     return [_request(wiring, f"{day}/{len(own)}", own, run_tags, str(day)) for day, own in due.items()], cursor
 
 
-def _news(context: dg.SensorEvaluationContext, store: Store, wiring: Wiring) -> tuple[list[dg.RunRequest], str | None]:
+def _news(context: dg.SensorEvaluationContext, wiring: Wiring) -> tuple[list[dg.RunRequest], str | None]:
     try:
-        state = Follower(store, wiring.name, wiring.feed).state()
+        state = Follower(wiring.store, wiring.name, wiring.feed).state()
     except OptraceError as error:
         # A failed tick tells nobody. The job meets the same error, retries it, and alerts if it lasts.
         context.log.warning(str(error))
@@ -110,12 +107,12 @@ def _attempts_at(instance: dg.DagsterInstance, wiring: Wiring, day: date) -> lis
     return [record for record in owned if traces in (record.dagster_run.asset_selection or [traces])]
 
 
-def _is_tonight_about_to_be_stored(instance: dg.DagsterInstance, store: Store, wiring: Wiring) -> bool:
+def _is_tonight_about_to_be_stored(instance: dg.DagsterInstance, wiring: Wiring) -> bool:
     """Whether a run of today is starting, or has its pages. One that is waiting for its source holds nothing up."""
     today = dated.today(wiring.feed)
     runs = [attempt.dagster_run for attempt in _attempts_at(instance, wiring, today)]
     statuses = {run.status for run in runs if not run.is_finished and tags.BACKFILL not in run.tags}
-    return any(status != dg.DagsterRunStatus.STARTED or store.fetched(wiring.name, today) for status in statuses)
+    return any(status != dg.DagsterRunStatus.STARTED or wiring.store.fetched(wiring.name, today) for status in statuses)
 
 
 def _is_schedule_stopped(instance: dg.DagsterInstance, wiring: Wiring) -> bool:

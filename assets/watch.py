@@ -1,6 +1,5 @@
 """The checks on a feed as a whole, and the sensor that runs them even when no job does."""
 
-from collections.abc import Sequence
 from datetime import datetime, timedelta
 from functools import partial
 
@@ -8,8 +7,7 @@ import dagster as dg
 import msgspec
 
 from assets import metadata, tags, timetable
-from assets.failures import alert_on_backfills, retried
-from assets.stages import log_alert
+from assets.failures import alert_on_backfills, log_alert, retried
 from assets.wiring import Wiring
 from pipeline.core.times import is_far_ahead, now
 from pipeline.outputs import feed_health
@@ -31,11 +29,7 @@ class _Cursor(msgspec.Struct):
     reported: list[Finding]
 
 
-def watch_definitions(store: Store, wiring: Wiring, wirings: Sequence[Wiring]) -> dg.Definitions:
-    return dg.Definitions(asset_checks=_checks(wiring), sensors=[_sensor(store, wiring, wirings)])
-
-
-def _checks(wiring: Wiring) -> list[dg.AssetChecksDefinition]:
+def feed_checks(wiring: Wiring) -> list[dg.AssetChecksDefinition]:
     key, overdue_at = wiring.key("traces"), partial(timetable.overdue_at, wiring.feed)
 
     @dg.asset_check(asset=key, name=feed_health.FRESHNESS)
@@ -43,7 +37,7 @@ def _checks(wiring: Wiring) -> list[dg.AssetChecksDefinition]:
         """The feed's runs are still arriving."""
         with retried(context, wiring.retries):
             finding = feed_health.check_freshness(_runs_of(store, wiring), wiring.feed, overdue_at)
-        return metadata.check_result(key, finding)
+        return dg.AssetCheckResult(**metadata.of_check(key, finding))
 
     @dg.asset_check(asset=key, name=feed_health.MEASURED)
     def measured(context: dg.AssetCheckExecutionContext, store: dg.ResourceParam[Store]) -> dg.AssetCheckResult:
@@ -52,13 +46,13 @@ def _checks(wiring: Wiring) -> list[dg.AssetChecksDefinition]:
             finding = feed_health.check_measured(_runs_of(store, wiring))
         if not finding.passed and {tags.BACKFILL, tags.CATCH_UP}.isdisjoint(context.run.tags):
             log_alert(context.log, feed_health.alert_on_finding, store, wiring.name, finding)
-        return metadata.check_result(key, finding)
+        return dg.AssetCheckResult(**metadata.of_check(key, finding))
 
     return [freshness, measured]
 
 
-def _sensor(store: Store, wiring: Wiring, wirings: Sequence[Wiring]) -> dg.SensorDefinition:
-    overdue_at = partial(timetable.overdue_at, wiring.feed)
+def health_sensor(wiring: Wiring) -> dg.SensorDefinition:
+    store, key, overdue_at = wiring.store, wiring.key("traces"), partial(timetable.overdue_at, wiring.feed)
 
     @wiring.sensor("health", _SECONDS_BETWEEN_LOOKS)
     def watch(context: dg.SensorEvaluationContext) -> dg.SensorResult:
@@ -74,7 +68,7 @@ def _sensor(store: Store, wiring: Wiring, wirings: Sequence[Wiring]) -> dg.Senso
         if wiring.feed.webhook_env:
             # It reaches back further than the last look, during which a backfill may have ended unseen.
             since = max(last_look.watched_since, last_look.looked_at - timedelta(seconds=_SECONDS_BETWEEN_LOOKS))
-            alert_on_backfills(context, store, wiring, wirings, since)
+            alert_on_backfills(context, wiring, since)
         findings = []
         if runs or now() > overdue_at(last_look.watched_since):
             findings = [feed_health.check_freshness(runs, wiring.feed, overdue_at), feed_health.check_measured(runs)]
@@ -85,7 +79,7 @@ def _sensor(store: Store, wiring: Wiring, wirings: Sequence[Wiring]) -> dg.Senso
                     log_alert(context.log, feed_health.alert_on_finding, store, wiring.name, finding)
         changed = [finding for finding in findings if finding not in last_look.reported]
         return dg.SensorResult(
-            asset_events=[metadata.check_evaluation(wiring.key("traces"), finding) for finding in changed],
+            asset_events=[dg.AssetCheckEvaluation(**metadata.of_check(key, finding)) for finding in changed],
             cursor=msgspec.json.encode(_Cursor(last_look.watched_since, now(), latest_run_at, findings)).decode(),
         )
 

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 
-from assets import tags
 from pipeline.core.settings import Feed
 from pipeline.outputs import health
 from pipeline.sources import samples
+from pipeline.store import Store
 
 # Dagster reads annotations at run time, and knows this one only without its parameter.
 if TYPE_CHECKING:
@@ -26,15 +26,13 @@ class Wiring:
     name: str
     feed: Feed
     retries: dg.RetryPolicy | None
+    # For sensors. Assets and checks get it as a resource.
+    store: Store
 
     @property
     def identifier(self) -> str:
         """Dagster's names allow fewer characters than a feed's."""
         return re.sub(r"\W", "_", self.name)
-
-    @property
-    def group(self) -> str:
-        return f"feed_{self.identifier}"
 
     @property
     def job_name(self) -> str:
@@ -52,19 +50,16 @@ class Wiring:
     def key(self, stage: str) -> dg.AssetKey:
         return dg.AssetKey([self.identifier, stage])
 
-    def checks(self, stage: str) -> list[dg.AssetCheckSpec]:
-        described = health.RUN_CHECKS.get(stage, {})
-        return [dg.AssetCheckSpec(name, asset=self.key(stage), description=text) for name, text in described.items()]
-
     def asset(
         self, stage: str, after: str | None, kind: str, **options: Any
     ) -> Callable[[Callable[..., Any]], dg.AssetsDefinition]:
+        checks = health.RUN_CHECKS.get(stage, {}).items()
         decorator: Callable[[Callable[..., Any]], dg.AssetsDefinition] = dg.asset(
             key=self.key(stage),
             deps=[self.key(after)] if after else [],
-            group_name=self.group,
+            group_name=f"feed_{self.identifier}",
             kinds={kind},
-            check_specs=self.checks(stage),
+            check_specs=[dg.AssetCheckSpec(name, asset=self.key(stage), description=text) for name, text in checks],
             **options,
         )
         return decorator
@@ -77,13 +72,9 @@ class Wiring:
             **options,
         )
 
-    def job(self, without_checks: list[str]) -> Any:
-        left_out = dg.AssetSelection.checks(*(dg.AssetCheckKey(self.key("traces"), name) for name in without_checks))
-        return dg.define_asset_job(
-            self.job_name,
-            dg.AssetSelection.groups(self.group) - left_out,
-            description=f"Stores feed {self.name}, compares it with its past, and reports.",
-            run_tags={tags.FEED: self.name},
+    def owns_step(self, key: str) -> bool:
+        return bool(
+            re.fullmatch(f"{self.identifier}__?(pages|traces(_freshness|_measured_configs)?|history|report)", key)
         )
 
     def owns(self, run: dg.DagsterRun) -> bool:

@@ -67,6 +67,3 @@ def _mark_sample_incident(store: Store) -> None:
 
     if not ask(store, lambda snapshot: snapshot.rows("from marks where target = {}", samples.MARKED_OP), samples.FEED):
         store.put_mark(samples.FEED, samples.MARKED_OP, "op", samples.MARK_REASON, None, None)
-
-
-COMMANDS = [demo]

@@ -20,7 +20,12 @@ if TYPE_CHECKING:
 _REASONS_SHOWN = 5
 
 
-@click.command(epilog="\b\nExample: optrace export repro f6ea0507 > repro.py")
+@click.group(epilog="Example: optrace export sweep --op ttnn.add")
+def export() -> None:
+    """Turn stored configs into input for other tools."""
+
+
+@export.command(epilog="\b\nExample: optrace export repro f6ea0507 > repro.py")
 @click.argument("name", metavar="CONFIG|TEST")
 @click.option("--feed", metavar="NAME", help="Default: the only feed that has it, or the one named 'default'.")
 @click.option("--cpu", is_flag=True, help="Print a script that runs only the reference, and prints its shape.")
@@ -51,7 +56,7 @@ def repro(name: str, feed: str | None, cpu: bool, location: str | None) -> None:
     sys.stdout.write(found.script)
 
 
-@click.command(epilog="\b\nExample: optrace export sweep --op ttnn.add --failing --format python > add.py")
+@export.command(epilog="\b\nExample: optrace export sweep --op ttnn.add --failing --format python > add.py")
 @click.option("--op", metavar="OP", required=True, help="Such as ttnn.add.")
 @one_feed
 @click.option("--failing", is_flag=True, help="Only configs whose verdict is fail.")
@@ -83,13 +88,3 @@ def sweep(
             f"The module marks {counted(len(invalid), 'vector')} as invalid. "
             f"The first is {invalid[0]['config_id']}. {invalid[0]['run']['reason']}"
         )
-
-
-COMMANDS = [
-    click.Group(
-        "export",
-        [repro, sweep],
-        help="Turn stored configs into input for other tools.",
-        epilog="Example: optrace export sweep --op ttnn.add",
-    )
-]

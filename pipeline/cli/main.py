@@ -11,15 +11,18 @@ from typing import Any
 
 import click
 
-from pipeline.cli import backfill, comparing, demo, exporting, ingest, querying, report, triage, upkeep, why
+from pipeline.cli import comparing, demo, exporting, ingest, querying, triage, upkeep
 from pipeline.cli.terminal import Exit, warn
 from pipeline.core.errors import OptraceError, cause_of
 
-_MODULES = (demo, ingest, backfill, triage, why, comparing, querying, report, exporting, upkeep)
-
+# Each command imports its work only when it runs, since pyarrow, DuckDB and Dagster are slow to load.
 app = click.Group(
     "optrace",
-    [command for module in _MODULES for command in module.COMMANDS],
+    [
+        *(demo.demo, ingest.ingest, ingest.backfill, triage.triage, triage.mark, triage.why, triage.report),
+        *(*comparing.COMMANDS, querying.sql, querying.views, exporting.export),
+        *(upkeep.status, upkeep.drop, upkeep.verify, upkeep.rebuild),
+    ],
     help="Keeps Tenstorrent's op traces as typed Parquet, and says what broke, when, and what it blocks.",
     epilog="Example: optrace demo && optrace triage",
     context_settings={"help_option_names": ["-h", "--help"]},

@@ -55,6 +55,3 @@ def views(database: Path | None, location: str | None) -> None:
     except duckdb.Error as error:
         raise OptraceError(f"Cannot write the views to {database}: {cause_of(error)}") from None
     say(f"Wrote the views of {store.root} to {database}.")
-
-
-COMMANDS = [sql, views]

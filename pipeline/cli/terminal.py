@@ -2,15 +2,12 @@
 
 import shutil
 import sys
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from enum import IntEnum
 
 from pipeline.core.escaping import for_terminal
-from pipeline.core.progress import UPGRADING, Progress
-
-_SECONDS_BETWEEN_LINES = 5
+from pipeline.core.progress import Progress, logged
 
 
 class Exit(IntEnum):
@@ -48,28 +45,13 @@ def width() -> int | None:
 def progress_shown() -> Iterator[Progress]:
     """A bar on a terminal. In a log, a line every few seconds."""
     if not sys.stderr.isatty():
-        last, last_stage = time.monotonic(), ""
-
-        def log(stage: str, done: int, total: int | None) -> None:
-            nonlocal last, last_stage
-            is_news = stage.startswith(UPGRADING) and stage != last_stage
-            if is_news or time.monotonic() - last > _SECONDS_BETWEEN_LINES:
-                last, last_stage = time.monotonic(), stage
-                print(f"{stage}: {done:,} of {total or '?'}", file=sys.stderr)
-
-        yield log
+        yield logged(lambda line: print(line, file=sys.stderr))
         return
     from rich import progress
     from rich.console import Console
 
-    columns = (
-        progress.SpinnerColumn(),
-        progress.TextColumn("{task.description}"),
-        progress.BarColumn(),
-        progress.TaskProgressColumn(),
-    )
-    with progress.Progress(
-        *columns, console=Console(stderr=True, soft_wrap=True), transient=True, redirect_stdout=sys.stdout.isatty()
-    ) as bar:
+    columns = progress.SpinnerColumn(), "{task.description}", progress.BarColumn(), progress.TaskProgressColumn()
+    console = Console(stderr=True, soft_wrap=True)
+    with progress.Progress(*columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
         task = bar.add_task("Working", total=None)
         yield lambda stage, done, total: bar.update(task, description=stage, completed=done, total=total)

@@ -1,15 +1,23 @@
 """Commands for the morning's triage."""
 
+import json
 import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from pipeline.cli.options import format_option, one_feed, store_option
+from pipeline.cli.options import any_feed, format_option, one_feed, store_option
 from pipeline.cli.terminal import Exit, progress_shown, say, warn, width
 from pipeline.core.errors import OptraceError
 from pipeline.core.escaping import for_terminal
+from pipeline.core.files import replace_file
 from pipeline.core.times import parse_when
 from pipeline.store import open_store
+
+if TYPE_CHECKING:
+    from pipeline.outputs.why import Explanation
+    from pipeline.query.snapshot import Snapshot
 
 
 @click.command(epilog="\b\nExample: optrace triage --format markdown --fail-on-new")
@@ -82,4 +90,40 @@ def mark(
         warn(f"The incident is of {found.run_at.date()}, so a mark until {last_day} does not cover it.")
 
 
-COMMANDS = [triage, mark]
+@click.command(epilog="\b\nExample: optrace why aten.mean.dim --run 2024-11-25")
+@click.argument("target", metavar="OP|INCIDENT|TEST")
+@click.option("--run", metavar="RUN", help="A date, time or commit. Default: the incident's run, or the latest.")
+@one_feed
+@format_option("text", "json", help="json is one object, with the rule also as a SQL condition.")
+@store_option
+def why(target: str, run: str | None, feed: str | None, format: str, location: str | None) -> None:
+    """Look for a short rule that failing configs or tests meet and passing ones don't.
+
+    The failures are an op's, an incident's, or those of the tests that fail as TEST does. They are compared with what
+    passes in the same run. A rule is a lead, not a cause, and none is given where chance would do as well.
+    """
+    from pipeline.outputs.why import explain_all, subject_of
+    from pipeline.query import ask
+    from pipeline.query.targets import find_target
+
+    def question(snapshot: "Snapshot") -> "Explanation":
+        named = find_target(snapshot, target, ("op", "incident", "test"))
+        return explain_all(snapshot, [subject_of(snapshot, named, run)])[0]
+
+    explanation = ask(open_store(location), question, feed)
+    say(json.dumps(explanation.as_json(), indent=2) if format == "json" else "\n".join(explanation.lines()))
+
+
+@click.command(epilog="\b\nExample: optrace report --out report.html")
+@click.option("--out", type=Path, metavar="FILE", required=True, help="The HTML file to write.")
+@any_feed
+@store_option
+def report(out: Path, feed: str | None, location: str | None) -> None:
+    """Write a report as one self-contained HTML file."""
+    from pipeline.outputs.report import render_report
+
+    content = render_report(open_store(location), feed)
+    replace_file(out, content)
+    # In a pipe, as with /dev/stdout, this line would become part of the report.
+    if out.is_file():
+        say(f"Wrote {out} ({len(content) / 1e6:.1f} MB).")

@@ -2,9 +2,6 @@
 
 import json
 import sys
-from collections.abc import Iterator
-from datetime import timedelta
-from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -12,15 +9,11 @@ from pipeline.cli.options import any_feed, format_option, store_option
 from pipeline.cli.terminal import Exit, progress_shown, say, warn
 from pipeline.core.errors import OptraceError
 from pipeline.core.feeds import checked_feed
-from pipeline.core.phrases import counted, show_size
-from pipeline.core.times import parse_duration, parse_when, show_run
+from pipeline.core.phrases import counted
+from pipeline.core.times import parse_duration, parse_when
 from pipeline.store import open_store
 
-if TYPE_CHECKING:
-    from pipeline.operations.drop import Drop
-    from pipeline.operations.status import FeedStatus
-
-_PROBLEMS_SHOWN, _RUNS_LISTED = 200, 10
+_PROBLEMS_SHOWN = 200
 
 
 @click.command(epilog="\b\nExample: optrace status --max-age 36h")
@@ -31,14 +24,12 @@ def status(max_age: str | None, format: str, location: str | None) -> None:
     """Say whether each feed's runs still arrive, and are whole."""
     from pipeline.operations.status import status as status_of
 
-    limit = None if max_age is None else parse_duration(max_age)
-    feeds = [(feed, limit is not None and feed.is_older_than(limit)) for feed in status_of(open_store(location))]
+    feeds = status_of(open_store(location), None if max_age is None else parse_duration(max_age))
     if format == "json":
-        print(json.dumps([status_fields(*one) for one in feeds], indent=1))
+        print(json.dumps([feed.fields() for feed in feeds], indent=1))
     else:
-        say("\n".join(status_line(*one) for one in feeds) or "The store has no runs.")
-    is_late = any(late for _, late in feeds) or (limit is not None and not feeds)
-    sys.exit(Exit.FOUND if is_late else Exit.DONE)
+        say("\n".join(feed.line() for feed in feeds) or "The store has no runs.")
+    sys.exit(Exit.FOUND if any(feed.is_too_old for feed in feeds) or (max_age and not feeds) else Exit.DONE)
 
 
 @click.command(epilog="\b\nExample: optrace drop --feed nightly --before 2025-01-01")
@@ -58,15 +49,14 @@ def drop(feed: str, run: str | None, before: str | None, everything: bool, yes: 
     if (run is not None) + (before is not None) + everything != 1:
         raise OptraceError("Say which runs to drop, with one of --run, --before and --all.")
     plan = Drop(open_store(location), checked_feed(feed), run, None if before is None else parse_when(before))
-    say("\n".join(plan_lines(plan)))
+    say("\n".join(plan.lines()))
     if not plan.runs and not plan.raw_pages:
         return
     if not yes and not (sys.stdin.isatty() and click.confirm("Go on?", err=True)):
         raise OptraceError("Nothing was dropped." + ("" if sys.stdin.isatty() else " Add --yes to go on."))
     with progress_shown() as progress:
-        notes = plan.carry_out(progress)
-    for note in notes:
-        warn(note)
+        for note in plan.carry_out(progress):
+            warn(note)
     say(f"Dropped {counted(len(plan.runs), 'run')} and deleted {counted(len(plan.raw_pages), 'raw page')}.")
 
 
@@ -107,60 +97,3 @@ def rebuild(feed: str | None, skip_damaged: bool, location: str | None) -> None:
     if done.is_upgrade:
         say("The store was upgraded, and earlier releases can no longer open it.")
     sys.exit(Exit.PARTIAL if done.losses else Exit.DONE)
-
-
-COMMANDS = [status, drop, verify, rebuild]
-
-
-def status_line(feed: "FeedStatus", is_late: bool) -> str:
-    if not feed.runs:
-        return " ".join([f"{feed.feed}: no runs.", *feed.warnings])
-    parts = [counted(feed.runs, "run")]
-    if feed.latest_run_at and feed.age is not None:
-        age = f"{_show_age(feed.age)} old{' (too old)' if is_late else ''}"
-        parts.append(f"the latest {show_run(feed.latest_run_at, feed.latest_commit)}, {age}")
-    if feed.gaps:
-        before, after = feed.gaps[-1]
-        which = "the last " if len(feed.gaps) > 1 else ""
-        parts.append(f"{counted(len(feed.gaps), 'gap')}, {which}from {before.date()} to {after.date()}")
-    else:
-        parts.append("no gaps")
-    return " ".join([f"{feed.feed}: {'; '.join(parts)}; {show_size(feed.size_bytes)}.", *feed.warnings])
-
-
-def status_fields(feed: "FeedStatus", is_late: bool) -> dict[str, Any]:
-    return {
-        "feed": feed.feed,
-        "runs": feed.runs,
-        "latest_run_at": feed.latest_run_at and feed.latest_run_at.isoformat(),
-        "latest_commit": feed.latest_commit,
-        "age_seconds": None if feed.age is None else int(feed.age.total_seconds()),
-        "is_too_old": is_late,
-        "gaps": [{"after": before.isoformat(), "before": after.isoformat()} for before, after in feed.gaps],
-        "size_bytes": feed.size_bytes,
-        "warnings": feed.warnings,
-    }
-
-
-def plan_lines(plan: "Drop") -> Iterator[str]:
-    runs = plan.runs
-    if runs:
-        left = f"and leaves {plan.runs_left:,}" if plan.runs_left else "which is all that it has"
-        yield f"This drops {counted(len(runs), 'run')} of feed {plan.feed}, {left}:"
-    else:
-        yield f"No run of feed {plan.feed} is that old."
-    listed = [f"  {show_run(run.run_at, run.commit)}  {counted(run.traces, 'trace')}" for run in runs]
-    if len(listed) > _RUNS_LISTED:
-        listed[_RUNS_LISTED - 2 : -1] = [f"  … and {len(runs) - _RUNS_LISTED + 1:,} more"]
-    yield from listed
-    if plan.marks:
-        yield f"It removes the feed's {counted(plan.marks, 'mark')}."
-    if plan.raw_pages:
-        yield f"It deletes {counted(len(plan.raw_pages), 'raw page')} that no run needs, for good."
-
-
-def _show_age(age: timedelta) -> str:
-    hours = int(age / timedelta(hours=1))
-    if hours < 2:
-        return counted(int(age / timedelta(minutes=1)), "minute")
-    return counted(hours, "hour") if hours < 72 else counted(age.days, "day")

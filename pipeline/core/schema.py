@@ -7,7 +7,6 @@ without pyarrow so that a query does not have to import it.
 from dataclasses import dataclass
 
 DEFAULT_PCC_THRESHOLD = 0.99
-PCC_DROP = 0.01
 VERDICTS = ("pass", "mixed", "fail", "fallback", "unknown")
 
 
@@ -186,7 +185,6 @@ _DERIVED = {
     "ratio": "`allocated_bytes` over `logical_bytes`.",
     "first_seen": "The first run that had it.",
     "last_seen": "The last run that had it.",
-    "latest_verdict": "Its verdict in `last_seen`.",
     "change": "`regressed`, `fixed`, `changed` (any other change of verdict), `new`, `lost` or `page missing`.",
     "run_at_before": "The last run with the earlier verdict or PCC.",
     "still_holds": "The config has not flipped again since.",
@@ -212,7 +210,6 @@ _DERIVED = {
     "config_ids": "The configs concerned.",
     "named_in_error": "The op's name is a word of its error.",
     "is_plumbing": "The op only moves, casts, reshapes or creates a tensor.",
-    "shapes": "The `shape` of each real input.",
     "symbolic_shapes": "The `symbolic_shape` of each real input.",
     "dtypes": "The `dtype` of each real input.",
     "layouts": "The `layout` of each real input.",

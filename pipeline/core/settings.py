@@ -92,6 +92,10 @@ class Settings(_Table, frozen=True):
         if not all(re.fullmatch(r"[^/:]+/[^/:]+", name) for name in self.repositories):
             raise ValueError('a key of [repositories] is an owner and a name, as in "tenstorrent/tt-mlir"')
 
+    @property
+    def followed(self) -> dict[str, Feed]:
+        return {name: feed for name, feed in self.feeds.items() if feed.source or feed.git or feed.github}
+
     def feed(self, name: str) -> Feed:
         """A feed that the file does not mention has the defaults."""
         return self.feeds.get(name) or Feed()

@@ -1,17 +1,22 @@
 """Drops runs, with everything that only they need."""
 
+from collections.abc import Iterator
 from datetime import datetime
 from functools import cache
 
 from pipeline.core.errors import DamagedStoreError
 from pipeline.core.feeds import no_such_feed
 from pipeline.core.parallel import CONNECTIONS, in_parallel
+from pipeline.core.phrases import counted
 from pipeline.core.progress import Progress, silent
+from pipeline.core.times import show_run
 from pipeline.operations.ingest import prepare_feed
 from pipeline.query.runs import find_run
 from pipeline.store import Store, layout
 from pipeline.store.catalog import Catalog, FeedRecords, check_manifests, committed_paths, feeds_in
 from pipeline.store.records import Fetch, Manifest, read
+
+_RUNS_LISTED = 10
 
 
 class Drop:
@@ -30,9 +35,24 @@ class Drop:
             self.runs = [one for one in stored if one.run_at == run_at]
         else:
             self.runs = [one for one in stored if before is None or one.run_at < before]
-        self.runs_left, self._times = len(stored) - len(self.runs), {one.run_at for one in self.runs}
-        self.marks = 0 if self.runs_left else len(FeedRecords(self._storage, self._catalog, feed).mark_paths())
+        self._runs_left, self._times = len(stored) - len(self.runs), {one.run_at for one in self.runs}
         self._find_unneeded(self._catalog)
+
+    def lines(self) -> Iterator[str]:
+        """What would go."""
+        if self.runs:
+            left = f"and leaves {self._runs_left:,}" if self._runs_left else "which is all that it has"
+            yield f"This drops {counted(len(self.runs), 'run')} of feed {self.feed}, {left}:"
+        else:
+            yield f"No run of feed {self.feed} is that old."
+        listed = [f"  {show_run(run.run_at, run.commit)}  {counted(run.traces, 'trace')}" for run in self.runs]
+        if len(listed) > _RUNS_LISTED:
+            listed[_RUNS_LISTED - 2 : -1] = [f"  … and {len(listed) - _RUNS_LISTED + 1:,} more"]
+        yield from listed
+        if not self._runs_left and (marks := FeedRecords(self._storage, self._catalog, self.feed).mark_paths()):
+            yield f"It removes the feed's {counted(len(marks), 'mark')}."
+        if self.raw_pages:
+            yield f"It deletes {counted(len(self.raw_pages), 'raw page')} that no run needs, for good."
 
     def carry_out(self, progress: Progress = silent) -> list[str]:
         """Returns what the user should be told."""

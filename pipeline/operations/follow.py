@@ -32,7 +32,7 @@ from pipeline.load import new_load, read_ahead
 from pipeline.load.reading import PageCache
 from pipeline.operations.commits import FEW_RUNS, CommitReader
 from pipeline.operations.ingest import Run, Stored, fetch_for, prepare_feed, store_run
-from pipeline.sources import Listed, Notice, PastRun, Skipped, Source, dated
+from pipeline.sources import Listed, Notice, PastRun, Source, dated
 from pipeline.sources.files import Stager
 from pipeline.sources.git import Repository
 from pipeline.sources.git.command import head_of, open_git
@@ -41,7 +41,7 @@ from pipeline.sources.github.api import open_api
 from pipeline.store import Store, layout
 from pipeline.store.records import Manifest
 
-Outcome = Stored | Skipped | Notice
+Outcome = Stored | Notice
 
 # A longer gap is for a person to backfill.
 CATCH_UP_DAYS = 30
@@ -101,7 +101,7 @@ class Follower:
             try:
                 with closing(self._read_ahead(fetches) if source.repeats_pages else fetches) as ready:
                     for one in ready:
-                        yield from [one] if isinstance(one, Skipped) else self._store_fetch(source, one, look.settled)
+                        yield from [one] if isinstance(one, Notice) else self._store_fetch(source, one, look.settled)
             finally:
                 self._note_look(source, look, runs)
             yield from map(Notice, self._reader.catch_up(progress=self._progress))
@@ -110,14 +110,13 @@ class Follower:
 
     def keep_day(self, day: date, is_last_attempt: bool = True) -> list[Page]:
         """Fetches a day's pages into `raw/`. From here on the night is safe, whatever the next step does."""
-        fetch = partial(fetch_for, self._store, self._feed, model=self._settings.model)
-        source = dated.Day(self._settings, day, lambda address, staging: fetch([address], staging))
-        (run,) = source.runs([], None)
-        kept = self._kept(run)
+        kept = self._kept(day)
         with self._store.staging() as staging:
             stager = Stager(staging, FORMATS)
             try:
-                pages = _no_worse(kept, self._pages(source, run, kept, stager), stager)
+                with dated.address_of(self._settings, day) as address:
+                    pages = fetch_for(self._store, self._feed, [address], staging, model=self._settings.model)
+                pages = _no_worse(kept, pages, stager)
                 # Even if they are no trace pages, so that what no reader understands yet outlives its source.
                 self._store.keep_fetch(self._feed, day, pages, staging)
                 _check_has_traces(pages, stager)
@@ -211,43 +210,40 @@ class Follower:
     def _days(self) -> set[date]:
         return {run.run_at.date() for run in self._store.runs(self._feed)}
 
-    def _kept(self, run: Listed) -> list[Page]:
+    def _kept(self, day: date, link: str | None = None) -> list[Page]:
         """What an earlier attempt fetched. A damaged record is no better than any new one."""
         with suppress(DamagedStoreError):
-            kept = self._store.fetched(self._feed, run.run_at.date()) or []
-            return [page for page in kept if run.link in (None, page.source)]
+            return [page for page in self._store.fetched(self._feed, day) or [] if link in (None, page.source)]
         return []
 
     def _fetches(
         self, source: Source, runs: Sequence[Listed], settled: set[str], shared: Staging
-    ) -> Generator[_Fetch | Skipped, None, None]:
+    ) -> Generator[_Fetch | Notice, None, None]:
         """The runs for which the source has something that the store lacks."""
         for done, run in enumerate(runs):
             self._progress(f"Storing {source.unit}s", done, len(runs))
             if run.problem:
-                yield Skipped(run.what, run.problem)
+                yield Notice(f"skipped {run.what}: {run.problem}", skipped=1)
                 continue
             if run.version in settled:
                 continue
             stored = self._manifest(run.run_at) if run.run_at in self._commits else None
             # A past run that has no manifest was dropped, or is damaged.
             if stored or run.run_at not in self._commits:
-                have = _pages_in(stored) if stored or not run.link else self._kept(run)
+                have = _pages_in(stored) if stored or not run.link else self._kept(run.run_at.date(), run.link)
                 with nullcontext(shared) if source.repeats_pages else shared.for_one_run() as staging:
-                    pages = self._pages(source, run, have, Stager(staging, FORMATS))
+                    pages = source.pages(run, have, Stager(staging, FORMATS))
+                    pages = [replace(page, model=self._settings.model or page.model) for page in pages]
                     if _contents(pages) - _contents(_pages_in(stored)) or any(page.is_transient for page in pages):
                         yield _Fetch(run, stored, pages, staging)
                         continue
             settled.update(filter(None, [run.version]))
 
-    def _pages(self, source: Source, run: Listed, have: Sequence[Page], stager: Stager) -> list[Page]:
-        return [replace(page, model=self._settings.model or page.model) for page in source.pages(run, have, stager)]
-
-    def _read_ahead(self, fetches: Iterable[_Fetch | Skipped]) -> Generator[_Fetch | Skipped, None, None]:
+    def _read_ahead(self, fetches: Iterable[_Fetch | Notice]) -> Generator[_Fetch | Notice, None, None]:
         """The pages of the next run are read while one is being stored, and only those that changed."""
         info = new_load(self._feed, now(), self._store.threshold_of(self._feed))
 
-        def read(fetch: _Fetch | Skipped | None, earlier: PageCache) -> PageCache:
+        def read(fetch: _Fetch | Notice | None, earlier: PageCache) -> PageCache:
             if not isinstance(fetch, _Fetch):
                 return earlier
             with fetch.staging.for_one_run() as own:
@@ -276,11 +272,12 @@ class Follower:
         except (StoreError, DamagedStoreError):
             raise
         except OptraceError as error:
-            outcomes = [Skipped(listed.what, str(error), may_improve)]
-            if listed.link and not fetch.stored and fetch.pages != self._kept(listed):
+            outcomes = [Notice(f"skipped {listed.what}: {error}", may_improve, skipped=1)]
+            day = listed.run_at.date()
+            if listed.link and not fetch.stored and fetch.pages != self._kept(day, listed.link):
                 # So that they are not downloaded again, and are there for a later reader when they have expired.
-                others = [page for page in self._kept(replace(listed, link=None)) if page.source != listed.link]
-                self._store.keep_fetch(self._feed, run.run_at.date(), others + fetch.pages, fetch.staging)
+                others = [page for page in self._kept(day) if page.source != listed.link]
+                self._store.keep_fetch(self._feed, day, others + fetch.pages, fetch.staging)
         if listed.version and not may_improve:
             settled.add(listed.version)
         yield from outcomes
@@ -311,12 +308,14 @@ class Follower:
 
 def check_outcomes(outcomes: Sequence[Outcome], is_last_attempt: bool) -> None:
     """Raises while another backfill may do better. In the end a partial run is accepted, but a missing one is not."""
-    failed = [f"{one.what}: {one.reason}" for one in outcomes if isinstance(one, Skipped) and one.is_transient]
+    failed = [one.text for one in outcomes if isinstance(one, Notice) and one.skipped and one.leaves_gap]
     pages = [
         page for one in outcomes if isinstance(one, Stored) for page in _pages_in(one.manifest) if page.is_transient
     ]
     if failed or (pages and not is_last_attempt):
-        raise SourceError(f"Cannot fetch {first_few(failed, 3) if failed else _problems(pages)}")
+        raise SourceError(
+            f"Cannot fetch every run: {first_few(failed, 3)}" if failed else f"Cannot fetch {_problems(pages)}"
+        )
 
 
 def _no_worse(earlier: Sequence[Page], pages: list[Page], stager: Stager) -> list[Page]:

@@ -24,7 +24,7 @@ from pipeline.load.reading import PageCache, Reader
 from pipeline.operations.rebuild import rebuild, upgrade
 from pipeline.sources.fetch import fetch_pages, with_unique_names
 from pipeline.sources.files import Stager
-from pipeline.store import Store, is_store_folder
+from pipeline.store import Store
 from pipeline.store.records import Manifest, PageRecord
 from pipeline.store.staged_run import StagedRun
 
@@ -75,7 +75,7 @@ def fetch_for(
         with suppress(DamagedStoreError):
             latest = store.manifest(feed) if is_known else None
     earlier = [page.as_page() for page in latest.pages] if latest else []
-    pages = fetch_pages(sources, Stager(staging, FORMATS), is_store_folder, earlier, token, progress)
+    pages = fetch_pages(sources, Stager(staging, FORMATS), earlier, token, progress)
     return [replace(page, model=model or store.settings.feed(feed).model) for page in pages]
 
 

@@ -121,7 +121,6 @@ class Webhook:
 def _post(url: str, text: str) -> OptraceError | None:
     """Returns the refusal of a webhook that answers, and raises if it is down. No error repeats its secret URL."""
 
-    @retrying
     def attempt() -> None:
         try:
             with open_client() as client:
@@ -133,7 +132,7 @@ def _post(url: str, text: str) -> OptraceError | None:
             check_status(response)
 
     try:
-        return attempt()
+        return retrying(attempt)
     except TransientError as error:
         raise _not_sent(error) from None
     except PageError as error:

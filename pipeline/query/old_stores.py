@@ -15,7 +15,7 @@ from platformdirs import user_cache_path
 
 from pipeline.core.errors import DamagedStoreError, StoreError, cause_of
 from pipeline.core.escaping import for_terminal
-from pipeline.core.progress import Progress
+from pipeline.core.progress import logged
 from pipeline.core.schema import TABLES
 from pipeline.core.settings import Settings
 from pipeline.core.staging import Staging
@@ -29,7 +29,7 @@ from pipeline.store.folder import Folder
 from pipeline.store.rebuilding import RebuiltFeed, Record, write_copy
 
 _LOSSES, _LOSSES_SHOWN = "losses.txt", 3
-_SECONDS_UNUSED, _SECONDS_BETWEEN_LINES = 30 * 86400, 5
+_SECONDS_UNUSED = 30 * 86400
 _log = logging.getLogger(__name__)
 
 # Each config that began to fail in a run, with the id that format 2 gave its incident.
@@ -153,7 +153,7 @@ def _derive(store: Store, catalog: Catalog, copy: Store) -> None:
     note = f"The store {store.root} has an older format, so it is read once into {copy.root}."
     _log.warning("%s `optrace rebuild` upgrades it for good.", for_terminal(note))
     with store.staging() as staging:
-        rereading, feeds = Rereading(store.settings, staging, _logged_progress(), "Reading", advice=None), []
+        rereading, feeds = Rereading(store.settings, staging, logged(_log.warning), "Reading", advice=None), []
         for name in feeds_in(store.storage, catalog):
             feeds.append(rereading.feed(Record(store.storage, catalog, name)))
             follow_renamed_incidents(feeds[-1], staging)
@@ -161,15 +161,3 @@ def _derive(store: Store, catalog: Catalog, copy: Store) -> None:
         write_copy(copy.storage, feeds)
     # A copy that cannot answer must not be derived again and again.
     copy.history()
-
-
-def _logged_progress() -> Progress:
-    last = time.monotonic()
-
-    def log(stage: str, done: int, total: int | None) -> None:
-        nonlocal last
-        if time.monotonic() - last > _SECONDS_BETWEEN_LINES:
-            last = time.monotonic()
-            _log.warning("%s: %s of %s runs", stage, done, total)
-
-    return log

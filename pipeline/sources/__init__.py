@@ -48,24 +48,14 @@ class Listed:
 
 
 @dataclass(frozen=True)
-class Skipped:
-    """Something that should have become a run, and could not."""
-
-    what: str
-    reason: str
-    # Whether another attempt may store it.
-    is_transient: bool = False
-    # How many commits or workflow runs `what` names.
-    count: int = 1
-
-
-@dataclass(frozen=True)
 class Notice:
-    """A warning about the feed as a whole."""
+    """A warning about the feed, or about what should have become a run and could not."""
 
     text: str
-    # Whether pages that were asked for have been left out.
+    # Whether pages that were asked for have been left out. Of what was skipped: whether another attempt may store it.
     leaves_gap: bool = False
+    # How many commits or workflow runs it says were skipped.
+    skipped: int = 0
 
 
 class Source(ABC):
@@ -85,7 +75,7 @@ class Source(ABC):
     def pages(self, run: Listed, have: Sequence[Page], stager: "Stager") -> list[Page]:
         """All the run's pages. Those in `have` are in the store, and need not be fetched again."""
 
-    def notices(self, run: Listed | None = None) -> Iterator[Notice | Skipped]:
+    def notices(self, run: Listed | None = None) -> Iterator[Notice]:
         """What there is to say of a run that was just stored, or at the end, of the whole source."""
         return iter(())
 

@@ -24,9 +24,6 @@ from pipeline.core.text import decoded, is_text
 
 Opener = Callable[[], IO[bytes]]
 
-# Given the names of a folder's subfolders and files, says whether the folder is an optrace store.
-IsStore = Callable[[list[str], list[str]], bool]
-
 # By name, since a spreadsheet, a wheel and a checkpoint are zip files too.
 _ARCHIVE = re.compile(r"(?i)\.(?:zip|tar(?:\.(?:gz|bz2|xz))?|t[gbx]z2?)$")
 _ARCHIVE_DEPTH = 3
@@ -84,8 +81,8 @@ class DamagedArchiveError(OptraceError):
     """The file is an archive, but is cut off or damaged."""
 
 
-def fetch_folder(folder: Path, source: str, stager: Stager, is_store: IsStore) -> list[Page]:
-    files = list(islice(_files_under(folder, stager.formats, is_store), limits.FILES_PER_SOURCE + 1))
+def fetch_folder(folder: Path, source: str, stager: Stager) -> list[Page]:
+    files = list(islice(_files_under(folder, stager.formats), limits.FILES_PER_SOURCE + 1))
     if len(files) > limits.FILES_PER_SOURCE:
         raise too_many_files(source)
     named = [(file.relative_to(folder).as_posix(), file) for file in files]
@@ -96,13 +93,14 @@ def fetch_folder(folder: Path, source: str, stager: Stager, is_store: IsStore) -
     return _with_unpacked(pages, inner)
 
 
-def _files_under(folder: Path, formats: Formats, is_store: IsStore) -> Iterator[Path]:
+def _files_under(folder: Path, formats: Formats) -> Iterator[Path]:
     def refuse(error: OSError) -> None:
         raise OptraceError(f"{error.filename}: {cause_of(error)}.")
 
     seen = set()
     for parent, folders, files in os.walk(folder, onerror=refuse, followlinks=True):
-        if is_store(folders, files) or os.path.realpath(parent) in seen:
+        is_a_store = "catalog.json" in files and "runs" in folders
+        if is_a_store or os.path.realpath(parent) in seen:
             folders.clear()
             continue
         seen.add(os.path.realpath(parent))

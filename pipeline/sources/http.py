@@ -10,12 +10,10 @@ import time
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from functools import cache
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import TypeVar
 from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
 
 import certifi
@@ -25,7 +23,6 @@ import truststore
 
 from pipeline.core import limits
 from pipeline.core.errors import OptraceError, PageError, SourceError, cause_of
-from pipeline.core.page import Page
 from pipeline.core.streams import too_big
 from pipeline.core.urls import without_secrets
 from pipeline.sources import SourceNotFoundError, http_timeout_seconds
@@ -39,10 +36,6 @@ _REDIRECTS = 10
 _TIMEOUTS_PER_DOWNLOAD = 30
 _LONGEST_WAIT_SECONDS = 60
 _BACKOFF = tenacity.wait_exponential(multiplier=0.3) + tenacity.wait_random(0, 0.2)
-
-
-class _Decorator(Protocol):
-    def __call__(self, function: T, /) -> T: ...
 
 
 class TransientError(PageError):
@@ -61,8 +54,8 @@ class GoneError(NotFoundError):
     """A 410: it was there, and will not come back."""
 
 
-# A decorator. Tenacity's own type loses the return type of a generic function.
-retrying: _Decorator = tenacity.retry(  # type: ignore[assignment]
+# Calls a function until it no longer raises a `TransientError`.
+retrying = tenacity.Retrying(
     retry=tenacity.retry_if_exception(
         lambda error: isinstance(error, TransientError) and error.wait_seconds <= _LONGEST_WAIT_SECONDS
     ),
@@ -99,13 +92,13 @@ class _Router(httpx.BaseTransport):
     """Chooses a proxy for each request. httpx would proxy loopback, and fail on a variable that no request needs."""
 
     def __init__(self) -> None:
-        self._pools: list[httpx.HTTPTransport] = []
-        self._pool = cache(self._new_pool)
+        self._pools: dict[object, httpx.HTTPTransport] = {}
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
-        proxy = proxy_for(request.url)
+        route = _, proxy = request.url.scheme, proxy_for(request.url)
+        pool = self._pools.get(route) or self._pools.setdefault(route, self._new_pool(*route))
         try:
-            return self._pool(request.url.scheme, proxy).handle_request(request)
+            return pool.handle_request(request)
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 raise OptraceError(
@@ -117,7 +110,7 @@ class _Router(httpx.BaseTransport):
             raise
 
     def close(self) -> None:
-        for pool in self._pools:
+        for pool in self._pools.values():
             pool.close()
 
     def _new_pool(self, scheme: str, proxy: tuple[str, str] | None) -> httpx.HTTPTransport:
@@ -129,12 +122,11 @@ class _Router(httpx.BaseTransport):
             url = httpx.URL(address.strip() if "://" in address else f"http://{address.strip()}")
             if proxy and not url.host:
                 raise ValueError(variable)
-            self._pools.append(pool := httpx.HTTPTransport(verify=context, proxy=url if proxy else None))
+            return httpx.HTTPTransport(verify=context, proxy=url if proxy else None)
         except ImportError:
             raise OptraceError(f"{variable} names a SOCKS proxy, which needs `pip install 'httpx[socks]'`.") from None
         except (httpx.InvalidURL, ValueError):
             raise OptraceError(f"{variable} is not the URL of a proxy, such as http://proxy.example:3128.") from None
-        return pool
 
 
 def _tls_context() -> ssl.SSLContext:
@@ -178,8 +170,9 @@ class Session:
         if token and not re.fullmatch(r"[!-~]+", token):
             raise OptraceError("The token has a space or a character that an HTTP header cannot carry.")
         self._client, self._origin, self._token = client, origin, token
+        password = httpx.BasicAuth(origin.username, origin.password) if origin.userinfo else None
+        self._secrets = {"Authorization": f"Bearer {token}"} if token else {}, password
 
-    @retrying
     def get(
         self,
         url: httpx.URL,
@@ -188,30 +181,27 @@ class Session:
         check_redirect: RedirectCheck | None = None,
     ) -> T:
         """`receive` reads the last response, and may raise TransientError to have the request repeated."""
-        try:
-            for _ in range(_REDIRECTS):
-                sent = {**headers, **self._bearer(url)}
-                with self._client.stream("GET", url, headers=sent, auth=self._password(url)) as response:
-                    if response.next_request is None:
-                        return receive(response)
-                    url = response.next_request.url
-                    if check_redirect:
-                        check_redirect(url)
-        except httpx.TimeoutException:
-            raise TransientError(f"timed out after {http_timeout_seconds():g} s without data") from None
-        except (httpx.UnsupportedProtocol, httpx.InvalidURL, httpx.LocalProtocolError, UnicodeError):
-            raise PageError("its address is not valid") from None
-        except httpx.HTTPError as error:
-            cause = without_secrets(cause_of(error))
-            raise TransientError(cause.replace(self._token, "…") if self._token else cause) from None
-        raise PageError(f"it redirects more than {_REDIRECTS} times")
 
-    def _bearer(self, url: httpx.URL) -> dict[str, str]:
-        return {"Authorization": f"Bearer {self._token}"} if self._token and same_origin(url, self._origin) else {}
+        def attempt(url: httpx.URL) -> T:
+            try:
+                for _ in range(_REDIRECTS):
+                    bearer, password = self._secrets if same_origin(url, self._origin) else ({}, None)
+                    with self._client.stream("GET", url, headers={**headers, **bearer}, auth=password) as response:
+                        if response.next_request is None:
+                            return receive(response)
+                        url = response.next_request.url
+                        if check_redirect:
+                            check_redirect(url)
+            except httpx.TimeoutException:
+                raise TransientError(f"timed out after {http_timeout_seconds():g} s without data") from None
+            except (httpx.UnsupportedProtocol, httpx.InvalidURL, httpx.LocalProtocolError, UnicodeError):
+                raise PageError("its address is not valid") from None
+            except httpx.HTTPError as error:
+                cause = without_secrets(cause_of(error))
+                raise TransientError(cause.replace(self._token, "…") if self._token else cause) from None
+            raise PageError(f"it redirects more than {_REDIRECTS} times")
 
-    def _password(self, url: httpx.URL) -> httpx.BasicAuth | None:
-        own = self._origin
-        return httpx.BasicAuth(own.username, own.password) if own.userinfo and same_origin(url, own) else None
+        return retrying(attempt, url)
 
 
 def same_origin(one: httpx.URL, other: httpx.URL) -> bool:
@@ -233,44 +223,6 @@ def retry_after(response: httpx.Response) -> float:
         return float(header)
     moment = http_time(header)
     return (moment - datetime.now(UTC)).total_seconds() if moment else 0
-
-
-@dataclass(frozen=True)
-class Download:
-    # After any redirects.
-    url: httpx.URL
-    # Nothing was sent, because the known copy is current.
-    is_unchanged: bool
-    etag: str | None = None
-    last_modified: str | None = None
-    # Last-Modified counts whole seconds, so it cannot yet tell this version from the next.
-    changed_this_second: bool = False
-
-
-def download(
-    session: Session,
-    url: httpx.URL,
-    into: Path,
-    known: Page | None = None,
-    check_redirect: RedirectCheck | None = None,
-    limit: int = limits.PAGE_BYTES,
-) -> Download:
-    """With `known`, the request is conditional."""
-    condition = {}
-    if known and known.etag:
-        condition["If-None-Match"] = known.etag
-    elif known and known.last_modified:
-        condition["If-Modified-Since"] = known.last_modified
-
-    def receive(response: httpx.Response) -> Download:
-        if response.status_code == httpx.codes.NOT_MODIFIED and condition:
-            return Download(response.url, is_unchanged=True)
-        check_status(response)
-        save_body(response, into, limit)
-        return _described(response)
-
-    headers = {"Cache-Control": "no-cache", "Accept-Encoding": "gzip", **condition}
-    return session.get(url, receive, headers, check_redirect)
 
 
 def save_body(response: httpx.Response, into: Path, limit: int) -> None:
@@ -308,16 +260,3 @@ def save_body(response: httpx.Response, into: Path, limit: int) -> None:
     # With no stated length, a cut connection looks like the end of the page.
     if not length and "Transfer-Encoding" not in response.headers and b"<html" in head and b"</html>" not in tail:
         raise TransientError("the connection was cut before the end of the page")
-
-
-def _described(response: httpx.Response) -> Download:
-    modified, sent = http_time(response.headers.get("Last-Modified")), http_time(response.headers.get("Date"))
-    is_in_the_past = bool(modified and modified < (sent or datetime.now(UTC).replace(microsecond=0)))
-    etag = response.headers.get("ETag")
-    return Download(
-        response.url,
-        is_unchanged=False,
-        etag=etag if etag and etag.isascii() else None,
-        last_modified=response.headers["Last-Modified"] if is_in_the_past else None,
-        changed_this_second=bool(modified) and modified == sent and not etag,
-    )

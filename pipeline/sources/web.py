@@ -4,19 +4,18 @@ A site can be redeployed while it is being fetched. It is therefore asked again,
 passes in a row agree: only then are the pages known to be of one deployment.
 """
 
-import hashlib
 import re
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from html.parser import HTMLParser
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
 from urllib.parse import quote
 
 import httpx
-import tenacity
 
 from pipeline.core import limits
 from pipeline.core.errors import OptraceError, PageError
@@ -28,18 +27,20 @@ from pipeline.core.text import decoded
 from pipeline.core.urls import without_secrets
 from pipeline.sources.files import Stager, fetch_archive
 from pipeline.sources.http import (
-    Download,
     RedirectCheck,
     Session,
     TransientError,
     cannot_fetch,
-    download,
+    check_status,
     http_time,
     open_client,
     same_origin,
+    save_body,
 )
 
 _CONTENTS_CHARS = 8 * limits.MIB
+_FRONT_PAGES = ("", "index.html", "toc.html")
+_PASSES = 4
 
 
 class Links(HTMLParser):
@@ -116,171 +117,225 @@ def book_of(url: httpx.URL, links: Links, formats: Formats) -> Book:
     return book
 
 
-FRONT_PAGES = ("", "index.html", "toc.html")
-
-_NO_SUCH_STEM = "no-such-page"
+def fetch_url(url: str, stager: Stager, earlier: Iterable[Page], token: str | None, progress: Progress) -> list[Page]:
+    """`earlier` are pages that the store has, so that unchanged ones are not downloaded again."""
+    source, known = without_secrets(url), {page.url: page for page in earlier if page.url and page.sha256}
+    try:
+        with open_client() as client:
+            return _Fetch(source, Session(client, httpx.URL(url), token), stager, known, progress).of(httpx.URL(url))
+    except httpx.InvalidURL:
+        raise OptraceError(f"{source} is not a valid URL.") from None
+    except PageError as error:
+        raise cannot_fetch(source, error) from None
 
 
 @dataclass
-class WebPages:
+class _Fetch:
     source: str
     session: Session
     stager: Stager
-    # Set by a page whose Last-Modified is the current second. Whoever asks again must first let that second pass.
+    # The store's pages, by their URLs.
+    known: Mapping[str, Page]
+    progress: Progress
+    # Last-Modified counts whole seconds, so one of this second cannot yet tell its version from the next.
     saw_fresh_change: bool = False
 
-    def page(self, name: str, url: httpx.URL, known: Page | None, check_redirect: RedirectCheck | None) -> Page:
-        """A failure becomes the page's `problem`."""
-        file, copy = self.stager.staging.new_path(), self.usable_copy(url, known)
+    def of(self, entry: httpx.URL) -> list[Page]:
+        formats, name = self.stager.formats, PurePosixPath(entry.path).name or "index.html"
+        copy = self._usable(entry, self.known.get(self.source)) if formats.op_in_name(name) else None
+        file = self.stager.staging.new_path()
+        got = self._download(entry, file, copy, None, limits.ARCHIVE_BYTES)
+        _check_is_same_page(name, entry, got.url, formats)
+        if got.is_success:
+            if (members := fetch_archive(file, self.source, self.stager)) is not None:
+                return members
+            is_front = entry.path.rpartition("/")[2] in _FRONT_PAGES
+            is_one_page = formats.op_in_name(name) or (not is_front and _has_traces(formats, name, file))
+            if not is_one_page and (contents_url := self._contents_url(got.url, Links(head_of_page(file)))):
+                return self._site(contents_url)
+        pages = [self._staged(name, entry, file, got, copy)]
+        for twin_name, url in self._twins({name: entry}).items():
+            if twin := self._twin(twin_name, url, self.known.get(without_secrets(str(url))), None):
+                pages.append(twin)
+        return pages
+
+    def _contents_url(self, url: httpx.URL, links: Links) -> httpx.URL | None:
+        """Where the list of pages is: in this page, in the sidebar that it names, or in a toc.html beside it."""
+        if links.chapters:
+            return url
+        sidebar = url.join(links.sidebar or "toc.html")
+        if links.sidebar and sidebar.netloc == url.netloc:
+            return sidebar
         try:
-            got = download(self.session, url, file, copy, check_redirect)
-            self.check_is_same_page(name, url, got.url)
-            return replace(copy, source=self.source) if copy and got.is_unchanged else self.staged(name, url, file, got)
-        except PageError as error:
-            failed = Page(name=name, source=self.source, url=without_secrets(str(url)), problem=str(error))
-            return replace(failed, is_transient=isinstance(error, TransientError))
-        finally:
-            file.unlink(missing_ok=True)
+            return url.join("toc.html") if self._contents(url.join("toc.html"))[0].chapters else None
+        except TransientError:
+            raise  # There may well be a toc.html, and the links of this page would be only a few of its pages.
+        except PageError:
+            return url if book_of(url, links, self.stager.formats).chapters else None
 
-    def twin(self, name: str, url: httpx.URL, known: Page | None, check_redirect: RedirectCheck | None) -> Page | None:
-        """None if the site has no such file."""
-        twin = self._unless_html(self.page(name, url, known, check_redirect))
-        if twin.is_transient or self.stager.formats.mentions_traces(self.stager.head(twin)):
-            return twin
-        if is_gone(twin):
-            return None
-        # For a file that it lacks, a host may send a 403 (S3 does), a redirect or a notice instead of a 404.
-        absent_url = url.join(_NO_SUCH_STEM + PurePosixPath(name).suffix)
-        absent = self._unless_html(self.page(name, absent_url, None, check_redirect))
-        return None if (absent.problem, absent.sha256) == (twin.problem, twin.sha256) else twin
+    def _contents(self, url: httpx.URL) -> tuple[Book, Page]:
+        """A cut list of chapters is an error: the pages that it lost could not even be named as missing."""
 
-    def twin_of(self, name: str, url: httpx.URL) -> tuple[str, httpx.URL] | None:
-        """The name and URL that the page's twin would have."""
-        twin = self.stager.formats.twin_name(name)
-        return (twin, url.join(quote(PurePosixPath(twin).name)).copy_with(query=url.query or None)) if twin else None
+        def stay_on_host(target: httpx.URL) -> None:
+            if target.netloc != url.netloc:
+                raise PageError("it redirects to outside the site")
 
-    def usable_copy(self, url: httpx.URL, page: Page | None) -> Page | None:
-        """The stored copy, if a 304 for this URL can stand for it. A query is not stored, so it may have differed."""
-        if page and page.sha256 and not url.query and page.url == without_secrets(str(url)):
-            return page if self.stager.staging.holds(page.sha256) else None
-        return None
+        for _ in range(2):
+            got = self._download(url, file := self.stager.staging.new_path(), None, stay_on_host)
+            name, links = got.url.path.rpartition("/")[2] or "index.html", Links(head_of_page(file))
+            if not links.is_cut_off:
+                return book_of(got.url, links, self.stager.formats), self._staged(name, url, file, got)
+        raise TransientError(f"its list of pages, {name}, is cut off")
 
-    def staged(self, name: str, url: httpx.URL, file: Path, got: Download) -> Page:
-        self.saw_fresh_change |= got.changed_this_second
-        page = self.stager.stage_file(name, self.source, file)
-        return replace(page, url=without_secrets(str(url)), etag=got.etag, last_modified=got.last_modified)
-
-    def check_is_same_page(self, name: str, asked: httpx.URL, reached: httpx.URL) -> None:
-        """An op's page may move or lose its extension, but not turn into another op's page or the front page."""
-        op = self.stager.formats.op_in_name(name)
-        if op is None or reached.path == asked.path:
-            return
-        last = PurePosixPath(reached.path.removesuffix("index.html")).name
-        reached_op = self.stager.formats.op_in_name(f"{stem_of(last)}.html")
-        if reached_op and reached_op.lower() != op.lower():
-            raise PageError(f"it redirects to the page of {reached_op}")
-        # The front page of an mdBook is a copy of its first chapter.
-        if not reached_op and reached.path.rpartition("/")[2] in FRONT_PAGES:
-            raise PageError("it redirects to a front page")
-
-    def _unless_html(self, twin: Page) -> Page:
-        if self.stager.head(twin).lstrip().startswith("<"):
-            return replace(twin, sha256=None, size=None, problem="the server sent a web page in its place")
-        return twin
-
-
-def is_gone(page: Page) -> bool:
-    return (page.problem or "").startswith(("HTTP 404", "HTTP 410"))
-
-
-_PASSES = 4
-
-
-class _CutContentsError(TransientError):
-    pass
-
-
-@tenacity.retry(
-    retry=tenacity.retry_if_exception_type(_CutContentsError), stop=tenacity.stop_after_attempt(2), reraise=True
-)
-def fetch_contents(web: WebPages, url: httpx.URL) -> tuple[Book, Page]:
-    """A cut list of chapters is an error: the pages that it lost could not even be named as missing."""
-
-    def stay_on_host(target: httpx.URL) -> None:
-        if target.netloc != url.netloc:
-            raise PageError("it redirects to outside the site")
-
-    file = web.stager.staging.new_path()
-    got = download(web.session, url, file, check_redirect=stay_on_host)
-    name, links = got.url.path.rpartition("/")[2] or "index.html", Links(head_of_page(file))
-    if links.is_cut_off:
-        raise _CutContentsError(f"its list of pages, {name}, is cut off")
-    return book_of(got.url, links, web.stager.formats), web.staged(name, url, file, got)
-
-
-@dataclass(frozen=True)
-class Site:
-    web: WebPages
-    contents_url: httpx.URL
-    progress: Progress
-
-    def fetch(self, known_by_url: Mapping[str, Page]) -> list[Page]:
-        book, contents = fetch_contents(self.web, self.contents_url)
-        trusted = _times_can_be_trusted(known_by_url.get(contents.url or ""), contents)
-        known = {page.name: page for page in known_by_url.values()} if trusted else {}
-        pages = self._pass(book, known, {}, "Fetching pages")
-        was_redeployed, changed = False, set()
+    def _site(self, contents_url: httpx.URL) -> list[Page]:
+        book, contents = self._contents(contents_url)
+        is_trusted = _times_can_be_trusted(self.known.get(contents.url or ""), contents)
+        pages = self._pass(book, {page.name: page for page in self.known.values() if is_trusted}, {}, "Fetching pages")
+        changed: set[str] = set()
         for _ in range(_PASSES - 1):
-            if self.web.saw_fresh_change:
-                self.web.saw_fresh_change = False
+            if self.saw_fresh_change:
+                self.saw_fresh_change = False
                 time.sleep(1)
             with suppress(PageError):
-                book, contents = fetch_contents(self.web, self.contents_url)
+                book, contents = self._contents(contents_url)
             # A page that has used up its retries gets more only from a new deployment.
-            given_up = {} if was_redeployed else {name: page for name, page in pages.items() if page.problem}
+            given_up = {} if changed else {name: page for name, page in pages.items() if page.problem}
             again = self._pass(book, pages, given_up, "Checking that the site has not changed")
             changed = {name for name in {*pages, *again} if self._differ(pages.get(name), again.get(name))}
             if not changed:
                 # A page that failed only this time is still as it was fetched.
                 pages = {name: pages[name] if page.problem else page for name, page in again.items()}
                 break
-            pages, was_redeployed = again, True
+            pages = again
         for name in changed & set(pages):
-            problem = "it kept changing while the site was fetched"
-            pages[name] = Page(
-                name=name, source=self.web.source, url=pages[name].url, problem=problem, is_transient=True
+            pages[name] = self._failed(
+                name, pages[name].url, TransientError("it kept changing while the site was fetched")
             )
         return list(({contents.name: contents} | pages).values())
 
     def _pass(self, book: Book, known: Mapping[str, Page], given_up: Mapping[str, Page], stage: str) -> dict[str, Page]:
-        twins = dict(twin for name, url in book.chapters.items() if (twin := self.web.twin_of(name, url)))
+        urls = book.chapters | {
+            name: url for name, url in self._twins(book.chapters).items() if name not in book.chapters
+        }
 
         def fetch(name: str) -> Page | None:
-            if name in given_up:
-                return given_up[name]
-            if name in book.chapters:
-                return self.web.page(name, book.chapters[name], known.get(name), book.check_contains)
-            return self.web.twin(name, twins[name], known.get(name), book.check_contains)
+            get = self._page if name in book.chapters else self._twin
+            return given_up.get(name) or get(name, urls[name], known.get(name), book.check_contains)
 
-        names = list(book.chapters | twins)
-        return {page.name: page for page in in_parallel(fetch, names, CONNECTIONS, self.progress, stage) if page}
+        return {page.name: page for page in in_parallel(fetch, list(urls), CONNECTIONS, self.progress, stage) if page}
 
     def _differ(self, before: Page | None, after: Page | None) -> bool:
         if before is None or after is None:
             return True
         if after.sha256 is None:
-            return bool(before.sha256) and is_gone(after)
+            return bool(before.sha256) and _is_gone(after)
         if before.sha256 is None:
             return True
-        return before.sha256 != after.sha256 and self._tables_hash(before.sha256) != self._tables_hash(after.sha256)
+        return before.sha256 != after.sha256 and self._tables(before.sha256) != self._tables(after.sha256)
 
-    def _tables_hash(self, sha256: str) -> bytes:
-        """A hash that ignores a clock or a nonce in the HTML around the tables."""
-        with self.web.stager.staging.open(sha256) as page:
+    def _tables(self, sha256: str) -> bytes:
+        """The page without the HTML around its tables, which may hold a clock or a nonce."""
+        with self.stager.staging.open(sha256) as page:
             content = page.read()
         start, end = content.find(b"<table"), content.rfind(b"</table>")
-        is_html = b"<html" in content[:1024].lower()
-        return hashlib.sha256(content[max(start, 0) : max(end, 0)] if is_html else content).digest()
+        return content[max(start, 0) : max(end, 0)] if b"<html" in content[:1024].lower() else content
+
+    def _twins(self, pages: Mapping[str, httpx.URL]) -> dict[str, httpx.URL]:
+        """The names and URLs that their twins would have."""
+        return {
+            twin: url.join(quote(PurePosixPath(twin).name)).copy_with(query=url.query or None)
+            for name, url in pages.items()
+            if (twin := self.stager.formats.twin_name(name))
+        }
+
+    def _twin(self, name: str, url: httpx.URL, known: Page | None, check_redirect: RedirectCheck | None) -> Page | None:
+        """None if the site has no such file."""
+
+        def unless_html(page: Page) -> Page:
+            if self.stager.head(page).lstrip().startswith("<"):
+                return replace(page, sha256=None, size=None, problem="the server sent a web page in its place")
+            return page
+
+        twin = unless_html(self._page(name, url, known, check_redirect))
+        if twin.is_transient or self.stager.formats.mentions_traces(self.stager.head(twin)):
+            return twin
+        if _is_gone(twin):
+            return None
+        # For a file that it lacks, a host may send a 403 (S3 does), a redirect or a notice instead of a 404.
+        absent = unless_html(self._page(name, url.join(f"no-such-page{Path(name).suffix}"), None, check_redirect))
+        return None if (absent.problem, absent.sha256) == (twin.problem, twin.sha256) else twin
+
+    def _page(self, name: str, url: httpx.URL, known: Page | None, check_redirect: RedirectCheck | None) -> Page:
+        """A failure becomes the page's `problem`."""
+        file, copy = self.stager.staging.new_path(), self._usable(url, known)
+        try:
+            got = self._download(url, file, copy, check_redirect)
+            _check_is_same_page(name, url, got.url, self.stager.formats)
+            return self._staged(name, url, file, got, copy)
+        except PageError as error:
+            return self._failed(name, without_secrets(str(url)), error)
+        finally:
+            file.unlink(missing_ok=True)
+
+    def _usable(self, url: httpx.URL, page: Page | None) -> Page | None:
+        """The stored copy, if a 304 for this URL can stand for it. A query is not stored, so it may have differed."""
+        is_of_url = page and not url.query and page.url == without_secrets(str(url))
+        return page if page and is_of_url and page.sha256 and self.stager.staging.holds(page.sha256) else None
+
+    def _download(
+        self, url: httpx.URL, into: Path, copy: Page | None, check: RedirectCheck | None, limit: int = limits.PAGE_BYTES
+    ) -> httpx.Response:
+        """Returns the last response, which is a 304 if `copy` is current."""
+        condition = {}
+        if copy and copy.etag:
+            condition["If-None-Match"] = copy.etag
+        elif copy and copy.last_modified:
+            condition["If-Modified-Since"] = copy.last_modified
+
+        def receive(response: httpx.Response) -> httpx.Response:
+            if not (condition and response.status_code == httpx.codes.NOT_MODIFIED):
+                check_status(response)
+                save_body(response, into, limit)
+            return response
+
+        return self.session.get(
+            url, receive, {"Cache-Control": "no-cache", "Accept-Encoding": "gzip", **condition}, check
+        )
+
+    def _staged(self, name: str, url: httpx.URL, file: Path, got: httpx.Response, copy: Page | None = None) -> Page:
+        if copy and not got.is_success:
+            return replace(copy, name=name, source=self.source)
+        etag, stamp = got.headers.get("ETag", ""), got.headers.get("Last-Modified")
+        modified, sent = http_time(stamp), http_time(got.headers.get("Date"))
+        self.saw_fresh_change |= bool(modified) and modified == sent and not etag
+        is_in_the_past = modified and modified < (sent or datetime.now(UTC).replace(microsecond=0))
+        return replace(
+            self.stager.stage_file(name, self.source, file),
+            url=without_secrets(str(url)),
+            etag=etag if etag and etag.isascii() else None,
+            last_modified=stamp if is_in_the_past else None,
+        )
+
+    def _failed(self, name: str, url: str | None, error: PageError) -> Page:
+        is_transient = isinstance(error, TransientError)
+        return Page(name=name, source=self.source, url=url, problem=str(error), is_transient=is_transient)
+
+
+def _check_is_same_page(name: str, asked: httpx.URL, reached: httpx.URL, formats: Formats) -> None:
+    """An op's page may move or lose its extension, but not turn into another op's page or the front page."""
+    if (op := formats.op_in_name(name)) is None or reached.path == asked.path:
+        return
+    last = PurePosixPath(reached.path.removesuffix("index.html")).name
+    reached_op = formats.op_in_name(f"{stem_of(last)}.html")
+    if reached_op and reached_op.lower() != op.lower():
+        raise PageError(f"it redirects to the page of {reached_op}")
+    # The front page of an mdBook is a copy of its first chapter.
+    if not reached_op and reached.path.rpartition("/")[2] in _FRONT_PAGES:
+        raise PageError("it redirects to a front page")
+
+
+def _is_gone(page: Page) -> bool:
+    return (page.problem or "").startswith(("HTTP 404", "HTTP 410"))
 
 
 def _times_can_be_trusted(before: Page | None, now: Page) -> bool:
@@ -289,61 +344,6 @@ def _times_can_be_trusted(before: Page | None, now: Page) -> bool:
     return not (before and old and new and not now.etag) or old < new or (old == new and before.sha256 == now.sha256)
 
 
-def fetch_url(url: str, stager: Stager, earlier: Iterable[Page], token: str | None, progress: Progress) -> list[Page]:
-    """`earlier` are pages that the store has, so that unchanged ones are not downloaded again."""
-    source = without_secrets(url)
-    known = {page.url: page for page in earlier if page.url and page.sha256}
-    try:
-        entry = httpx.URL(url)
-        with open_client() as client:
-            return _fetch(WebPages(source, Session(client, entry, token), stager), entry, known, progress)
-    except httpx.InvalidURL:
-        raise OptraceError(f"{source} is not a valid URL.") from None
-    except PageError as error:
-        raise cannot_fetch(source, error) from None
-
-
-def _fetch(web: WebPages, entry: httpx.URL, known: Mapping[str, Page], progress: Progress) -> list[Page]:
-    formats, name = web.stager.formats, PurePosixPath(entry.path).name or "index.html"
-    copy = web.usable_copy(entry, known.get(web.source)) if formats.op_in_name(name) else None
-    file = web.stager.staging.new_path()
-    got = download(web.session, entry, file, copy, limit=limits.ARCHIVE_BYTES)
-    web.check_is_same_page(name, entry, got.url)
-    if copy and got.is_unchanged:
-        return _with_twin(web, replace(copy, name=name, source=web.source), entry, known)
-    if (members := fetch_archive(file, web.source, web.stager)) is not None:
-        return members
-    is_front = entry.path.rpartition("/")[2] in FRONT_PAGES
-    is_one_page = formats.op_in_name(name) or (not is_front and _has_traces(formats, name, file))
-    if not is_one_page and (contents_url := _contents_url(web, got.url, Links(head_of_page(file)))):
-        return Site(web, contents_url, progress).fetch(known)
-    return _with_twin(web, web.staged(name, entry, file, got), entry, known)
-
-
 def _has_traces(formats: Formats, name: str, file: Path) -> bool:
     with file.open("rb") as content:
         return formats.is_trace_page(name, page_stream(content)) or formats.mentions_traces(head_of_page(file))
-
-
-def _with_twin(web: WebPages, page: Page, url: httpx.URL, known: Mapping[str, Page]) -> list[Page]:
-    if place := web.twin_of(page.name, url):
-        name, twin_url = place
-        copy = known.get(without_secrets(str(twin_url)))
-        if twin := web.twin(name, twin_url, copy, None):
-            return [page, replace(twin, name=name)]
-    return [page]
-
-
-def _contents_url(web: WebPages, url: httpx.URL, links: Links) -> httpx.URL | None:
-    """Where the list of pages is: in this page, in the sidebar that it names, or in a toc.html beside it."""
-    if links.chapters:
-        return url
-    sidebar = url.join(links.sidebar or "toc.html")
-    if links.sidebar and sidebar.netloc == url.netloc:
-        return sidebar
-    try:
-        return url.join("toc.html") if fetch_contents(web, url.join("toc.html"))[0].chapters else None
-    except TransientError:
-        raise  # There may well be a toc.html, and the links of this page would be only a few of its pages.
-    except PageError:
-        return url if book_of(url, links, web.stager.formats).chapters else None

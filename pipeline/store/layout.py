@@ -1,7 +1,6 @@
 """Where everything is in a store. These paths are part of the store's format."""
 
 import re
-from collections.abc import Collection
 from datetime import date, datetime
 from urllib.parse import quote
 
@@ -32,10 +31,6 @@ _MARK = re.compile(rf"{RUNS}/[^/]+/marks/{_ID}\.(json|upgraded)")
 _DERIVED = re.compile(
     rf"{TRACES}/op=[^/]+/date=[\d-]+/({_ID})-\d+\.parquet|{HISTORY}/[^/]+/\w+/[\w.]+\.({_ID})\.parquet"
 )
-
-
-def is_store_folder(folders: Collection[str], files: Collection[str]) -> bool:
-    return CATALOG in files and RUNS in folders
 
 
 def unfinished_path(path: str) -> str:

@@ -75,7 +75,7 @@ def test_each_check_fails_for_its_own_reason(declare, run_job):
     usual = [call(1), call(1, op="ttnn.exp")]
     nights = [
         (usual, set()),
-        (usual, {"source_changes"}),
+        (usual, {"source_changes", "new_incidents"}),
         ([call(1, 0.5), usual[1]], {"new_regressions", "new_incidents"}),
         ([*usual, call(2, "good")], {"rejected_rows"}),
         ([call(1), call(2)], {"missing_pages"}),

@@ -90,7 +90,7 @@ def test_a_feed_in_which_nothing_is_measured_any_more_alerts_once(declare, run_j
     ingest(day(2), [call(1)], "--feed", "night")
     for back in (1, 0):
         write(f"pages/{day(back)}", pages_of([call(1, "N/A"), call(2 + back, "N/A")]))
-        assert failed_checks(run_job(definitions, day(back))) == {"measured_configs"}
+        assert failed_checks(run_job(definitions, day(back))) - {"new_incidents"} == {"measured_configs"}
     assert reported(definitions) == {"freshness": True, "measured_configs": False}
     (message,) = posts
     assert f"Nothing has been measured since the run of {day(2)}" in message

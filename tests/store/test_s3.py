@@ -11,8 +11,8 @@ import pytest
 from botocore.client import BaseClient
 
 from pipeline.core.errors import StoreError
+from pipeline.store import open_storage
 from pipeline.store import s3 as bucket
-from pipeline.store.store import open_storage
 from pipeline.store.transaction import transaction
 from scripts import servers
 from tests.loopback import serving

@@ -20,8 +20,7 @@ import pytest
 import pipeline
 from pipeline.core.staging import Staging
 from pipeline.outputs.webhook import Webhook
-from pipeline.store import open_store, s3
-from pipeline.store.store import open_storage
+from pipeline.store import open_storage, open_store, s3
 from tests.corpus_stores import unpacked
 from tests.made_up import call
 from tests.store import victim

@@ -21,7 +21,7 @@ from pipeline.core.phrases import counted, first_few
 from pipeline.core.progress import Progress, silent
 from pipeline.core.settings import Feed
 from pipeline.core.times import show_time
-from pipeline.sources import Listed, Notice, PastRun, Skipped, Source, github_site
+from pipeline.sources import Listed, Notice, PastRun, Source, github_site
 from pipeline.sources.files import DamagedArchiveError, Stager, fetch_archive
 from pipeline.sources.github.api import (
     Api,
@@ -121,11 +121,11 @@ class Workflow(Source):
             raise OptraceError(f"{cause}. Listing commits needs the permission `contents: read`.") from None
         return [Commit(sha, subject, name, f"{site}/{name}/commit/{sha}") for sha, subject in found]
 
-    def notices(self, run: Listed | None = None) -> Iterator[Notice | Skipped]:
+    def notices(self, run: Listed | None = None) -> Iterator[Notice]:
         if run:
             return
         if self._expired:
-            yield Skipped(_named(self._expired), "The artifacts have expired.", count=len(self._expired))
+            yield Notice(f"skipped {_named(self._expired)}: The artifacts have expired.", skipped=len(self._expired))
         problem = None
         if not self._runs:
             period = f" since {show_time(self._since)}" if self._since else ""

@@ -80,8 +80,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    # Dagster, which the demo runs, may need any of them.
-    if sys.argv[1:2] != ["demo"]:
+    # Dagster, which the demo runs, may need any of them. DuckDB needs NumPy to call Python, as for `graph_edits`.
+    if sys.argv[1:2] not in (["demo"], ["sql"]):
         sys.meta_path.insert(0, _WithoutUnusedModules())
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     status = run(sys.argv[1:])

@@ -40,7 +40,7 @@ def address_of(feed: Feed, day: date) -> Iterator[str]:
         )
     named = (feed.source or "").replace("{date}", day.isoformat())
     try:
-        with serve_night(day) if named == samples.SOURCE else nullcontext(named) as address:
+        with serve_night(day) if feed.source == samples.SOURCE else nullcontext(named) as address:
             runs_of([address], run_time(feed, day))
             yield address
     except SourceNotFoundError as error:

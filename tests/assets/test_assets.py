@@ -77,8 +77,8 @@ def test_each_check_fails_for_its_own_reason(declare, run_job):
         (usual, set()),
         (usual, {"source_changes", "new_incidents"}),
         ([call(1, 0.5), usual[1]], {"new_regressions", "new_incidents"}),
-        ([*usual, call(2, "good")], {"rejected_rows"}),
-        ([call(1), call(2)], {"missing_pages"}),
+        ([*usual, call(2, "good")], {"rejected_rows", "new_incidents"}),
+        ([call(1), call(2)], {"missing_pages", "new_incidents"}),
         ([call(size) for size in range(9)], {"row_count"}),
     ]
     definitions = declare(DATED)

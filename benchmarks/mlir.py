@@ -1,5 +1,6 @@
-"""Graphs: the MLIR reader beside a plain Python script, and its memory on a graph ten times as large."""
+"""Graphs: the MLIR reader beside a plain Python script, its memory on a large graph, and what `diff` costs."""
 
+import shutil
 import tarfile
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -10,13 +11,15 @@ import pyarrow as pa
 import pipeline
 from benchmarks.inputs import CORPUS, FIRST_NIGHT
 from benchmarks.peers.with_python import from_mlir
-from benchmarks.timing import OPTRACE, Measure, listed, median_seconds, peak_mib, require_same
+from benchmarks.timing import OPTRACE, Measure, command, growth, listed, median_seconds, peak_mib, require_same
 from pipeline.dialects.mlir import calls
-from tests.made_up_ci import graph, op, typed
+from tests.made_up_ci import encoder, graph, op, typed
 
 # The real graphs have from 24 to 2,471 ops, and a night has larger ones.
 _LAYERS, _OPS_PER_LAYER = 40, 100
 _LAYOUTS = 60
+# A real dump has an op in every 350 to 750 bytes, with its location and its `deallocate`.
+_LAYERS_IN_20_MB = 3100
 
 
 def measure_mlir(scratch: Path) -> Iterator[Measure]:
@@ -42,6 +45,35 @@ def measure_mlir(scratch: Path) -> Iterator[Measure]:
         peaks[name] = peak_mib(OPTRACE, "ingest", path, "--date", FIRST_NIGHT.date(), "--store", path.parent / "store")
     detail = ", ".join(f"{name} {peak:.0f} MiB" for name, peak in peaks.items())
     yield Measure("ten times the ops in one graph: peak memory", detail, peaks["10x"] / peaks["1x"], 2, False)
+    yield from measure_diff(folder)
+
+
+def measure_diff(folder: Path) -> Iterator[Measure]:
+    """An encoder whose attention is fused in every layer."""
+    large, small = (
+        _encoders(folder / f"{layers} layers", layers) for layers in (_LAYERS_IN_20_MB, _LAYERS_IN_20_MB // 10)
+    )
+    store = folder / "store"
+    rivals = {
+        "ingest": partial(command, OPTRACE, "ingest", *large, "--date", FIRST_NIGHT.date(), "--store", store),
+        "diff": partial(command, OPTRACE, "diff", *large),
+        "a tenth": partial(command, OPTRACE, "diff", *small),
+    }
+    seconds = median_seconds(rivals, 5, lambda _: shutil.rmtree(store, ignore_errors=True))
+    yield growth(
+        "`diff` of two 20 MB dumps, against reading them", {name: seconds[name] for name in ("ingest", "diff")}, 1.5
+    )
+    yield growth("`diff` of ten times the layers", {"1x": seconds["a tenth"], "10x": seconds["diff"]}, 11)
+
+
+def _encoders(folder: Path, layers: int) -> list[Path]:
+    folder.mkdir(parents=True)
+    paths = [folder / "plain.mlir", folder / "fused.mlir"]
+    tensor = typed(1, 12, 384, 64)
+    freed = op("deallocate", [tensor], [], "force = false")
+    for is_fused, path in enumerate(paths):
+        path.write_text(encoder(layers, bool(is_fused), tensor).replace("\n    %op", f"\n        {freed}\n        %op"))
+    return paths
 
 
 def _forget(_rival: str) -> None:

@@ -51,6 +51,38 @@ def graph(*ops: str, functions: str = "", aliases: str = "", locations: str = ""
     )
 
 
+def wired(ops: Sequence[tuple[str, Sequence[int]]], tensor: str = MATRIX) -> str:
+    """A graph of ops, each a name and the places of the ops that feed it. Attributes may follow the name."""
+    lines = []
+    for number, (call, makers) in enumerate(ops):
+        name, _, attributes = call.partition(" ")
+        line = op(name, [tensor] * len(makers), [tensor], attributes, f"#loc{number}")
+        operands = ", ".join(f"%op{maker}" for maker in makers)
+        lines.append(f'%op{number} = "ttnn.{name}"({operands}){line.partition(")")[2]}')
+    return graph(*lines, locations="".join(f'#loc{number} = loc("op.{number}")\n' for number in range(len(ops))))
+
+
+def encoder(layers: int, is_fused: bool = False, tensor: str = MATRIX) -> str:
+    """Equal layers that all read one mask. Fused attention needs the mask in another type."""
+    ops: list[tuple[str, Sequence[int]]] = []
+
+    def call(name: str, *makers: int) -> int:
+        ops.append((name, makers))
+        return len(ops) - 1
+
+    hidden, mask = call("embedding"), call("typecast", call("ones")) if is_fused else call("ones")
+    for _ in range(layers):
+        query, key, value = (call("permute", call("reshape", call("linear", hidden))) for _ in range(3))
+        if is_fused:
+            heads = call("scaled_dot_product_attention", query, key, value, mask)
+        else:
+            scores = call("add", call("multiply", call("matmul", query, call("transpose", key))), mask)
+            heads = call("matmul", call("softmax", scores), value)
+        hidden = call("layer_norm", call("add", call("linear", call("reshape", call("permute", heads))), hidden))
+        hidden = call("layer_norm", call("add", call("linear", call("gelu", call("linear", hidden))), hidden))
+    return wired(ops, tensor)
+
+
 def case(name="test_add[64x128]", result="", **properties):
     listed = "".join(f'<property name="{key}" value={quoteattr(str(value))} />' for key, value in properties.items())
     return f'<testcase classname="made.up" name={quoteattr(name)}><properties>{listed}</properties>{result}</testcase>'

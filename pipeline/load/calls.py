@@ -4,9 +4,11 @@ Devices work at the same time, so a call on several of them counts once and take
 profiles of one model on one device are repeats, and only one of them counts towards the model's time.
 """
 
+import re
 from collections import defaultdict, namedtuple
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import zip_longest
+from math import ceil, prod
 from statistics import median
 from typing import Any, NamedTuple, TypeVar
 
@@ -23,6 +25,10 @@ _TIMED = [*_KEYS, "page", "device", "kernel_ns", "host_ns"]
 _OF_CALLS = strings(dialect.name for dialect in DIALECTS if dialect.contents in ("graph", "profile"))
 _CONVERSIONS = ("ttnn.to_layout", "ttnn.to_memory_config")
 _MEMORIES = ("l1", "dram")
+_HELD = [f"{memory}_{what}" for memory in _MEMORIES for what in ("tensors", "bytes")]
+_SIZE_FIELDS = ("shape", "grid", "memory_rows", "memory_columns", "tile_height", "tile_width", "element_type")
+# The block formats share one exponent byte among 16 elements.
+_BITS = re.compile(r"(bfp_b?f)?\D*([0-9]+)")
 _NANOSECONDS = {"unit": "ns", "better": "lower"}
 
 Row = dict[str, Any]
@@ -76,14 +82,14 @@ class Calls:
         counted = calls.group_by(_KEYS, use_threads=False).aggregate([("place", "min"), ([], "count_all")])
         examples = traces.select(["inputs", "outputs"]).take(counted["place_min"].combine_chunks())
         described = {"calls": counted["count_all"], "shapes": _shapes(examples["inputs"])}
-        described |= {name: pc.multiply(_held_in(name, examples["outputs"]), described["calls"]) for name in _MEMORIES}
+        described |= {name: pc.multiply(held, described["calls"]) for name, held in _held(examples["outputs"]).items()}
         self._counted.append(pa.table([*counted.select(_KEYS).columns, *described.values()], [*_KEYS, *described]))
 
     def tables(self) -> tuple[pa.Table, list[Row]]:
         """The `calls`, and the `measures`."""
         if not self._counted:
             return SCHEMAS["calls"].empty_table(), []
-        sums = [(name, "sum") for name in ("calls", *_MEMORIES)]
+        sums = [(name, "sum") for name in ("calls", *_HELD)]
         variants = pa.concat_tables(self._counted).group_by([*_KEYS, "shapes"], use_threads=False).aggregate(sums)
         variants = variants.rename_columns({f"{name}_sum": name for name, _ in sums})
         variants = variants.append_column("kind", _kinds(variants["dialect"]))
@@ -122,9 +128,32 @@ def _shapes(inputs: pa.ListArray) -> pa.Array:
     return pc.if_else(pc.equal(joined, literal("")), NO_TEXT, joined)
 
 
-def _held_in(memory: str, outputs: pa.ListArray) -> pa.Array:
-    is_there = pc.equal(outputs.values.field("memory_space"), literal(memory)).fill_null(False)
-    return pc.list_value_length(keep_items(outputs, is_there))
+def _held(outputs: pa.ListArray) -> dict[str, pa.Array]:
+    """For each call, the tensors and bytes that it puts in each memory."""
+    held, tensors = {name: [0] * len(outputs) for name in _HELD}, outputs.flatten()
+    columns = (outputs.value_parent_indices(), *map(tensors.field, ("memory_space", *_SIZE_FIELDS)))
+    for call, memory, *fields in zip(*(column.to_pylist() for column in columns), strict=True):
+        if memory in _MEMORIES:
+            held[f"{memory}_tensors"][call] += 1
+            held[f"{memory}_bytes"][call] += _allocated_bytes(*fields)
+    return {name: pa.array(own, pa.float64()) for name, own in held.items()}
+
+
+def _allocated_bytes(
+    shape: list[int], grid: list[int], rows: int, columns: int, height: int | None, width: int | None, dtype: str
+) -> int:
+    """As in the view `tensors`, which a load cannot ask. 0 where that is unknown."""
+    if not (grid and rows and (bits := _BITS.fullmatch(dtype))):
+        return 0
+    height, width = height or 1, width or 1
+    elements = rows * height * columns * width * prod(grid)
+    if all(size is not None for size in shape):
+        *outer, tall, wide = 1, 1, *shape
+        if prod(grid) > 1:
+            elements *= elements >= prod(shape)
+        elif rows * height < prod(outer) * tall or columns * width < wide:
+            elements = prod(outer) * ceil(tall / height) * height * ceil(wide / width) * width
+    return ceil(elements * (int(bits[2]) + 0.5 if bits[1] else max(8, int(bits[2]))) / 8)
 
 
 def _graph_measures(variants: pa.Table) -> Iterator[Row]:
@@ -133,7 +162,7 @@ def _graph_measures(variants: pa.Table) -> Iterator[Row]:
     counts = {
         "inference_ops": variants["calls"],
         "layout_conversions": pc.if_else(is_conversion, variants["calls"], 0),
-        **{f"{name}_tensors": variants[name] for name in _MEMORIES},
+        **{name: variants[name] for name in _HELD},
     }
     columns = {metric: pc.if_else(in_inference, count, 0) for metric, count in counts.items()}
     models = pa.table({"model": variants["model"], "target": variants["target"], **columns})

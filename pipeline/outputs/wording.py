@@ -288,10 +288,12 @@ def edit_entry(edit: Row, with_models: bool) -> Entry:
     """A title is cut, so a long edit is told below it."""
     title, facts = describe_edit(edit), [("At", place_of(edit))]
     if len(title) > _LONGEST_TITLE:
-        ops = first_few(list(dict.fromkeys(edit["ops_before"] + edit["ops_after"])), 2)
+        sides = (first_few(edit[side], 1) for side in ("ops_before", "ops_after") if edit[side])
+        ops = edit["ops_after"][0] if edit["differences"] else " became ".join(sides)
+        ops += "" if edit["ops_before"] and edit["ops_after"] else " came" if edit["ops_after"] else " went"
         title = describe_edit(edit | {"change": ops})
         facts.insert(0, ("Change", edit["change"].removeprefix(f"{ops}: ")))
-    return Entry(title, facts + [("Models", first_few(edit["models"], 10))] * with_models)
+    return Entry(title, facts + [("Models", first_few(edit["models"], 8))] * with_models)
 
 
 def edit_facts(incident: Row, most: int = 3) -> list[Fact]:

@@ -9,13 +9,14 @@ Steps 2 and 3 are repeated for the ops that are left, with ever less of an op ha
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, permutations
 
 from rapidfuzz.distance import Levenshtein
 
 # In place of an op: an input that no op made, or the partner of an op that has none.
 NONE = -1
 Pair = tuple[int, int]
+_MANY_OPERANDS, _MANY_DIFFERENCES = 8, 5000
 
 
 class Flow:
@@ -75,13 +76,16 @@ class Flow:
 def align(old: Flow, new: Flow) -> None:
     """Fills in the `partners` of both."""
     for labels in zip(old.labels, new.labels, strict=True):
+        was, now = labels
+        wanted = {now[op] for op in new.free()}
+        if not (free := [op for op in old.free() if was[op] in wanted]):
+            continue
         # Pairs that several neighbours speak for come first.
-        border = old.paired_around(free := old.free(), old.makers) + old.paired_around(free, old.readers)
+        border = old.paired_around(free, old.makers) + old.paired_around(free, old.readers)
         votes = Counter(pair for op in dict.fromkeys(border) for pair in _neighbours(old, new, op, *labels))
         _spread(old, new, [pair for pair, _ in votes.most_common()], labels)
-        for one, other in chain(_aligned(old, new, *labels), _loose_ends(old, new, *labels)):
-            if old.partners[one] == new.partners[other] == NONE:
-                _spread(old, new, [(one, other)], labels)
+        for seed in chain(_aligned(old, new, was, now), _loose_ends(old, new, was, now), _unique(was, now)):
+            _spread(old, new, [seed], labels)
 
 
 def _spread(old: Flow, new: Flow, pairs: list[Pair], labels: Sequence[Sequence[int]]) -> None:
@@ -94,10 +98,23 @@ def _spread(old: Flow, new: Flow, pairs: list[Pair], labels: Sequence[Sequence[i
 def _neighbours(old: Flow, new: Flow, op: int, was: Sequence[int], now: Sequence[int]) -> Iterator[Pair]:
     """Free ops that stand to `op` and to its partner in the same way."""
     partner = old.partners[op]
+    unlike = []
     for one, other in zip(old.makers[op], new.makers[partner], strict=False):
-        if one != NONE != other and old.partners[one] == NONE and was[one] == now[other]:
+        if one != NONE != other and was[one] == now[other]:
+            if old.partners[one] == NONE:
+                yield one, other
+        elif one != NONE or other != NONE:
+            unlike.append((one, other))
+    # Operands may have changed places.
+    for (one, _), (_, other) in permutations(unlike, 2) if 1 < len(unlike) < _MANY_OPERANDS else ():
+        if old.is_free(one) and other != NONE and was[one] == now[other]:
             yield one, other
-    if readers := old.free_readers(op, was):
+    if len(ones := old.readers[op]) == len(others := new.readers[partner]) == 1:
+        one, other = ones[0], others[0]
+        is_alike = old.partners[one] == NONE and was[one] == now[other]
+        if is_alike and old.makers[one].index(op) == new.makers[other].index(partner):
+            yield one, other
+    elif readers := old.free_readers(op, was):
         for key, other in new.free_readers(partner, now).items():
             if readers.get(key, NONE) != NONE != other:
                 yield readers[key], other
@@ -105,17 +122,30 @@ def _neighbours(old: Flow, new: Flow, op: int, was: Sequence[int], now: Sequence
 
 def _aligned(old: Flow, new: Flow, was: Sequence[int], now: Sequence[int]) -> Iterator[Pair]:
     """Pairs stay in the sequences, so that an op that went is not taken for a like one that came far away."""
-    if {was[op] for op in old.free()}.isdisjoint(now[op] for op in new.free()):
-        return
-    codes: dict[int, int] = {}
-    first = [codes.setdefault(was[op] if old.partners[op] == NONE else op, len(codes)) for op in old.order]
-    second = [codes.get(now[op] if new.partners[op] == NONE else new.partners[op], len(codes)) for op in new.order]
+    first = [
+        label if partner == NONE else op for op, (label, partner) in enumerate(zip(was, old.partners, strict=True))
+    ]
+    second = [label if partner == NONE else partner for label, partner in zip(now, new.partners, strict=True)]
+    common = {label: code for code, label in enumerate(set(first) & set(second), 2)}
+    is_crowded = sum(label not in common for label in chain(first, second)) > _MANY_DIFFERENCES
+
+    def coded(order: list[int], labels: list[int], lacking: int) -> tuple[list[int], list[int]]:
+        ops, codes = [NONE], [0]
+        for op in order:
+            if (code := common.get(labels[op], lacking)) or codes[-1] or not is_crowded:
+                ops.append(op if code > 1 else NONE)
+                codes.append(code)
+        return ops, codes
+
+    # Where many ops are in one graph only, each run of them is one 0. An edit in every layer is then no difference.
+    (ones, before), (others, after) = coded(old.order, first, 0), coded(new.order, second, int(not is_crowded))
     # With a hint, the time follows the number of differences.
-    blocks = Levenshtein.editops(first, second, score_hint=64).as_matching_blocks()
+    blocks = Levenshtein.editops(before, after, score_hint=64).as_matching_blocks()
     for block in sorted(blocks, key=lambda block: -block.size):
         # The middle of a stretch is its surest part.
         for step in chain(range(block.size // 2, block.size), range(block.size // 2)):
-            yield old.order[block.a + step], new.order[block.b + step]
+            if old.is_free(ones[block.a + step]):
+                yield ones[block.a + step], others[block.b + step]
 
 
 def _loose_ends(old: Flow, new: Flow, was: Sequence[int], now: Sequence[int]) -> Iterator[Pair]:
@@ -126,6 +156,13 @@ def _loose_ends(old: Flow, new: Flow, was: Sequence[int], now: Sequence[int]) ->
     for op in filter(old.is_free, old.ends):
         if others := waiting.get((was[op], *old.paired_around([op], old.makers))):
             yield op, others.pop()
+
+
+def _unique(was: Sequence[int], now: Sequence[int]) -> Iterator[Pair]:
+    """A label that each graph has once."""
+    before, after = Counter(was), Counter(now)
+    others = {label: op for op, label in enumerate(now) if before[label] == after[label] == 1}
+    yield from ((op, others[label]) for op, label in enumerate(was) if label in others)
 
 
 def stretches(old: Flow, new: Flow, kinds: Sequence[Sequence[Hashable]]) -> list[tuple[list[int], list[int]]]:

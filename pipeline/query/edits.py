@@ -100,7 +100,8 @@ def _paired(old: list[_Graph], new: list[_Graph]) -> Iterator[tuple[_Graph | Non
     yield from ((graph, None) if graph in old else (None, graph) for graph in held)
 
 
-def _between(old: _Graph, new: _Graph) -> list[Row]:
+def _stretches(old: _Graph, new: _Graph) -> list[tuple[list[int], list[int]]]:
+    """Pairs the ops, with what is known of ops that only move data."""
     align(old, new)
     was, now = old.labels[1], new.labels[1]
     # Reshapes are everywhere, so two that differ and hang on different pairs are not one.
@@ -110,9 +111,25 @@ def _between(old: _Graph, new: _Graph) -> list[Row]:
             others = {*new.paired_around([other], new.makers), *new.paired_around([other], new.readers)}
             if around and others and around.isdisjoint(others):
                 old.partners[one] = new.partners[other] = NONE
+    found, kept = stretches(old, new, (old.is_const_eval, new.is_const_eval)), False
+    # An op that only has other conversions all around it is still that op.
+    for went, came in found:
+        ones, others = (
+            [op for op in own if not graph.calls[op]["is_plumbing"]] for graph, own in ((old, went), (new, came))
+        )
+        before, after = old.names(ones), new.names(others)
+        for name in set(before) & set(after):
+            if before.count(name) == after.count(name) == 1:
+                one, other, kept = ones[before.index(name)], others[after.index(name)], True
+                old.partners[one], new.partners[other] = other, one
+    return stretches(old, new, (old.is_const_eval, new.is_const_eval)) if kept else found
+
+
+def _between(old: _Graph, new: _Graph) -> list[Row]:
+    was, now = old.labels[1], new.labels[1]
     # By whether it is const-eval, its rank, its words, its differences and its ops.
     found: dict[tuple[Any, ...], list[tuple[list[int], list[int]]]] = defaultdict(list)
-    for went, came in stretches(old, new, (old.is_const_eval, new.is_const_eval)):
+    for went, came in _stretches(old, new):
         graph, ops = (new, came) if came else (old, went)
         change = f"{_listed(old.names(went))} became {_listed(new.names(came))}"
         if not (went and came):

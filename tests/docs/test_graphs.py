@@ -1,13 +1,22 @@
 from tests.made_up import Trace, as_json, tensor, write
-from tests.made_up_ci import MATRIX, graph, kernel, op, profile, typed
+from tests.made_up_ci import kernel, profile, typed, wired
 
 SHARDED = typed(64, 128, layout="#sharded")
 
 
+def _toy(is_tuesday):
+    setting = f"#ttnn.device_compute_kernel_config<math_fidelity = {'lofi' if is_tuesday else 'hifi4'}>"
+    ops = [("ones", []), ("exp", [0])]
+    for start in range(1, 10, 3) if is_tuesday else range(1, 7, 2):
+        ops += [(f"matmul compute_config = {setting}", [start, 0])] + [("typecast", [start + 1])] * is_tuesday
+        ops.append(("add", [len(ops) - 1, start]))
+    return wired([*ops, ("topk" if is_tuesday else "sort", [len(ops) - 1])], SHARDED)
+
+
 def test_the_examples(ingest, optrace, run_examples):
     files = {
-        "monday.mlir": graph(op("exp", [MATRIX]), op("relu", [MATRIX], [SHARDED]), op("sort", [MATRIX])),
-        "tuesday.mlir": graph(op("exp", [MATRIX]), op("relu", [MATRIX]), op("topk", [MATRIX], [typed(64, 4)])),
+        "monday.mlir": _toy(False),
+        "tuesday.mlir": _toy(True),
         "monday.csv": profile(kernel("Matmul", 3_000_000), kernel("Tilize", 2_000_000)),
         "tuesday.csv": profile(kernel("Matmul", 3_500_000)),
     }

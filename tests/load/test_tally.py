@@ -136,4 +136,5 @@ def test_a_model_s_graphs_are_counted_together_and_measured_without_const_eval()
         ("ttnn.to_layout", True, 1, None),
     }
     counts = {metric: value for metric, (value, _) in times(*traces).items()}
-    assert counts == {"inference_ops": 3, "layout_conversions": 1, "l1_tensors": 4, "dram_tensors": 1}
+    held = {"l1_tensors": 4, "dram_tensors": 1, "l1_bytes": 0, "dram_bytes": 0}
+    assert counts == {"inference_ops": 3, "layout_conversions": 1} | held

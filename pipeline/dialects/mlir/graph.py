@@ -191,21 +191,33 @@ class _Dataflow:
         if given:
             # The op that runs a trace takes the device first, and its function does not.
             values.update(zip(reversed(_ARGUMENT.findall(function.signature)), reversed(given), strict=False))
-        node_of, line_of = values.__getitem__, self._lines.__getitem__
+        lines, hashes, all_taken, fed_by = self._lines, self._hashes, self._taken, self.fed_by
+        node_of, line_of, hash_of = values.__getitem__, lines.__getitem__, hashes.__getitem__
         for statement in function.statements:
             if len(statement) == 3:
                 op, (results, operands, callee) = None, statement
             else:
                 line, op, is_const_eval, _, _, results, operands = statement
-                callee = op.callee
-            taken = tuple(map(node_of, operands.replace(" ", "").split(","))) if operands else ()
+                _, label, is_input, callee = op
+            if "," in operands:
+                taken = tuple(map(node_of, operands.replace(" ", "").split(",")))
+            else:
+                taken = (values[operands.strip()],) if operands else ()
             # The arguments of a function with several callers have no one maker.
             is_followed = callee and len(self._callers[callee]) == 1
             returned = self._run(callee, taken if is_followed else (), depth + 1) if callee else None
             if op:
-                node = self._node(op.label + is_const_eval, taken, line)
-                fed_by = tuple(map(line_of, compress(taken, op.is_input)))
-                self.fed_by[line] = fed_by if len(taken) == len(op.is_input) else (None,) * len(op.call.inputs)
+                # As `_node`, which is slow to call for every op. Most ops take one tensor.
+                node = len(lines)
+                lines.append(line)
+                all_taken.append(taken)
+                if len(taken) == 1 and is_input == (True,):
+                    hashes.append(hash((label + is_const_eval, hashes[taken[0]])))
+                    fed_by[line] = (lines[taken[0]],)
+                else:
+                    hashes.append(hash((label + is_const_eval, *map(hash_of, taken))))
+                    makers = tuple(map(line_of, compress(taken, is_input)))
+                    fed_by[line] = makers if len(taken) == len(is_input) else (None,) * len(op.call.inputs)
             elif not (returned and is_followed):
                 node = self._node(0, taken)
             if not returned and "," not in results and ":" not in results:

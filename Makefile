@@ -20,11 +20,12 @@ test-slow: .venv/test.ok
 ui: .venv/ui.ok .dagster/dagster.yaml
 	DAGSTER_HOME="$(CURDIR)/.dagster" .venv/bin/dagster dev --host 127.0.0.1 --port $(or $(PORT),3000)
 
-lint: .venv/test.ok .venv/lint.ok
+lint: .venv/test.ok .venv/lint.ok node_modules/.package-lock.json
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/lint-imports --no-cache
+	npm run --silent lint
 
 bench: .venv/bench.ok
 	.venv/bin/python -m benchmarks $(PARTS)
@@ -49,6 +50,9 @@ docs: .venv/core.ok
 	@echo "Installing optrace ($*) into .venv"
 	@.venv/bin/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.$(if $(filter core,$*),,[$*])'
 	@touch $@
+
+node_modules/.package-lock.json: package-lock.json
+	npm ci --silent --no-audit --no-fund --ignore-scripts
 
 .dagster/dagster.yaml: dagster.yaml
 	@mkdir -p .dagster && cp $< $@

@@ -102,7 +102,10 @@ def _assets(wiring: Wiring) -> list[dg.AssetsDefinition]:
             return dg.MaterializeResult(metadata={"deferred": "Drawn once, when the other days have been stored too."})
         with retried(context, wiring.retries):
             path, size = store_report(store, name)
-        return dg.MaterializeResult(metadata={"path": dg.MetadataValue.path(path), "bytes": size})
+        link = metadata.of_report(
+            store.settings.report_link(name, dated.run_time(feed, _day(context)) if days else None)
+        )
+        return dg.MaterializeResult(metadata={"path": dg.MetadataValue.path(path), "bytes": size, **link})
 
     return [pages, traces, history, report]
 

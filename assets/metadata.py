@@ -51,8 +51,13 @@ def of_history(snapshot: Snapshot, wiring: Wiring, run_at: datetime | None) -> R
     counts = {change: comparison.counts[change] if comparison else 0 for change in ("regressed", "fixed", "lost")}
     rows = [{column.name: row[column.name] for column in shown} for row in flips]
     page = {"triage": dg.MetadataValue.md(render(page_of(triage), "markdown"))}
+    page |= of_report(snapshot.store.settings.report_link(wiring.name, found.run["run_at"]))
     table = _table(len(flips), shown, rows)
     return _result(wiring.key("history"), table | counts | page, health.check_history(found, comparison))
+
+
+def of_report(link: str | None) -> dict[str, Any]:
+    return {"report": dg.MetadataValue.url(link)} if link else {}
 
 
 def _result(asset: dg.AssetKey, metadata: dict[str, Any], findings: Iterable[Finding]) -> Result:

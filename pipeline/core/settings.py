@@ -5,7 +5,7 @@ import os
 import re
 import tomllib
 from collections.abc import Iterable, Mapping
-from datetime import date
+from datetime import date, datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from pipeline.core.errors import OptraceError, cause_of
 from pipeline.core.feeds import checked_feed
 from pipeline.core.schema import DEFAULT_PCC_THRESHOLD
-from pipeline.core.times import parse_duration
+from pipeline.core.times import parse_duration, show_time
 
 CONFIG_FILE = "optrace.toml"
 
@@ -83,6 +83,8 @@ class Settings(_Table, frozen=True):
     # A folder, or s3://bucket/prefix.
     store: Text = "store"
     pcc_threshold: Threshold | None = None
+    # Where the reports are published. `{feed}` stands for a feed's name.
+    report_url: Annotated[str, Meta(pattern=r"^https?://[^\s<>|#]+$")] | None = None
     executor: Executor = msgspec.field(default_factory=Executor)
     feeds: dict[str, Feed] = {}
     # By `owner/name`, where to read a pinned repository.
@@ -99,6 +101,11 @@ class Settings(_Table, frozen=True):
     def feed(self, name: str) -> Feed:
         """A feed that the file does not mention has the defaults."""
         return self.feeds.get(name) or Feed()
+
+    def report_link(self, name: str, run_at: datetime | None = None) -> str | None:
+        """To a run in the feed's published report, by default the latest."""
+        place = f"#feed={name}" + (f"&run={show_time(run_at, 'T')}" if run_at else "")
+        return self.report_url and self.report_url.replace("{feed}", name) + place
 
     def threshold_of(self, name: str) -> float | None:
         """None if the file says nothing of this feed, which then keeps the threshold it has."""

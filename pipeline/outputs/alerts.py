@@ -60,7 +60,9 @@ def alert_on_news(store: Store, feed: str, run_at: datetime) -> str:
         )
 
     def compose(fresh: Collection[str]) -> str:
-        return _message(found, *([one for one in own if _subjects(one) & set(fresh)] for own in (incidents, gaps)))
+        message = message_of(found, *([one for one in own if _subjects(one) & set(fresh)] for own in (incidents, gaps)))
+        link = store.settings.report_link(feed, latest)
+        return message + (f"\n<{for_slack(link)}|The run in the report>" if link else "")
 
     return webhook.send(time_key(latest), subjects, compose, run_at + NEWS_FOR)
 
@@ -74,7 +76,7 @@ def _subjects(news: Row) -> set[str]:
     return {" ".join(" ".join(filter(None, name)).split()) for name in names}
 
 
-def _message(found: Findings, incidents: list[Row], gaps: list[Row]) -> str:
+def message_of(found: Findings, incidents: list[Row], gaps: list[Row]) -> str:
     entries = [(wording.moves_entry if "moves" in one else wording.incident_entry)(one) for one in incidents]
     sections = [Section("News", entries).cut(_LISTED), Section("Gaps", gap_entries(found, gaps))]
     warnings, page = warnings_of(found)[:_LISTED], (triage_command(found), "The whole page")

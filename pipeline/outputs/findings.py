@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 from operator import itemgetter
+from typing import Any
 
 from pipeline.outputs.commits import commits_before
 from pipeline.outputs.edits import edits_behind
@@ -15,9 +16,20 @@ from pipeline.query.runs import find_run, runs_of_feed
 from pipeline.query.snapshot import Row, Snapshot
 
 # A search reads its op's traces, so a night on which everything breaks must not start hundreds.
-MOST_SEARCHES = 25
+_MOST_SEARCHES = 25
 # What has been missing for so many runs is taken to be retired.
 _RUNS_A_GAP_STAYS_OPEN = 10
+
+# The lists of earlier incidents. What has just changed comes first, and what only fails as expected last.
+STANDING_ORDER: dict[str, Callable[[Row], tuple[Any, ...]]] = {
+    "still_open": lambda one: (
+        one["failing"] <= one["expected_now"],
+        not one["relapsed"],
+        datetime.max - one["run_at"],
+    ),
+    "recovered": lambda one: (not one["recovered"], datetime.max - one["run_at"]),
+    "never_broke": lambda one: (one["expected_now"] - one["failing"], -one["failing"], one["op"] or ""),
+}
 
 _STANDINGS = """
     from stored.standings
@@ -157,26 +169,19 @@ class Findings:
 
     @property
     def still_open(self) -> list[Row]:
-        """Those that have just relapsed come first, and those that only fail as expected last."""
         earlier = [one for one in self._of_status("open") if one["run_at"] < self.run["run_at"]]
-        return sorted(
-            earlier,
-            key=lambda one: (one["failing"] > one["expected_now"], one["relapsed"] > 0, one["run_at"]),
-            reverse=True,
-        )
+        return sorted(earlier, key=STANDING_ORDER["still_open"])
 
     @property
     def recovered(self) -> list[Row]:
-        """Those that no longer fail, but may yet relapse. Those that have just recovered come first."""
-        return sorted(
-            self._of_status("recovering"), key=lambda one: (one["recovered"] > 0, one["run_at"]), reverse=True
-        )
+        """Those that no longer fail, but may yet relapse."""
+        return sorted(self._of_status("recovering"), key=STANDING_ORDER["recovered"])
 
     @property
     def never_broke(self) -> list[Row]:
         """What has failed since the baseline, by cause."""
         failing = [one for one in self._listed if one["is_baseline"] and one["failing"]]
-        return sorted(failing, key=lambda one: (one["expected_now"] - one["failing"], -one["failing"], one["op"] or ""))
+        return sorted(failing, key=STANDING_ORDER["never_broke"])
 
     @cached_property
     def moves(self) -> list[Row]:
@@ -335,17 +340,18 @@ def incidents_of_moves(moves: list[Row], events: Events) -> list[Row]:
     ]
 
 
-def with_details(snapshot: Snapshot, incidents: Sequence[Row], most_searches: int = MOST_SEARCHES) -> list[Row]:
-    """Each with its `edits` and `commits`. One of breaks also gets the `breaks` of its `news_at`, and `why`."""
+def with_details(snapshot: Snapshot, incidents: Sequence[Row], in_full: bool = True) -> list[Row]:
+    """Each with its `edits` and `commits`. One of breaks also gets the `breaks` of its `news_at`, and `why`.
+
+    Unless `in_full`, nothing is searched for: it has no edits, no commits and no rule.
+    """
     if not incidents:
         return []
     broken = [one for one in incidents if "moves" not in one]
     asked = ([one[name] for one in broken] for name in ("incident_id", "news_at"))
     breaks = grouped(snapshot.rows(_BREAKS, *asked) if broken else (), itemgetter("incident_id"))
-    subjects = [_subject_of(one, breaks[one["incident_id"]]) for one in broken[:most_searches]]
+    subjects = [_subject_of(one, breaks[one["incident_id"]]) for one in broken[: _MOST_SEARCHES * in_full]]
     rules = {one["incident_id"]: rule for one, rule in zip(broken, explain_all(snapshot, subjects), strict=False)}
-    spans = [(one["run_at_before"] or one["run_at"], one.get("news_at") or one["run_at"]) for one in incidents]
-    commits = grouped(snapshot.rows(_COMMITS, min(spans)[0], max(end for _, end in spans)), itemgetter("feed"))
     detailed = []
     for one in incidents:
         if own := breaks.get(one["incident_id"]):
@@ -354,6 +360,10 @@ def with_details(snapshot: Snapshot, incidents: Sequence[Row], most_searches: in
             if one["news_at"] > one["run_at"]:
                 one["run_at_before"] = max(row["run_at_before"] for row in own)
         detailed.append(one)
+    if not in_full:
+        return [one | {"edits": []} | commits_before(one, []) for one in detailed]
+    spans = [(one["run_at_before"] or one["run_at"], one.get("news_at") or one["run_at"]) for one in incidents]
+    commits = grouped(snapshot.rows(_COMMITS, min(spans)[0], max(end for _, end in spans)), itemgetter("feed"))
     detailed = [one | {"edits": own} for one, own in zip(detailed, edits_behind(snapshot, detailed), strict=True)]
     return [one | commits_before(one, commits[one["feed"]]) for one in detailed]
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 from pipeline.core.phrases import counted
 from pipeline.core.schema import VERDICTS
@@ -40,6 +40,17 @@ class Triage:
     @property
     def warnings(self) -> list[str]:
         return warnings_of(self.findings) + self.workloads.warnings
+
+
+class Listing(NamedTuple):
+    name: str
+    title: str
+    rows: Sequence[Any]
+    word: Callable[[Any], Entry]
+    # How many are shown at first.
+    most: int
+    # What they come to, if not their number.
+    size: str = ""
 
 
 def triage_of(snapshot: Snapshot, feed: str, run: datetime | str | None = None) -> Triage:
@@ -120,53 +131,47 @@ def gap_entries(found: Findings, gaps: Sequence[Row]) -> list[Entry]:
     return [wording.gap_entry(own, found.events.marks_of(own)) for own in by_run.values()]
 
 
-def page_of(triage: Triage) -> Document:
-    """Its lists are cut, so that a usual night fits on a screen."""
+def listings(triage: Triage) -> list[Listing]:
+    """The lists of a run's page, in their order."""
     found = triage.findings
-
-    def listed(title: str, rows: Sequence[Any], word: Callable[[Any], Entry], most: int, size: str = "") -> Section:
-        entries = Section(f"{title} ({size or format(len(rows), ',')})", list(map(word, rows)))
-        return entries.cut(most, f"{triage_command(found)} --format json")
-
-    def news_entry(incident: Row) -> Entry:
-        entry = wording.incident_entry(incident)
-        return entry if incident in triage.news[:_NEWS_IN_FULL] else replace(entry, facts=[])
-
     worse = [one for one in triage.measure_incidents if one["kind"] in ("slower", "less_accurate")]
     better = [one for one in found.measure_incidents if one["kind"] in ("faster", "more_accurate")]
-    never_broke = sum(one["failing"] for one in found.never_broke)
+    never_broke = counted(sum(one["failing"] for one in found.never_broke), wording.noun_of(*found.never_broke))
+    lost = counted(sum(row["configs"] for row in found.lost_coverage), "config")
     in_incidents = {mark["mark_id"] for one in [*found.news, *found.known, *found.still_open] for mark in one["marks"]}
-    unlisted = [one for one in triage.marks if one["state"] == "active" and one["failing"]]
-    sections = [
-        listed("News", triage.news, news_entry, 30),
-        listed("Slower or less accurate", worse, wording.moves_entry, 5),
-        listed("Gaps", gap_entries(found, found.gaps), lambda entry: entry, 3),
-        listed(
-            "New, but marked or doubtful", triage.known, lambda one: wording.incident_entry(one, one["expected"]), 10
+    marked = [one for one in triage.marks if one["state"] == "active" and one["failing"]]
+    marked = [one for one in marked if one["mark_id"] not in in_incidents]
+    stale = [one for one in triage.marks if one["state"] != "active"]
+    passes = "Expected failures that now pass, so their marks can go"
+    return [
+        Listing("news", "News", triage.news, wording.incident_entry, 30),
+        Listing("worse", "Slower or less accurate", worse, wording.moves_entry, 5),
+        Listing("gaps", "Gaps", gap_entries(found, found.gaps), lambda entry: entry, 3),
+        Listing("known", "New, but marked or doubtful", triage.known, _known_entry, 10),
+        Listing("still_open", "Still open", found.still_open, wording.earlier_entry, 8),
+        Listing("recovered", "Recovered", found.recovered, wording.earlier_entry, 4),
+        Listing("unexpected_passes", passes, found.unexpected_passes, _pass_entry, 5),
+        Listing("better", "Better", better, lambda one: wording.moves_entry(one, 2), 2),
+        Listing(
+            "never_broke", "Failing, but in no incident", found.never_broke, wording.baseline_entry, 3, never_broke
         ),
-        listed("Still open", found.still_open, wording.earlier_entry, 8),
-        listed("Recovered", found.recovered, wording.earlier_entry, 4),
-        listed("Expected failures that now pass, so their marks can go", found.unexpected_passes, _pass_entry, 5),
-        listed("Better", better, lambda one: wording.moves_entry(one, 2), 2),
-        listed(
-            "Failing, but in no incident",
-            *(found.never_broke, wording.baseline_entry, 3),
-            counted(never_broke, wording.noun_of(*found.never_broke)),
-        ),
-        *triage.workloads.sections(brief=True),
-        listed(
-            "No longer measured",
-            *(found.lost_coverage, _lost_entry, 3),
-            counted(sum(row["configs"] for row in found.lost_coverage), "config"),
-        ),
-        listed(
-            "Other marked failures",
-            [one for one in unlisted if one["mark_id"] not in in_incidents],
-            wording.mark_entry,
-            5,
-        ),
-        listed("Marks to review", [one for one in triage.marks if one["state"] != "active"], wording.mark_entry, 10),
+        Listing("lost_coverage", "No longer measured", found.lost_coverage, _lost_entry, 3, lost),
+        Listing("marked", "Other marked failures", marked, wording.mark_entry, 5),
+        Listing("stale", "Marks to review", stale, wording.mark_entry, 10),
     ]
+
+
+def page_of(triage: Triage) -> Document:
+    """Its lists are cut, so that a usual night fits on a screen."""
+    found, sections = triage.findings, list[Section]()
+    for name, title, rows, word, most, size in listings(triage):
+        if name == "lost_coverage":
+            sections += triage.workloads.sections(brief=True)
+        entries = list(map(word, rows))
+        if name == "news":
+            entries[_NEWS_IN_FULL:] = [replace(entry, facts=[]) for entry in entries[_NEWS_IN_FULL:]]
+        section = Section(f"{title} ({size or format(len(rows), ',')})", entries)
+        sections.append(section.cut(most, f"{triage_command(found)} --format json"))
     paragraphs = [*summary(found), *filter(None, [triage.workloads.headline])]
     return Document(headline(found), paragraphs, sections, warnings=triage.warnings, next_steps=_next_steps(triage))
 
@@ -211,6 +216,10 @@ def _next_steps(triage: Triage) -> list[tuple[str, str]]:
     first = news[0]["incident_id"]
     show = f"optrace show {first} --format markdown", "makes a ticket of an incident"
     return [show, (f"optrace mark {first} --reason TEXT", "records it as known")]
+
+
+def _known_entry(incident: Row) -> Entry:
+    return wording.incident_entry(incident, incident["expected"])
 
 
 def _pass_entry(row: Row) -> Entry:

@@ -318,6 +318,10 @@ def describe_move(move: Row) -> str:
     return change + (", by drifting" if move["is_drift"] else "")
 
 
+def describe_measure(move: Row) -> str:
+    return f"{_METRICS.get(move['metric'], move['metric'])} {describe_move(move)}"
+
+
 def runs_around(move: Row) -> str:
     return (
         f"{show_run(move['run_at_before'], move['commit_before'])} → {show_run(move['run_at'], move['commit_after'])}"
@@ -359,18 +363,15 @@ def moves_entry(incident: Row, most: int = 5) -> Entry:
     """One with details also has its commits."""
     facts: list[Fact] = []
     for move in incident["moves"][:most]:
-        metric = _METRICS.get(move["metric"], move["metric"])
         if move["config_id"]:
             calls = f" in each of {move['calls']:,} calls" if move["calls"] > 1 else ""
             line = f"{move['config_id']}  {describe_move(move)}{calls}  {move['signature']}"
             facts.append(("Kernel", Code(shortened(line, _LONGEST_BREAK))))
         elif move["metric"] == "pcc":
-            facts.append(
-                ("Test", Code(f"{on_targets(f'PCC {describe_move(move)}', move['target'])}  {move['subject']}"))
-            )
+            facts.append(("Test", Code(f"{on_targets(describe_measure(move), move['target'])}  {move['subject']}")))
         else:
             subject = f" ({move['subject']})" if move["subject"] != move["model"] else ""
-            facts.append(("Model", f"{model_of(move)}: {metric} {describe_move(move)}{subject}"))
+            facts.append(("Model", f"{model_of(move)}: {describe_measure(move)}{subject}"))
     if len(incident["moves"]) > most:
         facts.append(("", f"… and {len(incident['moves']) - most:,} more"))
     if "commits" in incident:

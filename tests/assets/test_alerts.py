@@ -188,3 +188,15 @@ def test_what_a_job_stored_before_it_died_is_announced_by_the_next(
     (request,) = tick(definitions, "night_new_commits").run_requests
     run_job(definitions, tags=request.tags)
     assert (announced, arrivals()) == ([2], [0, 0])
+
+
+def test_the_alert_and_dagster_link_to_the_run_in_the_published_report(declare, run_job, site, ingest, monkeypatch):
+    monkeypatch.setenv("NIGHT_HOOK", site.origin + HOOK)
+    definitions = declare('report_url = "https://reports.example.invalid/{feed}.html"\n' + FEED)
+    ingest(day(1), [call(1)], "--feed", "night")
+    write(f"pages/{day(0)}", pages_of([call(1, 0.5)]))
+    result = run_job(definitions, day(0), with_report=True)
+    link = f"https://reports.example.invalid/night.html#feed=night&run={day(0)}"
+    made = [event.materialization.metadata for event in result.get_asset_materialization_events()]
+    assert [one["report"].value for one in made if "report" in one] == [link, link]
+    assert f"<{link.replace('&', '&amp;')}|" in site.posts[0]

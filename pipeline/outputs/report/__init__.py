@@ -1,23 +1,42 @@
-"""One HTML file that needs no server and no network. Its figures are those of the views.
+"""One HTML file that needs no server and no network.
 
-`gather` reads a few tables for all feeds and runs, `packing` compresses them, and the script in `page/` draws them.
+`gathering` reads the queries in `tables/`, `told` adds what the triage says of each run, and `page/` draws both.
 """
 
-from pipeline.outputs.report.document import as_document
-from pipeline.outputs.report.gather import gather
-from pipeline.outputs.report.packing import packed
+import gzip
+from base64 import b64encode
+from pathlib import Path
+
+import jinja2
+import msgspec
+
+from pipeline.core.times import now
+from pipeline.outputs.report.gathering import Feed, gather
 from pipeline.query import ask
 from pipeline.store import Store
 
+_PAGE = Path(__file__).with_name("page")
+
 
 def render_report(store: Store, feed: str | None = None) -> bytes:
-    tables = ask(store, gather, feed)
-    last_of_feed = {run["feed"]: run for run in tables["runs"]}
-    # The page opens with the feed that ran last.
-    latest_runs = sorted(last_of_feed.values(), key=lambda run: run["run_at"], reverse=True)
-    return as_document(latest_runs, packed(tables, [run["feed"] for run in latest_runs])).encode()
+    return as_html(ask(store, gather, feed)).encode()
 
 
 def store_report(store: Store, feed: str) -> tuple[str, int]:
     """Returns where it is, and its size."""
     return store.put_report(feed, lambda: render_report(store, feed))
+
+
+def as_html(feeds: dict[str, Feed]) -> str:
+    # A file cannot import its neighbours, so an import map gives the browser each module as an address.
+    modules = {
+        f"report/{path.name}": f"data:text/javascript;base64,{b64encode(path.read_bytes()).decode()}"
+        for path in sorted(_PAGE.glob("*.js"))
+    }
+    data = gzip.compress(msgspec.json.encode(list(feeds.items())), compresslevel=6, mtime=0)
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_PAGE), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
+    )
+    return environment.get_template("report.html").render(
+        feeds=feeds, modules=modules, data=b64encode(data).decode(), made_at=now().replace(microsecond=0)
+    )

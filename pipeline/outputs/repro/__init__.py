@@ -84,7 +84,8 @@ def reproducer_of_test(snapshot: Snapshot, feed: str, test: str) -> Reproducer:
 
 def with_reproducer(snapshot: Snapshot, feed: str, config_ids: Collection[str]) -> set[str]:
     """Those for which `optrace export repro` does not refuse. It takes three queries, and writes no script."""
-    tested = {row["config_id"] for row in snapshot.rows(_TESTS, feed, [], list(config_ids), None) if _can_run(row)}
+    tests = snapshot.rows(_TESTS, feed, [], list(config_ids), None)
+    tested = {row["config_id"] for row in tests if pytest_command(row["nodeid"])}
     variants = variants_of(snapshot, feed, set(config_ids) - tested)
     return tested | {config_id for config_id, own in variants.items() if isinstance(first_plan(own)[1], Plan)}
 
@@ -175,17 +176,18 @@ def _script(variants: list[Row], cpu_only: bool = False) -> Reproducer:
 
 def _command(tests: list[Row]) -> Reproducer:
     """For the first that pytest can run. It has no comment, which some shells run when it is pasted."""
-    row = next(filter(_can_run, tests), tests[0])
+    row = next((one for one in tests if pytest_command(one["nodeid"])), tests[0])
     about = {key: row[key] for key in ("config_id", "test", "target")}
-    if not _can_run(row):
-        return Reproducer(**about, reason="its report names no test that pytest can run")
+    if command := pytest_command(row["nodeid"]):
+        return Reproducer(f"{command}\n", "sh", **about)
+    return Reproducer(**about, reason="its report names no test that pytest can run")
+
+
+def pytest_command(nodeid: str | None) -> str | None:
+    if not nodeid or not nodeid.isprintable():
+        return None
     # pytest would take it for an option, or for a file of options.
-    prefix = "./" if row["nodeid"].startswith(("-", "@")) else ""
-    return Reproducer(f"pytest {shlex.quote(prefix + row['nodeid'])}\n", "sh", **about)
-
-
-def _can_run(test: Row) -> bool:
-    return bool(test["nodeid"]) and test["nodeid"].isprintable()
+    return f"pytest {shlex.quote(('./' if nodeid.startswith(('-', '@')) else '') + nodeid)}"
 
 
 def _sizes(tensors: list[Row]) -> list[float]:

@@ -1,28 +1,50 @@
-"""The report of the real ATen history."""
+"""One account of each of the real ATen runs, wherever it is told."""
 
+import json
+import re
 from pathlib import Path
 
-# Opens each run, and returns the configs that it lists as regressed.
-REGRESSED = """(runs) => runs.flatMap((run) => {
-    history.replaceState(null, "", `#run=${run}`);
-    dispatchEvent(new HashChangeEvent("hashchange"));
-    document.querySelector("[data-part=Regressed] .more:not([hidden])")?.click();
-    const links = document.querySelectorAll("[data-part=Regressed] a[href*='config=']");
-    return [...links].map((link) => [run, link.hash.slice(-16)]);
-})"""
+from pipeline.core.escaping import for_slack
+from pipeline.outputs import alerts
+from pipeline.outputs.diff import compare
+from pipeline.outputs.triage import as_json, triage_of
+from pipeline.query import ask
+from pipeline.store import open_store
+from tests.outputs.report.pages import lists_of, part
 
 
-def test_it_has_every_config_every_regression_and_every_pcc(aten_store_in_order, optrace, sql, open_report):
+def test_triage_diff_the_alert_and_the_report_hold_the_same_findings(aten_store_in_order, optrace, open_report):
+    def account(snapshot, run):
+        triage = triage_of(snapshot, "default", run)
+        found, rows = triage.findings, []
+        if found.run_before:
+            columns, cells = compare(snapshot, found.run_before, found.run).table(is_complete=True)
+            rows = [dict(zip(columns, row, strict=True)) for row in cells]
+        return json.loads(as_json(triage)), rows, alerts.message_of(found, triage.news, found.new_gaps)
+
+    def accounts(snapshot):
+        return [account(snapshot, run["run_at"]) for run in snapshot.rows("from runs order by run_at")]
+
+    told = ask(open_store(aten_store_in_order), accounts, "default")
     optrace("report", "--out", "aten.html", "--store", aten_store_in_order)
-    page = open_report("config=d6bcfa55", Path("aten.html"))
-    pccs = {run[:10]: pcc for run, _, pcc, _ in page.rows("#config")}
+    page = open_report("", Path("aten.html"))
+    for triage, differences, message in told:
+        news = {one["incident_id"] for one in triage["news"]}
+        breaks = {row["config_id"] for one in triage["news"] for row in one["breaks"] if row["is_news"]}
+        assert {row["incident_id"] for row in differences if row["is_news"]} == news
+        assert {row["config_id"] for row in differences if row["is_news"]} == breaks
+        new_gaps = {gap["incident_id"] for gap in triage["gaps"] if gap["is_news"]}
+        assert set(re.findall(r"(?m)^`([0-9a-f]{12})  ", message)) == news | new_gaps
+        assert for_slack(triage["headline"])[:250] in message
+        page.go(f"run={triage['run_at']}")
+        assert (page.text("h1"), page.lists()) == (triage["headline"], lists_of(triage))
+        for one in triage["news"]:
+            if one["run_at"] == triage["run_at"]:
+                page.go(f"incident={one['incident_id']}")
+                assert sorted(page.linked(part("What broke"), "config")) == one["config_ids"]
+    assert len(told) == 28
+    assert all(sum(bool(triage[name]) for triage, *_ in told) >= 5 for name in ("news", "still_open", "recovered"))
+    page.go("config=d6bcfa55")
+    results = {run[:10]: result for run, result, _ in page.rows("section:not([data-part])")}
     days = ("2025-04-24", "2025-04-28", "2025-05-05", "2025-05-12")
-    assert [pccs[day] for day in days] == ["-0.0101", "0.9572", "0.9713", "0.9670"]
-    page.go("config=ab4bb970")
-    assert "fail" in {verdict for _, verdict, *_ in page.rows("#config")}
-    ((configs,),) = sql("select count(*) from configs", aten_store_in_order)
-    assert page.text(".count") == f"{configs:,} configs"
-    regressions = sql("select run_at::varchar, config_id from regressions order by all", aten_store_in_order)
-    listed = page.evaluate(REGRESSED, list(dict(regressions)))
-    assert sorted(map(tuple, listed)) == regressions
-    assert len(regressions) > 100
+    assert [results[day] for day in days] == ["fail -0.0101", "fail 0.9572", "fail 0.9713", "fail 0.9670"]

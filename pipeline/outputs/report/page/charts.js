@@ -1,69 +1,98 @@
-// Charts with a column for each run. They are laid out in percent, and so fit any width without being redrawn.
-import { el, swatch } from "./dom.js";
+// Charts with a column for each run. They are laid out in percent, and so fit any width.
+import { el, setAll } from "report/dom.js";
+import { addressOf, runName, swatch, toRun, view } from "report/names.js";
 
 const MOST_COLUMNS_WITH_GAPS = 60;
+const percent = (share) => `${100 * share}%`;
+const total = () => view.feed.runs.length;
+const middle = (run) => percent((run + 0.5) / total());
+const isDense = () => total() > MOST_COLUMNS_WITH_GAPS;
 
-export const percent = (share) => `${100 * share}%`;
-
-export function column(start, length, total, attributes) {
-  const gap = total <= MOST_COLUMNS_WITH_GAPS ? Math.min(0.06 / total, 0.002) : 0;
-  const box = { x: percent(start / total), width: percent(length / total - gap), height: "100%" };
-  return el("rect", { ...box, "shape-rendering": "crispEdges", ...attributes });
+export function box(kind, run, length = 1, top = 0, height = 1) {
+  const width = percent(length / total() - (isDense() ? 0 : Math.min(0.06 / total(), 0.002)));
+  return el(`rect.${kind}`, { x: percent(run / total()), width, y: percent(top), height: percent(height) });
 }
 
-export function dot(run, total, y, kind) {
-  const r = total > MOST_COLUMNS_WITH_GAPS ? 1.8 : 3.2;
-  return el("circle", { cx: percent((run + 0.5) / total), cy: percent(y), r, class: kind });
+export function dot(kind, run, y = 0.5) {
+  return el(`circle.${kind}`, { cx: middle(run), cy: percent(y), r: isDense() ? 1.8 : 3.2 });
 }
 
-// One class for each run. In a long history neighbours of one class become one rectangle.
-export function strip(kinds, attributes = { "aria-hidden": "true" }) {
-  const stretches = [];
-  kinds.forEach((kind, start) => {
-    if (kinds.length > MOST_COLUMNS_WITH_GAPS && stretches.at(-1)?.kind === kind) stretches.at(-1).length += 1;
-    else stretches.push({ kind, start, length: 1 });
-  });
-  const boxes = stretches.map(({ kind, start, length }) => column(start, length, kinds.length, { class: kind }));
-  return el("svg", { class: "strip", ...attributes }, boxes);
+export const rule = (kind, run) => el(`line.${kind}`, { x1: middle(run), x2: middle(run), y1: 0, y2: "100%" });
+
+// A class for each run. In a long history, neighbours of one class become one box.
+export function strip(kindOf, ...marks) {
+  const kinds = view.feed.runs.map(kindOf);
+  const starts = [...kinds.keys()].filter((run) => !isDense() || kinds[run] !== kinds[run - 1]);
+  const boxes = starts.map((run, at) => box(kinds[run], run, (starts[at + 1] ?? kinds.length) - run));
+  return el("svg.strip", boxes, marks);
 }
 
-// A value for each run, or null. Points of neighbouring runs are joined, and a `threshold` is a dashed line.
-export function plot(values, [low, high], kindOf, threshold) {
-  const total = values.length;
-  const y = (value) => 0.92 - (0.84 * (value - low)) / (high - low || 1);
-  const x = (run) => percent((run + 0.5) / total);
+// A value for each run, or null. Returns the chart, and the ends of its axis.
+export function plot(values, { kindOf = () => "point", threshold = null, marks } = {}) {
+  const known = [...values, threshold].filter((value) => value !== null);
+  const [least, high] = [Math.min(...known), Math.max(...known)];
+  // An axis that spanned only the noise would make it look like a change.
+  const low = threshold === null ? Math.min(least, 0.8 * high) : least;
+  const y = (value) => 0.9 - (0.8 * (value - low)) / (high - low || 1);
+  const line = (kind, x1, from, x2, to) => el(`line.${kind}`, { x1, x2, y1: percent(y(from)), y2: percent(y(to)) });
   const runs = [...values.keys()].filter((run) => values[run] !== null);
-  const lines = runs
-    .filter((run) => (values[run - 1] ?? null) !== null)
-    .map((run) => [run, percent(y(values[run - 1])), percent(y(values[run]))])
-    .map(([run, y1, y2]) => el("line", { x1: x(run - 1), x2: x(run), y1, y2 }));
-  const dots = runs.map((run) => dot(run, total, y(values[run]), kindOf(run)));
-  const level = threshold !== undefined && percent(y(threshold));
-  const dashed = level && el("line", { class: "threshold", x1: 0, x2: "100%", y1: level, y2: level });
-  return el("svg", { class: "plot" }, dashed, lines, dots);
-}
-
-// A chart beside its label, which on a phone goes above it.
-export function chartRow(label, chart) {
-  return el("div", { class: "chart-row" }, el("div", { class: "label" }, label), chart);
-}
-
-export function legend(items) {
-  return el(
-    "p",
-    { class: "legend" },
-    items.map(([kind, text]) => el("span", {}, swatch(kind), text)),
+  const made = el(
+    "svg.plot",
+    marks,
+    threshold !== null && line("threshold", 0, threshold, "100%", threshold),
+    runs.slice(1).map((run, at) => line("", middle(runs[at]), values[runs[at]], middle(run), values[run])),
+    runs.map((run) => dot(kindOf(run), run, y(values[run]))),
   );
+  return [made, low, high];
 }
 
-// A long history also has the dates of three runs in between. A phone shows only the middle one.
-export function dateAxis(runs) {
-  const day = (run) => run.time.slice(0, 10);
-  const ends = (runs.length > 1 ? [runs[0], runs.at(-1)] : runs).map((run) => el("span", {}, day(run)));
-  const between = (runs.length < 10 ? [] : [0.25, 0.5, 0.75]).map((share) => {
-    const run = runs[Math.round(share * (runs.length - 1))];
-    const style = `left: ${percent((run.place + 0.5) / runs.length)}`;
-    return el("span", { class: share === 0.5 ? "tick" : "tick minor", style }, day(run));
-  });
-  return chartRow("", el("div", { class: "axis" }, ends[0], between, ends[1]));
+// A chart beside its label. The pointer, a finger or the keyboard picks a run, which `describe` puts into words.
+export function chart(label, svg, describe, leadsTo = () => ({})) {
+  const { runs } = view.feed;
+  const tip = document.getElementById("tip");
+  let current = view.run.run;
+  const cursor = box("cursor", current);
+  const side = el("div.label", label);
+
+  function point(run) {
+    current = Math.max(0, Math.min(runs.length - 1, run));
+    tip.textContent = `${runName(runs[current])}\n${describe(runs[current])}`;
+    tip.hidden = false;
+    cursor.setAttribute("x", percent(current / runs.length));
+    setAll(svg, { "aria-valuenow": current, "aria-valuetext": tip.textContent });
+    const { left, width, bottom } = svg.getBoundingClientRect();
+    const wanted = left + ((current + 0.5) / runs.length) * width - tip.offsetWidth / 2;
+    tip.style.left = `${Math.max(4, Math.min(wanted, document.body.clientWidth - tip.offsetWidth - 4))}px`;
+    tip.style.top = `${scrollY + bottom + 6}px`;
+  }
+  function pointermove({ clientX }) {
+    const { left, width } = svg.getBoundingClientRect();
+    point(Math.floor(((clientX - left) / width) * runs.length));
+  }
+  const open = () => (location.hash = addressOf({ ...toRun(runs[current]), ...leadsTo(runs[current]) }));
+  function keydown(event) {
+    const run = { ArrowLeft: current - 1, ArrowRight: current + 1, Home: 0, End: Infinity }[event.key];
+    if (event.key === "Enter") open();
+    if (run === undefined || event.altKey) return;
+    event.preventDefault();
+    point(run);
+  }
+  const [focus, blur] = [() => point(current), () => (tip.hidden = true)];
+  setAll(svg, { tabindex: 0, role: "slider", "aria-label": side.textContent, "aria-valuemax": runs.length - 1 });
+  setAll(svg, { pointermove, click: pointermove, keydown, focus, blur, pointerleave: blur });
+  setAll(svg, { click: open, "aria-valuenow": current });
+  svg.append(cursor);
+  return el("div.chart", side, svg);
+}
+
+export function legend(key) {
+  const items = Object.entries(key).map(([kind, text]) => text && el("span", swatch(kind), text));
+  return el("p.legend", items);
+}
+
+// The dates below some charts, with a pointer to the chosen run, and what the charts' classes mean.
+export function axis(key = {}) {
+  const dates = [view.feed.runs[0], view.feed.latest].map((run) => el("span", run.time.slice(0, 10)));
+  const chosen = el("svg", { "aria-hidden": "true" }, box("chosen", view.run.run));
+  return [el("div.chart", el("div"), el("div.axis", chosen, dates)), legend({ ...key, chosen: "this run" })];
 }

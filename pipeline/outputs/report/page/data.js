@@ -1,93 +1,85 @@
-// Unpacks what packing.py wrote, and joins a feed's tables. A run is known by its place in `feed.runs`.
-export async function unpackFeeds(base64) {
-  const text = atob(base64);
-  const bytes = new Uint8Array(text.length).map((_, place) => text.charCodeAt(place));
-  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
+// The feeds' tables, and ways to look things up in them. `gathering.py` says what they hold.
+
+const TABLES = `runs lists entries marks incidents events subjects failures errors cases reproducers measures grid
+  models flaky commits ops causes blocked uses calls times suspects padding edits time_changes`.split(/\s+/);
+
+export async function unpack(base64) {
+  const bytes = Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
+  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
+  const feeds = await new Response(stream).json();
+  return new Map(feeds.map(([name, tables]) => [name, once(() => opened(name, tables))]));
 }
 
-function rowsOf(table) {
-  const columns = Object.entries(table).map(([name, column]) => [
-    name,
-    column.codes ? column.codes.map((place) => column.values[place]) : column,
-  ]);
-  const length = columns[0]?.[1].length ?? 0;
-  return Array.from({ length }, (_, place) => Object.fromEntries(columns.map(([name, all]) => [name, all[place]])));
+function once(make) {
+  let made;
+  return () => (made ??= make());
 }
 
-export function groupBy(rows, keyOf) {
+function rowsOf(columns = {}) {
+  const names = Object.keys(columns);
+  return (columns[names[0]] ?? []).map((_, at) => Object.fromEntries(names.map((name) => [name, columns[name][at]])));
+}
+
+function opened(name, tables) {
+  const feed = { name, ...Object.fromEntries(TABLES.map((table) => [table, rowsOf(tables[table])])) };
+  for (const table of TABLES.filter((one) => one !== "subjects" && tables[one]?.subject)) {
+    for (const row of feed[table]) row.subject = feed.subjects[row.subject];
+  }
+  for (const row of feed.failures) row.error = feed.errors[row.error];
+
+  for (const row of feed.commits) row.short = row.commit.slice(0, 10);
+  for (const row of feed.subjects) Object.assign(row, { id: row.subject, name: row.signature ?? row.subject });
+  const indexes = new Map();
+  // The rows of a table that have this value in a column. If the column is a list, in that list.
+  feed.where = (table, column, value) => {
+    const key = `${table}.${column}`;
+    if (!indexes.has(key)) indexes.set(key, groupBy(feed[table], column));
+    return indexes.get(key).get(value) ?? [];
+  };
+  feed.of = (table, subject) => feed.where(table, "subject", subject);
+  feed.latest = feed.runs.at(-1);
+  feed.joined = (model) => feed.where("models", "model", model)[0]?.joined ?? model;
+  feed.namesOf = (model) => distinct([model, ...feed.where("models", "joined", model).map((row) => row.model)]);
+  feed.ofModel = (table, model, column = "model") =>
+    distinct(feed.namesOf(model).flatMap((one) => feed.where(table, column, one)));
+  return feed;
+}
+
+// A key is a column's name or a function, and may give several values.
+const keysOf = (row, key) => [typeof key === "string" ? row[key] : key(row)].flat();
+
+export function groupBy(rows, by) {
   const groups = new Map();
   for (const row of rows) {
-    const key = keyOf(row);
-    if (groups.has(key)) groups.get(key).push(row);
-    else groups.set(key, [row]);
+    for (const key of keysOf(row, by)) {
+      if (!groups.has(key)) groups.set(key, []);
+      groups.get(key).push(row);
+    }
   }
   return groups;
 }
 
-export const startingWith = (rows, column, id) => rows.filter((row) => row[column].startsWith(id.toLowerCase()));
 export const distinct = (values) => [...new Set(values)];
+export const valuesOf = (rows, column) => distinct(rows.flatMap((row) => row[column])).sort();
+export const sum = (rows, column) => rows.reduce((total, row) => total + row[column], 0);
 
-// A row's `config` is a place in `feed.configs`. A place beyond the end is a config that the report leaves out.
-export function joinedFeed({ name, tables }) {
-  const feed = { name };
-  for (const [table, columns] of Object.entries(tables)) feed[table] = rowsOf(columns);
-  feed.runs.forEach((run, place) => Object.assign(run, { place, address: run.time.replace(" ", "T") }));
-  feed.latest = feed.runs.at(-1);
-  feed.hasVerdicts = feed.runs.some((run) => run.has_verdicts);
-  feed.cells = new Map([...groupBy(feed.ops, (cell) => cell.op)].map(([op, cells]) => [op, byRun(cells)]));
-  for (const cell of feed.ops) cell.slowdowns = 0;
-  for (const slowdown of feed.slowdowns) feed.cells.get(slowdown.op)[slowdown.run_at].slowdowns += 1;
-  for (const table of ["flips", "failures", "episodes", "timings", "slowdowns", "flaky"]) {
-    const groups = groupBy(feed[table], (row) => row.config);
-    feed.configs.forEach((config, place) => (config[table] = groups.get(place) ?? []));
-  }
-  for (const config of feed.configs) config.stretches = stretchesOf(config.history);
-  const episodes = groupBy(feed.episodes, (episode) => episode.incident_id);
-  for (const incident of feed.incidents) incident.episodes = episodes.get(incident.incident_id);
-  feed.incidentsById = new Map(feed.incidents.map((incident) => [incident.incident_id, incident]));
-  return feed;
+// The rows that are of a run, or that hold in it.
+export function inRun(rows, { run }) {
+  return rows.filter((row) =>
+    row.since === undefined ? row.run_at === run : row.since <= run && run < (row.until ?? Infinity),
+  );
 }
 
-function byRun(cells) {
-  const placed = [];
-  for (const cell of cells) placed[cell.run_at] = cell;
-  return placed;
+export function resultIn(subject, { run, has_numbers }) {
+  const step = subject.runs.findLastIndex((since) => since <= run);
+  const isKnown = has_numbers || subject.runs[step] === run;
+  return { state: subject.states[step] ?? "absent", pcc: isKnown ? (subject.pccs[step] ?? null) : null };
 }
 
-// Each entry starts with the number of runs since the entry before.
-function entriesOf(text) {
-  let run = 0;
-  return text.split(" ").map((entry) => {
-    const [gap, ...fields] = entry.split(":");
-    return [(run += Number(gap)), ...fields];
-  });
+// By each key in turn. A row without a value comes last in either direction.
+export function sortedBy(rows, by, direction = 1) {
+  const compare = (a, b) => (a === null) - (b === null) || direction * ((a > b) - (a < b));
+  const keyed = rows.map((row) => ({ row, keys: keysOf(row, by).map((key) => key ?? null) }));
+  keyed.sort((a, b) => a.keys.map((key, at) => compare(key, b.keys[at])).find(Boolean) ?? 0);
+  return keyed.map(({ row }) => row);
 }
-
-function stretchesOf(history) {
-  return entriesOf(history).map(([run, verdict, pcc]) => ({
-    run,
-    verdict: verdict || "absent",
-    pcc: pcc ? pcc / 10000 : null,
-  }));
-}
-
-// From a run's place to nanoseconds.
-export function timesOf(timing) {
-  return (timing.byRun ??= new Map(entriesOf(timing.times).map(([run, time]) => [run, Number(time)])));
-}
-
-export function resultIn(config, run) {
-  return config.stretches.findLast((stretch) => stretch.run <= run) ?? { verdict: "absent", pcc: null };
-}
-
-export const failsIn = (episode, run) => episode.run_at <= run && run < (episode.ended_at ?? Infinity);
-
-// Of errors that differ in their numbers, the report has the first and the last. Runs in between get their cause.
-export function failuresIn(failures, run) {
-  const errorOf = (one) => (run === one.first_at ? one.first_error : one.cause);
-  return failures
-    .filter((one) => one.first_at <= run && run <= one.last_at)
-    .map((one) => (one.first_error === null || run === one.last_at ? one : { ...one, error: errorOf(one) }));
-}
-
-export const ofRun = (rows, run) => rows.filter((row) => row.run_at === run.place);

@@ -1,70 +1,113 @@
-// Configs, runs, incidents, ops and models as the links that lead to them.
-import { link, toList, toRun } from "./address.js";
-import { failuresIn, resultIn } from "./data.js";
-import { chip, el, muted, swatch } from "./dom.js";
-import { chips } from "./lists.js";
-import { LABELS, quoted, shortCommit, shortened, showPcc } from "./words.js";
+// How things are named and linked. The address says what is shown, and `view` is what it says now.
+import { inRun, resultIn } from "report/data.js";
+import { el, folded, number, webLink } from "report/dom.js";
 
-const SIGNATURE_CHARS = 220;
+export const view = { feed: null, run: null, place: {} };
 
-export function configLink(config) {
-  if (!config) return muted("A config that the report has no room for.");
-  const { signature, config_id: id } = config;
-  const text = shortened(signature, SIGNATURE_CHARS);
-  return [el("span", { class: "signature" }, link({ config: id }, text)), " ", el("span", { class: "id" }, id)];
+// Worst first.
+export const STATES = {
+  fail: "fail",
+  mixed: "mixed",
+  xfail: "expected to fail",
+  pass: "pass",
+  fallback: "on the host",
+  unknown: "not measured",
+  absent: "absent",
+};
+export const rankOf = (state) => Object.keys(STATES).indexOf(state);
+export const FAILING = ["fail", "mixed", "xfail"];
+const LONGEST_NAME = 200;
+
+export const spaced = (name) => name.replaceAll("_", " ");
+export const onTarget = (name, target) => (target ? `${name} on ${target}` : name);
+export const runName = (run) => run.time + (run.commit ? ` (${run.commit.slice(0, 10)})` : "");
+export const showPcc = (pcc) => pcc?.toFixed(4);
+export const quoted = (text) => (text === null ? "null" : `'${text.replaceAll("'", "''")}'`);
+export const inShell = (text) => (/^[\w.-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
+export const ofFeed = () => `feed = ${quoted(view.feed.name)}`;
+export const ofRun = (run = view.run) => `${ofFeed()} and run_at = '${run.time}'`;
+export const countsOf = (row) =>
+  Object.keys(STATES)
+    .filter((state) => row[state])
+    .map((state) => `${number(row[state])} ${STATES[state]}`)
+    .join(", ");
+
+const SCALES = { ns: [1000, "ns", "µs", "ms", "s"], B: [1024, "B", "KiB", "MiB", "GiB"] };
+
+export function showValue(value, unit = "ns") {
+  if (value === null || value === undefined) return null;
+  const [step, ...units] = Object.hasOwn(SCALES, unit) ? SCALES[unit] : [1, unit ?? ""];
+  const power = Math.max(
+    0,
+    units.findLastIndex((_, at) => Math.abs(value) >= step ** at),
+  );
+  const digits = (value / step ** power).toLocaleString("en-US", { maximumSignificantDigits: 4 });
+  return unit === "1/s" ? `${digits}/s` : `${digits} ${units[power]}`.trim();
 }
 
-export const configColumn = (feed) => ["Config", (row) => configLink(feed.configs[row.config]), "main"];
-export const runLink = (run) => el("span", { class: "time" }, link(toRun(run), run.time));
-// A long name breaks after a dot or an underscore.
-export const breakable = (name) => name.split(/(?<=[._])/).map((piece) => [piece, el("wbr")]);
-export const opLink = (op) => link(toList({ op }), breakable(op));
-export const modelChips = (models, first) => chips(models, (model) => link(toList({ model }), breakable(model)), first);
-export const verdictOf = (verdict) => el("span", { class: "time" }, swatch(verdict), LABELS[verdict]);
-export const inRun = (feed, run) => `feed = ${quoted(feed.name)} and run_at = '${run.time}'`;
-
-export function incidentLink(incident, text = incident.op) {
-  return [link({ incident: incident.incident_id }, text), " ", el("span", { class: "id" }, incident.incident_id)];
+// A link keeps the feed and the run, unless it names others.
+export function addressOf(place) {
+  const whole = { feed: view.feed?.name, run: view.place.run, ...place };
+  return `#${new URLSearchParams(Object.entries(whole).filter(([, value]) => value))}`;
 }
 
-export function statusChips(incident, status = incident.status) {
-  return [
-    status && [chip(status, status === "open" && incident.is_news ? "bad" : ""), " "],
-    incident.doubtful === incident.configs && [chip("coin toss"), " "],
-    incident.marked > 0 && chip("marked"),
-  ];
+export const link = (place, ...children) => el("a", { href: addressOf(place) }, children);
+export const toRun = (run) => ({ run: run.time.replace(" ", "T") });
+export const toModel = (model) => ({ section: "models", model: view.feed.joined(model) });
+export const toSubject = (subject) => ({ [subject.is_test ? "test" : "config"]: subject.id });
+export const runLink = (at) => el("span.fit", link(toRun(view.feed.runs[at]), view.feed.runs[at].time));
+export const opLink = (op, model, target) => link({ section: "configs", op, model, target }, el("code", op));
+export const modelLink = (model) => (model ? link(toModel(model), model) : "(unnamed)");
+export const chip = (text, kind = "") => el(`span.chip.${kind}`, text);
+export const chips = (names, draw, first = 3) => folded(names, (name) => chip(draw(name)), first, "span");
+export const swatch = (kind) => el("svg.swatch", { "aria-hidden": "true" }, el(`rect.${kind}`));
+export const stateOf = (state) => el("span.fit", swatch(state), STATES[state]);
+
+export function subjectLink(subject) {
+  if (!subject) return el("span.muted", "A config that the report has no room for.");
+  const { name } = subject;
+  const short = name.length > LONGEST_NAME && !subject.is_test ? `${name.slice(0, LONGEST_NAME)}…` : name;
+  return [link(toSubject(subject), el("code", short)), subject.target && [" ", chip(subject.target)]];
 }
 
-export function commitRange(before, after) {
-  const commits = [before?.commit, after.commit].filter(Boolean).map(shortCommit);
-  return Boolean(after.commit) && el("span", { class: "id" }, commits.join(".."));
+export function outcomeIn(subject, run) {
+  const { state, pcc } = resultIn(subject, run);
+  return [stateOf(state), pcc !== null && ` ${showPcc(pcc)}`];
 }
 
-// The last line before an error's stack, which says what happened. The same as `gist_of` in outputs/wording.py.
-export function gistOf(error, most = 200) {
-  const [message] = error.trim().split(/\sbacktrace:/);
-  return shortened(message.trimEnd().split("\n").at(-1), most);
+export function errorsIn(subject, run) {
+  const gistOf = ({ error }) => error?.gist ?? "the call raised";
+  const failures = inRun(view.feed.of("failures", subject), run);
+  return failures.filter((one) => one.error || one.has_raised).map((one) => el("div.aside", gistOf(one)));
 }
 
-export function errorLine(config, run) {
-  const error = config && failuresIn(config.failures, run).find((failure) => failure.error)?.error;
-  return error && el("div", { class: "id" }, gistOf(error));
+export const subjectIn = (subject, run) => [subjectLink(subject), errorsIn(subject, run)];
+
+export const hasModel = (feed, name) =>
+  feed.ofModel("models", name).length + feed.where("blocked", "model", name).length > 0;
+
+function placeOf(name) {
+  const [subject] = view.feed.where("subjects", "names", name);
+  if (subject) return toSubject(subject);
+  if (hasModel(view.feed, name)) return toModel(name);
+  return view.feed.where("ops", "op", name).length > 0 && { section: "configs", op: name };
 }
 
-// What a config did in a run: its PCC, or why it has none.
-export function outcomeIn(config, run) {
-  const { pcc, verdict } = resultIn(config, run);
-  if (pcc !== null) return showPcc(pcc);
-  const failures = failuresIn(config.failures, run);
-  if (failures.some((failure) => failure.error)) return "error";
-  return failures.some((failure) => failure.has_raised) ? "the call raised" : LABELS[verdict];
+export function commitLink({ commit, link, uplift, repository }) {
+  const name = el("code", uplift && `${repository.split("/").at(-1)}@`, commit.slice(0, 10));
+  return link ? webLink(link + commit, name) : name;
 }
 
-// `before` is a run's place, or null for a config that is new.
-export function changeOf(config, before, run) {
-  if (!config) return null;
-  const [from, to] = [before, run].map((place) => place !== null && outcomeIn(config, place));
-  const hasPcc = (place) => place !== null && resultIn(config, place).pcc !== null;
-  const unit = muted("PCC ");
-  return [hasPcc(before) && unit, from && `${from} → `, !hasPcc(before) && hasPcc(run) && unit, el("b", {}, to)];
+// The triage's words, in which each id, test, model and op of the feed becomes a link.
+export function linked(text, separators = [/( {2})/, /(, |: | on | and | of | \(|\))/]) {
+  const place = placeOf(text);
+  if (place) return link(place, text);
+  return separators.length ? text.split(separators[0]).map((piece) => linked(piece, separators.slice(1))) : text;
+}
+
+export function factOf([label, text, isCode]) {
+  const [commit] = label === "Commit" ? view.feed.where("commits", "short", text.match(/[0-9a-f]{10}/)?.[0]) : [];
+  if (commit) return [label, [commitLink(commit), text.slice(text.indexOf(" "))]];
+  if (label === "Marked") return [label, text.split(/(https?:\/\/[^\s,)]+)/).map((piece) => webLink(piece))];
+  return [label, label === "Error" ? el("code", text) : el(isCode ? "code" : "span", linked(text))];
 }

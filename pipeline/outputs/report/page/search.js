@@ -1,114 +1,170 @@
-// Which configs, incidents and commits match the address's search and filters.
-import { distinct, failsIn, failuresIn, resultIn, timesOf } from "./data.js";
-import { FAILING, VERDICTS } from "./words.js";
+// The tests and configs of a run that match the search and the filters, and whatever else matches the search.
+import { strip } from "report/charts.js";
+import { distinct, inRun, resultIn, sortedBy, sum, valuesOf } from "report/data.js";
+import { column, el, figure, notice, number, part, remark, tablePart } from "report/dom.js";
+import { firstEntryOf, incidentsPart } from "report/incidents.js";
+import * as names from "report/names.js";
 
-const MEASURED = ["pass", "mixed", "fail"];
+const { FAILING, STATES, quoted, showValue, spaced, view } = names;
+const TAGS = ["dtype", "layout", "input_memory", "input_sharding", "output_memory", "output_sharding"];
+export const FILTERS = ["op", "target", "model", "verdict", "change", ...TAGS, "q", "cause"];
 
-const searchable = (text) => text.toLowerCase().replaceAll(", ", ",");
-const flipped = (flip) => (config, run) => config.flips.some((one) => one.run_at === run && one.flip === flip);
-const isMeasured = (config, run) => MEASURED.includes(resultIn(config, run).verdict);
+const searchable = (texts) => texts.flat(3).join(" ").toLowerCase().replaceAll(", ", ",");
+const isIn = (subject, run) => resultIn(subject, run).state !== "absent";
+const lastRunOf = (subject) => view.feed.runs.findLast((run) => isIn(subject, run));
 
-const VERDICT_CHANGES = {
-  regressed: flipped("regressed"),
-  fixed: flipped("fixed"),
-  failing: (config, run) => FAILING.includes(resultIn(config, run).verdict),
-  "failing, in no incident": (config, run) =>
-    resultIn(config, run).verdict === "fail" && !config.episodes.some((episode) => failsIn(episode, run)),
-  "no longer measured": (config, run) => isMeasured(config, run - 1) && !isMeasured(config, run),
-  "ever failed": (config) => config.stretches.some(({ verdict }) => FAILING.includes(verdict)),
-};
-const TIME_CHANGES = {
-  "slowed down": (config, run) => config.slowdowns.some((one) => one.run_at === run),
-  "ever slowed down": (config) => config.slowdowns.length > 0,
-};
-
-// What may have happened to a config of the feed in a run.
-export const changesOf = (feed) => ({
-  ...(feed.hasVerdicts && VERDICT_CHANGES),
-  ...(feed.timings.length && TIME_CHANGES),
-});
-
-export const modelsOf = (config) => distinct([...config.models, ...config.failures.flatMap((one) => one.models)]);
-
-function matcher(search) {
-  const words = searchable(search).split(/\s+/).filter(Boolean);
-  return (text) => words.every((word) => text.includes(word));
+function matcher(search = "") {
+  const words = searchable([search]).split(/\s+/).filter(Boolean);
+  return (...texts) => {
+    const text = searchable(texts);
+    return words.every((word) => text.includes(word));
+  };
 }
 
-// A config is found by the commit of any run in which it flipped, broke or slowed down.
-function textOf(feed, config) {
-  const commits = [...config.flips, ...config.episodes, ...config.slowdowns].map((one) => feed.runs[one.run_at].commit);
-  const errors = distinct(config.failures.flatMap((failure) => [failure.first_error, failure.error]));
-  return searchable([config.signature, config.config_id, ...modelsOf(config), ...errors, ...commits].join(" "));
+function changesOf(subject, run) {
+  const changes = inRun(view.feed.of("events", subject), run).map((one) => spaced(one.kind));
+  if (FAILING.includes(resultIn(subject, run).state)) changes.push("failing");
+  return subject.states.some((state) => FAILING.includes(state)) ? [...changes, "ever failed"] : changes;
 }
 
-// In the run that the address names; without one, in the last run that had the config.
-export function shownResult(config, run) {
-  return run ? resultIn(config, run.place) : config.stretches.findLast(({ verdict }) => verdict !== "absent");
+// Whether a subject matches as of a run. What is asked of a config's tensors and model must be true of one use.
+function filterOf({ feed, place }) {
+  const { q, op, target, verdict, change, model, cause } = place;
+  const tags = TAGS.filter((name) => place[name]).map((name) => `${name}=${place[name]}`);
+  const [matches, models] = [matcher(q), feed.namesOf(model)];
+  const isOfModel = (row) => !model || row.models.some((one) => models.includes(one));
+  return (subject, run) => {
+    if ((op && subject.op !== op) || (target && subject.target !== target)) return false;
+    if (verdict && ![verdict, `x${verdict}`].includes(resultIn(subject, run).state)) return false;
+    if (change && !changesOf(subject, run).includes(change)) return false;
+    const failures = inRun(feed.of("failures", subject), run).filter(isOfModel);
+    if (cause && !failures.some(({ error }) => error?.cause === cause)) return false;
+    if (model && change === "failing" && !failures.length) return false;
+    const all = subject.is_test ? [{ tags: [], models: [subject.model] }] : inRun(feed.of("uses", subject), run);
+    const uses = all.filter((use) => isOfModel(use) && tags.every((tag) => use.tags.includes(tag)));
+    if (!uses.length && (tags.length || (model && !failures.length))) return false;
+    const words = ({ models, tags = [], error }) => [models, tags.map((tag) => tag.split("=")[1]), error?.text];
+    return !q || matches(subject.signature, subject.names, [...uses, ...failures].map(words));
+  };
 }
 
-// Of its slowest variant, in the same run.
-export function shownTime(config, run) {
-  const times = config.timings.map(timesOf);
-  const place = run?.place ?? Math.max(...times.flatMap((one) => [...one.keys()]));
-  const timed = times.flatMap((one) => one.get(place) ?? []);
-  return timed.length ? Math.max(...timed) : null;
+function form({ feed, run, place }, isTest) {
+  const [subjects, uses] = [feed.where("subjects", "is_test", isTest), isTest ? [] : inRun(feed.uses, run)];
+  const tags = valuesOf(uses, "tags").map((tag) => tag.split("="));
+  const events = feed.where("events", "run_at", run.run).filter((one) => one.subject?.is_test === isTest);
+  const hasVerdicts = isTest || run.has_verdicts;
+  const choices = {
+    op: valuesOf(subjects, "op"),
+    model: (isTest ? valuesOf(subjects, "model") : valuesOf(uses, "models")).map(feed.joined),
+    target: valuesOf(subjects, "target"),
+    verdict: hasVerdicts ? Object.keys(STATES).slice(0, -1) : [],
+    change: [...valuesOf(events, "kind").map(spaced), ...(hasVerdicts ? ["failing", "ever failed"] : [])],
+  };
+  function select(name) {
+    const values = choices[name] ?? tags.map(([key, value]) => key === name && value);
+    const textOf = (value) => (name === "verdict" && Object.hasOwn(STATES, value) ? STATES[value] : value);
+    const option = (value) => el("option", { value, selected: value === place[name] }, textOf(value));
+    const options = distinct([...values, place[name]].filter(Boolean)).map(option);
+    const any = el("option", { value: "" }, `Any ${spaced(name)}`);
+    return options.length > 0 && el("select", { name, "aria-label": spaced(name) }, any, options);
+  }
+  const change = ({ target }) => (location.hash = names.addressOf({ ...place, [target.name]: target.value }));
+  return el("div.filters", { change }, [...Object.keys(choices), ...TAGS].map(select));
 }
 
-const ORDERS = {
-  signature: (config) => config.signature,
-  verdict: (config, run) => VERDICTS.indexOf(shownResult(config, run).verdict),
-  pcc: (config, run) => shownResult(config, run).pcc,
-  flips: (config) => config.flips.length,
-  time: shownTime,
-};
-
-// By default, failing configs come first. A config without the value sorts last in either direction.
-function sorted(configs, sort, run) {
-  const name = sort.replace(/^-/, "");
-  const direction = sort.startsWith("-") ? -1 : 1;
-  const isGone = (config) => config.stretches.at(-1).verdict === "absent";
-  const usual = (config) => ORDERS.verdict(config, run) + (!run && isGone(config) ? VERDICTS.length : 0);
-  const keyed = configs.map((config) => [
-    Object.hasOwn(ORDERS, name) ? ORDERS[name](config, run) : usual(config),
-    config,
-  ]);
-  keyed.sort(([a], [b]) => (a === null) - (b === null) || direction * ((a > b) - (a < b)));
-  return keyed.map(([, config]) => config);
+// Where the filters are no columns of the view, it names the rows.
+function queryOf({ run, place }, rows, isTest) {
+  const conditions = ["op", "target"].filter((name) => place[name]).map((name) => `${name} = ${quoted(place[name])}`);
+  if (FILTERS.slice(2).some((name) => place[name])) {
+    const listed = rows.flatMap((row) => row.names.map((name) => quoted(name + (row.target ? ` ${row.target}` : ""))));
+    conditions.push(`concat_ws(' ', ${isTest ? "test" : "config_id"}, target) in (${listed.join(", ")})`);
+  }
+  const query = `from ${isTest ? "tests" : "results"} where ${[names.ofRun(), ...conditions].join(" and ")}`;
+  return rows.every((row) => isIn(row, run)) && query;
 }
 
-export function matchingConfigs(feed, run, { q, op, verdict, change, model, dtype, layout, sort = "" }) {
-  const matches = matcher(q ?? "");
-  const { place } = run ?? feed.latest;
-  const hasChanged = changesOf(feed)[change];
-  const models = (config) =>
-    change === "failing" ? failuresIn(config.failures, place).flatMap((one) => one.models) : modelsOf(config);
-  const found = feed.configs.filter(
-    (config) =>
-      (!op || config.op === op) &&
-      (change ? hasChanged(config, place) : shownResult(config, run).verdict !== "absent") &&
-      (!verdict || shownResult(config, run).verdict === verdict) &&
-      (!dtype || config.dtypes.includes(dtype)) &&
-      (!layout || config.layouts.includes(layout)) &&
-      (!model || models(config).includes(model)) &&
-      (!q || matches((config.text ??= textOf(feed, config)))),
-  );
-  return sorted(found, sort, run);
+function columnsOf({ feed, run, place }, hasVerdicts) {
+  const isWanted = (row) => !place.model || feed.joined(row.model) === feed.joined(place.model);
+  const total = (name) => (one) => sum(inRun(feed.of("calls", one), run).filter(isWanted), name) || null;
+  const shade = (state) => (hasVerdicts || state === "absent" ? state : "heat0");
+  const rank = (one) => names.rankOf(resultIn(one, run).state);
+  return [
+    column("Name", "main", (one) => names.subjectIn(one, run), "name"),
+    column("Verdict", "fit", (one) => hasVerdicts && names.stateOf(resultIn(one, run).state), rank),
+    figure("PCC", (one) => resultIn(one, run).pcc, names.showPcc),
+    figure("Calls", total("calls")),
+    figure("Mean of a call", (one) => total("kernel_ns")(one) / total("timed_calls")(one) || null, showValue),
+    figure("Time of all calls", total("kernel_ns"), showValue),
+    column("History", "history", (one) => strip((each) => shade(resultIn(one, each).state))),
+  ];
 }
 
-export function matchingCommits(feed, search) {
-  const ofRuns = feed.runs
-    .filter((run) => run.commit)
-    .map((run) => ({ commit: run.commit, subject: "", run_at: run.place }));
-  const commits = new Map([...ofRuns, ...feed.commits].map((one) => [`${one.run_at} ${one.commit}`, one]));
-  const matches = matcher(search);
+function subjectParts({ feed, run, place }, isTest) {
+  const [subjects, matches] = [feed.where("subjects", "is_test", isTest), filterOf(view)];
+  const found = subjects.filter((one) => (isIn(one, run) || place.change) && matches(one, run));
+  const isOpenEnded = !place.run && !place.change && FILTERS.some((name) => place[name]);
+  const gone = isOpenEnded ? subjects.filter((one) => !isIn(one, run) && matches(one, lastRunOf(one))) : [];
+  const [noun, hasVerdicts] = [isTest ? "Tests" : "Configs", isTest || run.has_verdicts];
+  const byCost = feed.calls.some((one) => one.kernel_ns) ? "-Time of all calls" : "-Calls";
+  const order = place.sort ?? (hasVerdicts ? "Verdict" : byCost);
+  const onSort = (sort) => history.replaceState(history.state, "", names.addressOf(Object.assign(place, { sort })));
+  const goneColumns = [
+    column("Name", "main", (one) => names.subjectIn(one, lastRunOf(one))),
+    column("Last result", "fit", (one) => hasVerdicts && names.outcomeIn(one, lastRunOf(one))),
+    column("Last run", "fit", (one) => names.runLink(lastRunOf(one).run)),
+  ];
+  return [
+    tablePart(noun, found, columnsOf(view, hasVerdicts), { order, onSort, sql: queryOf(view, found, isTest) }),
+    tablePart(`${noun} that only earlier runs have`, gone, goneColumns, { first: 3 }),
+  ];
+}
+
+function otherMatches({ feed, place: { q } }) {
+  const [matches, hash] = [matcher(q), q.trim().toLowerCase().slice(0, 12)];
   // Three digits of a shape are in many hashes.
-  const isHash = (one) => search.trim().length >= 4 && one.commit.startsWith(search.trim().toLowerCase());
-  return [...commits.values()].filter((one) => isHash(one) || matches(searchable(one.subject))).reverse();
+  const hasHash = ({ commit }) => hash.length > 3 && commit?.startsWith(hash);
+  const commits = feed.commits.filter((one) => hasHash(one) || matches(one.title));
+  const words = (one) => [
+    firstEntryOf(one).title,
+    firstEntryOf(one).facts.map(([, text]) => text),
+    one.ops,
+    one.models,
+  ];
+  const incidents = feed.incidents.filter(
+    (one) => matches(one.incident_id, words(one)) || hasHash(feed.runs[one.run_at]),
+  );
+  const models = feed.models.filter((one) => matches(one.model));
+  const inWhich = column("Run", "fit", (one) => names.runLink(one.run_at));
+  const commit = column("Commit", "main", (one) => [names.commitLink(one), " ", one.title]);
+  return [
+    part("Models", valuesOf(models, "joined"), (rows) => names.chips(rows, names.modelLink, 10)),
+    incidentsPart("Incidents", incidents),
+    tablePart("Commits", sortedBy(commits.length ? commits : feed.runs.filter(hasHash), "run_at", -1), [
+      commit,
+      inWhich,
+    ]),
+  ];
 }
 
-export function matchingIncidents(feed, search) {
-  const matches = matcher(search);
-  const parts = (one) => [one.incident_id, ...one.ops, one.error, ...one.models, feed.runs[one.run_at].commit];
-  return feed.incidents.filter((one) => matches((one.text ??= searchable(parts(one).join(" "))))).reverse();
+export function listPage({ feed, run, place }) {
+  const kinds = place.section === "tests" ? [true] : place.section === "configs" ? [false] : [true, false];
+  const configs = feed.where("subjects", "is_test", false);
+  const isTest = kinds.length > 1 ? !configs.length : kinds[0];
+  const begun = place.op ? inRun(feed.where("incidents", "ops", place.op), run).filter((one) => !one.is_baseline) : [];
+  const parts = [
+    incidentsPart(`Incidents of ${place.op} in this run`, begun),
+    kinds.map((kind) => subjectParts(view, kind)),
+    place.q?.trim() && otherMatches(view),
+  ];
+  // A short list must never be taken for the store's answer.
+  const listed = configs.filter((one) => isIn(one, run)).length;
+  const lacksUses = !isTest && !run.has_details && ["q", "model", ...TAGS].some((name) => place[name]);
+  return [
+    el("h1", place.q ? `Search for “${place.q}”` : isTest ? "Tests" : "Configs"),
+    form(view, isTest),
+    place.cause && el("p", "That fail with ", el("code", place.cause)),
+    listed < run.configs && notice(`The report has room for only ${number(listed)} of this run's configs.`),
+    lacksUses && notice("Of a run this old, the report knows no tensors, and only the models in which a config fails."),
+    parts.flat(2).some(Boolean) ? parts : remark(`Nothing in run ${run.time} matches.`),
+  ];
 }

@@ -1,31 +1,37 @@
--- One row per stretch of runs in which a config fails with one cause in the same models. `error` is the last one.
--- `first_error` is NULL unless the errors differ, as they may in their numbers.
-with causes as (
-    select error, stored.masked(error) as cause
-    from (select distinct error from stored.failures where error is not null)
+-- One row per stretch of runs in which a subject fails with one cause in the same models.
+-- Its error is given only if it is true of the whole stretch, and so the last run's stands alone.
+with failed as (
+    select feed, config_id as subject, target, error, has_raised, model, run as since, run + 1 as until
+    from stored.failures
+    join places using (feed, run_at)
+    union all
+    select feed, subject, target, error, has_raised, onset.model, run_number - 1, run_number - 1 + length
+    from stored.spans
+    join stored.onsets as onset using (feed, run_at, name)
+    where test is not null
 ),
 
-by_run as (
+by_cause as (
     select
-        feed, config_id, run_at, cause, min(error) as error, bool_or(has_raised) as has_raised,
+        feed, subject, target, cause, since, until, bool_or(has_raised) as has_raised, min(error) as error,
         list_sort(list_distinct(list(model))) as models
-    from stored.failures
-    left join causes using (error)
-    where error is not null or model is not null or has_raised
+    from failed
+    left join (select error, stored.masked(error) as cause from (select distinct error from failed)) using (error)
+    where error is not null or has_raised or model is not null
     group by all
 ),
 
--- Within a stretch, the run's number and the row's number rise together.
 stretched as (
-    select *, run - row_number() over (partition by feed, config_id, cause, models, has_raised order by run) as stretch
-    from by_run
-    join run_numbers using (feed, run_at)
+    select
+        *, until - sum(until - since) over (same order by since) as stretch,
+        until = max(until) over same and min(error) over same < max(error) over same as is_apart
+    from by_cause
+    window same as (partition by feed, subject, target, cause, has_raised, models)
 )
 
 select
-    feed, config_id, cause, models, has_raised,
-    min(run_at) as first_at, max(run_at) as last_at, arg_max(error, run) as error,
-    if(min(stretched.error) < max(stretched.error), arg_min(stretched.error, run), null) as first_error
+    feed, subject, target, cause, has_raised, models, min(since)::integer as since, max(until)::integer as until,
+    if(min(error) = max(error), min(error), cause) as error
 from stretched
-group by feed, config_id, cause, models, has_raised, stretch
-order by feed, cause, models, first_at, config_id
+group by feed, subject, target, cause, has_raised, models, stretch, is_apart
+order by feed, cause, error, subject, target, since

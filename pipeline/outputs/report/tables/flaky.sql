@@ -1,2 +1,5 @@
--- One row per config that is flaky as of its feed's latest run.
-select feed, config_id, flips, last_flip_at from flaky where is_current and test is null order by feed, flips desc, config_id
+-- One row per subject that is flaky as of its feed's latest run.
+select feed, coalesce(test, config_id) as subject, target, flips, last_flip_at as run_at
+from flaky
+where is_current
+order by feed, flips desc, subject, target

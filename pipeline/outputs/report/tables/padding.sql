@@ -1,15 +1,7 @@
--- The tensors that waste most on padding in each run that is read.
-with padded as (
-    select
-        feed, shape, dtype, logical_bytes, allocated_bytes,
-        list_sort(list(distinct op)) as ops, min(config_id) as config_id
-    from stored.tiled_tensors
-    semi join runs_to_read using (feed, run_at)
-    where wasted_bytes > 0
-    group by all
-)
-
-select *, count(*) over (partition by feed) as total
-from padded
-qualify row_number() over (partition by feed order by allocated_bytes - logical_bytes desc, shape, dtype) <= 15
-order by feed, allocated_bytes - logical_bytes desc, shape, dtype
+-- The tensors that waste most on padding in each feed's latest run.
+select
+    feed, op, config_id, role, position, shape, dtype, logical_bytes, allocated_bytes
+from (select distinct * from stored.tiled_tensors semi join (from places where is_latest) using (feed, run_at))
+where wasted_bytes > 0
+qualify row_number() over (partition by feed order by wasted_bytes desc, variant_id, role, position) <= 50
+order by feed, wasted_bytes desc, variant_id, role, position

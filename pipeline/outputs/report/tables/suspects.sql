@@ -1,6 +1,5 @@
--- The first suspects of each run that is read.
-select feed, config_id, traces, models, count(*) over (partition by feed) as total
+-- One row per suspect of each feed's latest run.
+select feed, config_id as subject, target, models
 from suspects
-semi join runs_to_read using (feed, run_at)
-qualify rank <= 50
+semi join (from places where is_latest) using (feed, run_at)
 order by feed, rank

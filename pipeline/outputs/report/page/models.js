@@ -1,0 +1,142 @@
+// The grid of models by target, a model's page, and a model's edits and times.
+import { axis, rule } from "report/charts.js";
+import { groupBy, inRun, resultIn, sortedBy, sum, valuesOf } from "report/data.js";
+import { column, counted, el, facts, figure, folded, part, remark, table, tablePart } from "report/dom.js";
+import { incidentsPart } from "report/incidents.js";
+import * as names from "report/names.js";
+import { measureChart, resultCharts, valueIn } from "report/subject.js";
+
+const { link, modelLink, onTarget, quoted, rankOf, showValue, view } = names;
+
+// A graph names only the architecture, and so is of each machine that has it.
+const isOn = (row, target) => [target, view.feed.where("models", "target", target)[0]?.arch].includes(row.target);
+const seriesOf = (model) => view.feed.ofModel("measures", model).filter((series) => !series.calls);
+
+function cellOf({ feed, run }, { model, tests: all, events }, target) {
+  const here = (row) => row.target === target;
+  const tests = all.find(here);
+  const series = seriesOf(model).find((one) => here(one) && valueIn(one, run) !== null);
+  const own = feed.ofModel("models", model).some(here) ? events.filter((one) => isOn(one, target)) : [];
+  const change = ([kind, rows]) => names.chip(names.spaced(kind), rows.some((one) => one.is_news) ? "bad" : "");
+  const parts = [
+    tests && (tests.tests > 1 ? [names.swatch(tests.state), names.countsOf(tests)] : names.stateOf(tests.state)),
+    series && el("span.fit", showValue(valueIn(series, run), series.unit)),
+    ...[...groupBy(own, "kind")].map(change),
+  ];
+  return parts.some(Boolean) && parts.map((one) => one && [one, " "]);
+}
+
+// What is news comes first, and then what fails.
+export function modelGrid({ feed, run }, first) {
+  const changes = feed.where("events", "run_at", run.run).filter((one) => one.model && one.kind !== "baseline");
+  const byModel = groupBy(changes, (one) => feed.joined(one.model));
+  const rows = valuesOf(feed.models, "joined").flatMap((model) => {
+    const [tests, events] = [inRun(feed.ofModel("grid", model), run), byModel.get(model) ?? []];
+    const worst = Math.min(rankOf("pass"), ...tests.map((one) => rankOf(one.state)));
+    const isMeasured = seriesOf(model).some((one) => valueIn(one, run) !== null);
+    const isThere = isMeasured || tests.length + events.length + inRun(feed.ofModel("times", model), run).length;
+    const order = [!events.some((one) => one.is_news), worst > 0, !events.length, worst];
+    return isThere ? { model, tests, events, order } : [];
+  });
+  const measured = [...feed.grid, ...feed.measures.filter((series) => series.model && !series.calls)];
+  const targets = valuesOf(measured.length ? measured : feed.models, "target");
+  const columns = targets.map((target) => column(target ?? "Result", "", (row) => cellOf(view, row, target)));
+  const name = column("Model", "main", (row) => modelLink(row.model), "model");
+  return tablePart("Models", sortedBy(rows, "order"), [name, ...columns], { first });
+}
+
+function timesCard({ feed, run }, rows, first) {
+  const [{ model, target, kind }] = rows;
+  const changes = inRun(feed.where("time_changes", "model", model), run).filter((one) => one.target === target);
+  const changeOf = (row) => changes.find((one) => one.op === row.op)?.change_ns;
+  const percent = (share) => `${(100 * share).toFixed(1)}%`;
+  const columns = [
+    column("Op", "main", (row) => names.opLink(row.op, model, target), "op"),
+    figure("Calls", (row) => row.calls),
+    figure("Time of all calls", (row) => row.kernel_ns, showValue),
+    figure("Share", (row) => row.share, percent),
+    figure("Change", changeOf, (change) => (change > 0 ? "+" : "") + showValue(change)),
+    figure("On the host", (row) => row.host_ns, showValue),
+  ];
+  const where = `(model, target) is not distinct from (${quoted(model)}, ${quoted(target)})`;
+  const sql = kind === "profile" && `from model_times(${quoted(feed.name)}, '${run.time}') where ${where}`;
+  const gone = changes.filter((one) => !rows.some((row) => row.op === one.op));
+  const total = sql ? showValue(sum(rows, "kernel_ns")) : counted(sum(rows, "calls"), "call");
+  return el(
+    "article",
+    el("h3", modelLink(model), onTarget("", target), `: ${total}`),
+    table(columns, rows, { first, sql, order: sql ? "-Share" : "-Calls" }),
+    gone.map((one) => remark(`${one.op} is no longer called, and took ${showValue(-one.change_ns)}.`)),
+  );
+}
+
+function timesPart(title, times, kind, first) {
+  const rows = inRun(times, view.run).filter((row) => row.kind === kind);
+  const models = [...groupBy(rows, (row) => `${row.model} ${row.target}`).values()];
+  return part(title, models, () => folded(models, (own) => timesCard(view, own, first), 3, "div.cards"));
+}
+
+// The ops before and after, between those that feed them and those that read them.
+function drawingOf({ before, after, makers, readers, differences }) {
+  function op({ op, line, inputs, outputs }, ...more) {
+    const tensors = el("div.aside", inputs.join(", "), " → ", outputs.join(", "));
+    return el("div.op", el("code", op), el("span.aside", ` line ${line}`), tensors, more);
+  }
+  function side(ops, name) {
+    const changed = differences.map((one) => el("div", `${one.what}: `, el("mark", one[name])));
+    return el(`div.${name}`, folded(ops, (one) => op(one, changed)) || el("span.muted", "nothing"));
+  }
+  const beside = (kind, ops) => folded(ops, (one) => op(one), 2, "div") || el("span.muted", `the graph's ${kind}`);
+  const sides = [el("b", "↓ Before"), el("b", "↓ After"), side(before, "before"), side(after, "after")];
+  const below = el("div.beside", "↓", el("div", beside("results", readers)));
+  return el("div.edit", el("div.beside", beside("arguments", makers)), sides, below);
+}
+
+function editsPart(edits) {
+  function card({ title, facts: own, drawing, is_shared, run_at, target }) {
+    const when = !is_shared && ["Run", [names.runLink(run_at), onTarget("", target)]];
+    return el("article", el("h3", title), facts([when, ...own.map(names.factOf)]), drawing && drawingOf(drawing));
+  }
+  return part("Graph edits", edits, () => folded(edits, card, 3, "div.cards"));
+}
+
+export function workloadParts({ feed, run }) {
+  const edits = inRun(feed.where("edits", "is_shared", true), run);
+  return [editsPart(edits), timesPart("Where the time goes", feed.times, "profile", 5)];
+}
+
+function targetPart({ feed, run }, model, target) {
+  const changed = feed.ofModel("events", model).filter((one) => one.kind === "graph_changed" && isOn(one, target));
+  const marks = () => valuesOf(changed, "run_at").map((at) => rule("edited", at));
+  const tests = feed.ofModel("subjects", model).filter((one) => one.is_test && one.target === target);
+  const worstFirst = sortedBy(tests, (test) => rankOf(resultIn(test, run).state));
+  const series = seriesOf(model).filter((one) => one.target === target);
+  return el(
+    "section",
+    { "data-target": target },
+    target && el("h2", `On ${target}`),
+    folded(worstFirst, (test) => el("div.test", names.subjectIn(test, run), resultCharts(test, marks)), 3),
+    folded(series, (one) => measureChart(one, marks()), 4),
+    axis({ edited: changed.length && "its graph changed" }),
+  );
+}
+
+export function modelPage({ feed, run }, model) {
+  const [tests, times, others] = [feed.ofModel("grid", model), feed.ofModel("times", model), feed.namesOf(model)];
+  const lists = [
+    others.length > 1 && el("span", `Also named ${others.slice(1).join(", ")}`),
+    tests.length > 0 && link({ section: "tests", model }, "Its tests"),
+    link({ section: "configs", model }, "Its configs"),
+  ];
+  return [
+    el("h1.name", model),
+    el("p.steps", lists),
+    valuesOf([...tests, ...seriesOf(model)], "target").map((target) => targetPart(view, model, target)),
+    incidentsPart("Incidents", feed.ofModel("incidents", model, "models")),
+    editsPart(sortedBy(feed.ofModel("edits", model), "run_at", -1)),
+    timesPart("Where its time goes", times, "profile", 10),
+    timesPart("The calls of its graphs", times, "graph", 5),
+    feed.runs.some((one) => !one.in_full) && remark("The report has the edits of only the newest runs."),
+    !run.has_details && remark("The report does not have the calls of a run this old."),
+  ];
+}

@@ -94,11 +94,18 @@ def _compared(base: str | None, head: str | None, feed: str | None, location: st
 @click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
 @one_feed
 @click.option("--base", metavar="RUN", help="A run, or a commit for the last run at or before it. Default: the latest.")
+@click.option("--commit", metavar="SHA", help="The commit that was tested, so that its commits can be ranked.")
 @click.option("--model", metavar="NAME", help="The model of these graphs or profiles. Default: from each file's name.")
 @format_option("text", "markdown", "json", help="markdown suits a pull request's comment. json cuts no list.")
 @store_option
 def check(
-    sources: tuple[str, ...], feed: str | None, base: str | None, model: str | None, format: str, location: str | None
+    sources: tuple[str, ...],
+    feed: str | None,
+    base: str | None,
+    commit: str | None,
+    model: str | None,
+    format: str,
+    location: str | None,
 ) -> None:
     """Say whether a change's results are worse than the feed's, and store nothing.
 
@@ -110,8 +117,11 @@ def check(
     from pipeline.outputs.document import render
     from pipeline.query import ask
 
-    with progress_shown() as progress, as_next_run(open_store(location), feed, base, sources, model, progress) as trial:
-        found = ask(trial[0], check_of, trial[1])
+    with (
+        progress_shown() as progress,
+        as_next_run(open_store(location), feed, base, sources, commit, model, progress) as (store, feed),
+    ):
+        found = ask(store, check_of, feed)
     if format == "text":
         say(render(found.page(), format, width()))
     else:

@@ -7,7 +7,6 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from pipeline.core.commits import Commit
 from pipeline.core.errors import OptraceError
 from pipeline.core.feeds import DEFAULT_FEED
 from pipeline.core.page import Page
@@ -16,6 +15,7 @@ from pipeline.core.settings import Feed, Settings
 from pipeline.core.staging import Staging, open_staging
 from pipeline.core.times import now
 from pipeline.dialects.reading import FORMATS
+from pipeline.operations.commits import CommitReader
 from pipeline.operations.ingest import Run, fetch_for, store_run
 from pipeline.query import ask, readable
 from pipeline.query.runs import find_run, runs_named, runs_of_feed
@@ -57,20 +57,28 @@ def two_runs(settings: Settings, feed: str | None, sources: Sequence[str], progr
 
 @contextmanager
 def as_next_run(
-    below: Store, feed: str | None, base: str | None, sources: Sequence[str], model: str | None, progress: Progress
+    below: Store,
+    feed: str | None,
+    base: str | None,
+    sources: Sequence[str],
+    commit: str | None,
+    model: str | None,
+    progress: Progress,
 ) -> Iterator[tuple[Store, str]]:
     """The store and the feed as they would be if the sources were the one run after `base`."""
     below.require_exists()
     before = ask(below, lambda snapshot: _base_run(snapshot, base), feed)
     # Today's time, so that the marks apply as they would to tonight's run.
-    run = Run(before["feed"], max(now(), before["run_at"] + timedelta(seconds=1)))
+    run = Run(before["feed"], max(now(), before["run_at"] + timedelta(seconds=1)), commit)
+    settings = below.settings.feed(run.feed)
     with _layer(below.settings, readable(below)) as (store, staging):
         store.forget_runs_after(run.feed, before["run_at"])
         if sources[0].startswith("github:") or "/actions/runs/" in sources[0]:
-            run, pages = _workflow_run(store.settings, run, before["commit"], " ".join(sources), staging, progress)
-            pages = [replace(page, model=model or store.settings.feed(run.feed).model) for page in pages]
+            run, pages = _workflow_run(store, run, before["commit"], " ".join(sources), staging, progress)
+            pages = [replace(page, model=model or settings.model) for page in pages]
         else:
             pages = fetch_for(store, run.feed, runs_of(sources, run.run_at)[run.run_at], staging, progress, model)
+            run = CommitReader(store, run.feed, settings).with_commits(run, before["commit"])
         store_run(store, run, pages, staging, progress=progress)
         yield store, run.feed
 
@@ -92,7 +100,7 @@ def _base_run(snapshot: Snapshot, name: str | None) -> Row:
 
 
 def _among_ancestors(runs: list[Row], commit: str, feed: Feed) -> list[Row]:
-    for folder in filter(None, (getattr(feed, "code", None), feed.git, ".")):
+    for folder in filter(None, (feed.code, feed.git, ".")):
         with suppress(OptraceError):
             ancestors = Git(Path(folder), folder).output("rev-list", "--end-of-options", commit, "--").decode().split()
             starts = {sha[:size] for size in {len(run["commit"] or "") for run in runs} for sha in ancestors}
@@ -102,25 +110,25 @@ def _among_ancestors(runs: list[Row], commit: str, feed: Feed) -> list[Row]:
 
 
 def _workflow_run(
-    settings: Settings, run: Run, base_commit: str | None, name: str, staging: Staging, progress: Progress
+    store: Store, run: Run, base_commit: str | None, name: str, staging: Staging, progress: Progress
 ) -> tuple[Run, list[Page]]:
     # httpx is slow to import.
     from pipeline.sources.github import Workflow
     from pipeline.sources.github.api import open_api
 
-    feed = settings.feed(run.feed)
+    feed = store.settings.feed(run.feed)
     if not (named := _WORKFLOW_RUN.fullmatch(name)):
         raise OptraceError("Give one workflow run and nothing else: its URL, or github:OWNER/REPO RUN_ID.")
     if not feed.artifacts:
         raise OptraceError(f"Feed '{run.feed}' has no `artifacts` in optrace.toml, which say what to download.")
-    with open_api(named[1], settings.token(run.feed, "GITHUB_TOKEN"), progress) as api:
+    with open_api(named[1], store.settings.token(run.feed, "GITHUB_TOKEN"), progress) as api:
         workflow = Workflow(api, feed, progress)
         listed = workflow.one_run(int(named[2]))
         if not (pages := workflow.pages(listed, [], Stager(staging, FORMATS))):
             patterns = " or ".join(map(repr, feed.artifacts))
             raise OptraceError(f"The {listed.what} has no artifact that matches {patterns}, or they have expired.")
-        since, commits = workflow.commits_before(listed, [base_commit] if base_commit else []) or (None, [])
-    return replace(run, commit=listed.commit, since_commit=since, commits=[Commit(*one) for one in commits]), pages
+        reader = CommitReader(store, run.feed, feed, subjects=workflow.subjects)
+        return reader.with_commits(replace(run, commit=run.commit or listed.commit), base_commit), pages
 
 
 @contextmanager

@@ -98,7 +98,7 @@ class Check:
 
     @property
     def warnings(self) -> list[str]:
-        own = (row for row in self.findings.warnings if row["kind"] in ("note", "copy"))
+        own = (row for row in self.findings.warnings if row["kind"] in ("note", "copy", "commits"))
         return [f"The change {row['warning']}." for row in own] + self.workloads.warnings
 
     @property

@@ -111,8 +111,10 @@ def test_a_commit_stands_for_the_last_run_at_or_before_it(repository, optrace, c
     # By the feed's stored commits.
     assert check(pages[2], "--base", commits[1], status=1)["base"]["commit"] == commits[0]
     assert "needs a checkout" in optrace("check", "change", "--base", commits[3], status=2).err
-    Path("optrace.toml").write_text(f'[feeds.default]\ngit = "{repository.folder}"\n')
+    Path("optrace.toml").write_text(f'[feeds.default]\ncode = "{repository.folder}"\n')
     assert check(pages[2], "--base", "main", status=0)["base"]["commit"] == commits[2]
+    (incident,) = check(pages[2], "--base", commits[0], "--commit", commits[2], status=1)["news"]
+    assert {one["commit"] for one in incident["commits"]} == set(commits[1:3])
 
 
 def test_markdown_fits_a_comment_and_mentions_nobody(ingest, optrace):

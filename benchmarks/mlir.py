@@ -1,5 +1,6 @@
 """Graphs: the MLIR reader beside a plain Python script, its memory on a large graph, and what `diff` costs."""
 
+import os
 import shutil
 import tarfile
 from collections.abc import Callable, Iterator
@@ -18,7 +19,7 @@ from tests.made_up_ci import encoder, graph, op, typed
 # The real graphs have from 24 to 2,471 ops, and a night has larger ones.
 _LAYERS, _OPS_PER_LAYER = 40, 100
 _LAYOUTS = 60
-# A real dump has an op in every 350 to 750 bytes, with its location and its `deallocate`.
+# That is an op in every 270 bytes, with its location and its `deallocate`. Real dumps have fewer.
 _LAYERS_IN_20_MB = 3100
 
 
@@ -49,7 +50,7 @@ def measure_mlir(scratch: Path) -> Iterator[Measure]:
 
 
 def measure_diff(folder: Path) -> Iterator[Measure]:
-    """An encoder whose attention is fused in every layer."""
+    """An encoder whose attention is fused in every layer. In CPU time, since one ingest reads both files at once."""
     large, small = (
         _encoders(folder / f"{layers} layers", layers) for layers in (_LAYERS_IN_20_MB, _LAYERS_IN_20_MB // 10)
     )
@@ -59,7 +60,9 @@ def measure_diff(folder: Path) -> Iterator[Measure]:
         "diff": partial(command, OPTRACE, "diff", *large),
         "a tenth": partial(command, OPTRACE, "diff", *small),
     }
-    seconds = median_seconds(rivals, 5, lambda _: shutil.rmtree(store, ignore_errors=True))
+    seconds = median_seconds(
+        rivals, 5, lambda _: shutil.rmtree(store, ignore_errors=True), lambda: sum(os.times()[2:4])
+    )
     yield growth(
         "`diff` of two 20 MB dumps, against reading them", {name: seconds[name] for name in ("ingest", "diff")}, 1.5
     )

@@ -33,16 +33,19 @@ class Measure:
 
 
 def median_seconds(
-    rivals: Mapping[str, Callable[[], object]], rounds: int, before: Callable[[str], object] = str
+    rivals: Mapping[str, Callable[[], object]],
+    rounds: int,
+    before: Callable[[str], object] = str,
+    clock: Callable[[], float] = time.perf_counter,
 ) -> dict[str, float]:
     """`before` prepares a rival's turn, and is not timed."""
     times: dict[str, list[float]] = {name: [] for name in rivals}
     for _ in range(rounds):
         for name, work in rivals.items():
             before(name)
-            started = time.perf_counter()
+            started = clock()
             work()
-            times[name].append(time.perf_counter() - started)
+            times[name].append(clock() - started)
     return {name: statistics.median(own) for name, own in times.items()}
 
 

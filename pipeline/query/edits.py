@@ -108,8 +108,8 @@ def _stretches(old: _Graph, new: _Graph) -> list[tuple[list[int], list[int]]]:
     for one in old.paired_around(free := old.free(), old.readers) + old.paired_around(free, old.makers):
         if (other := old.partners[one]) != NONE and old.calls[one]["is_plumbing"] and was[one] != now[other]:
             around = {old.partners[op] for op in (*old.makers[one], *old.readers[one]) if op != NONE} - {NONE}
-            others = {*new.paired_around([other], new.makers), *new.paired_around([other], new.readers)}
-            if around and others and around.isdisjoint(others):
+            beside = {*new.paired_around([other], new.makers), *new.paired_around([other], new.readers)}
+            if around and beside and around.isdisjoint(beside):
                 old.partners[one] = new.partners[other] = NONE
     found, kept = stretches(old, new, (old.is_const_eval, new.is_const_eval)), False
     # An op that only has other conversions all around it is still that op.

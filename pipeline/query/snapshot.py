@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import signal
 import threading
 from collections.abc import Collection, Iterator
@@ -18,6 +19,7 @@ from pipeline.query.definitions import needed_for
 from pipeline.store import Store, layout
 
 Row = dict[str, Any]
+_LENT = "optrace_edits"
 
 # Starting DuckDB and creating the macros take longer than most queries, and a Dagster run asks many questions. So
 # each leaves its database to the next, with the names that it has defined. A forked child lacks the database's
@@ -117,8 +119,8 @@ class Snapshot:
             self._bind(dict.fromkeys(emptied))
             self.connection.execute("\n".join(one.deferred_sql for one in wanted))
             self._defined.update(one.name for one in wanted)
-            if any(one.name == "stored.edits_of" for one in wanted):
-                self._lend_python()
+        if _LENT not in self._defined and (query is None or re.search(r'(?i)\bgraph_edits"?\s*\(', query)):
+            self._lend_python()
         queries = {table: self._files.rows(table, self._only_runs) for table in tables}
         for table in queries.keys() & self._conditions.keys():
             queries[table] = queries[table] and f"from ({queries[table]}) where {self._conditions[table]}"
@@ -129,8 +131,9 @@ class Snapshot:
         from pipeline.query.edits import edits_as_json
 
         self._is_handed_out = True
-        self.connection.create_function("optrace_edits", edits_as_json)
-        self.connection.execute("create or replace macro stored.edits_of(graphs) as optrace_edits(graphs)")
+        self._defined.add(_LENT)
+        self.connection.create_function(_LENT, edits_as_json)
+        self.connection.execute(f"create or replace macro stored.edits_of(graphs) as {_LENT}(graphs)")
 
     def _bind(self, tables: dict[str, str | None]) -> None:
         if changed := {table: query for table, query in tables.items() if self._bound.get(table, "") != query}:

@@ -2,6 +2,8 @@
 
 import random
 import re
+import subprocess
+import sys
 from collections import Counter
 
 import duckdb
@@ -178,6 +180,13 @@ def test_values_before_and_after_and_changes_of_the_dataflow_alone(two_runs, sql
         ("ttnn.subtract: input 1 from ttnn.ones → ttnn.zeros; input 2 from ttnn.zeros → ttnn.ones",),
         ("the same calls take other arguments, or other results of one op",),
     ]
+    edges = "select from_op, from_line, to_line, position from edges where model = 'b' order by run_at, position"
+    assert sql(edges) == [
+        ("ttnn.ones", 10, 12, 1),
+        ("ttnn.zeros", 11, 12, 2),
+        ("ttnn.zeros", 11, 12, 1),
+        ("ttnn.ones", 10, 12, 2),
+    ]
     assert sql(f"select len(ops_before), len(ops_after), times from {EDITS} where model = 'd'") == [(0, 25, 1)]
 
 
@@ -201,5 +210,8 @@ def test_python_has_the_macro_and_exported_views_say_that_they_lack_it(two_runs,
     for _ in range(2):
         cursor = pipeline.connect().cursor()
         assert cursor.sql(f"select change from {EDITS}").fetchall() == [("ttnn.sort became ttnn.topk",)]
+    # The command keeps NumPy out, unless it may be needed.
+    command = [sys.executable, "-m", "pipeline", "sql", f"select change from {EDITS}"]
+    assert "ttnn.sort became ttnn.topk" in subprocess.check_output(command, text=True)
     with pytest.raises(duckdb.Error, match="graph_edits needs Python"):
         duckdb.connect().execute(optrace("views").out).sql(f"from {EDITS}").fetchall()

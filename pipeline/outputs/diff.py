@@ -73,9 +73,12 @@ _FAILURES = """
             and arg_max((fault, is_expected), run_at) <> arg_max((fault, is_expected), run_at) filter (run_at <= {1})
             as has_another_cause
     from stored.marked_spans where feed = {0} and run_at <= {2} group by identity"""
+# `flaky.is_current`, as of the run with this number.
 _FLAKY = """
-    select identity from stored.flips where feed = {} and run_at <= {} and identity in {}
-    group by all having arg_max(is_flaky, run_at)"""
+    select identity from stored.spans where feed = {0} and run_number <= {1} and identity in {2}
+    group by all
+    having sum(least(length, {1} + 1 - run_number)) filter (stored.is_pass_or_fail(verdict_after))
+        <= (max(decided_before, 3) filter (flip is not null))[3] + 9"""
 _BENCHMARKS = """
     select subject, model, target, metric, unit, value from stored.measures
     where feed = {} and run_at = {} and config_id is null and better is not null
@@ -347,7 +350,7 @@ def _differences(snapshot: Snapshot, base: Row, head: Row) -> list[Row]:
                 if row["fails_anew"] and failure["has_another_cause"]:
                     row |= {"change": "another cause", "error": failure["error"]}
     flipped = [row["identity"] for row in rows if row["change"] in ("regressed", "fixed")]
-    asked = snapshot.rows(_FLAKY, feed, head["run_at"], flipped) if flipped and head["run_number"] > 3 else []
+    asked = snapshot.rows(_FLAKY, feed, head["run_number"], flipped) if flipped and head["run_number"] > 3 else []
     flaky = {row["identity"] for row in asked}
     return [row | {"is_flaky": row["identity"] in flaky} for row in rows if row["change"]]
 

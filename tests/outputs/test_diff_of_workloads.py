@@ -75,7 +75,9 @@ def test_calls_that_fail_in_another_feed_are_listed_but_for_plumbing(ingest, opt
     ingest("2025-01-02", {"toy.mlir": graph(op(), *(op(name, [MATRIX]) for name in ("exp", "exp", "from_device")))})
     out = optrace("triage").out
     assert "Calls that fail in run 2025-01-01 of feed ops" in out
-    assert [(row[0], row[1], row[3], row[4][:9]) for row in cells(out)[1:]] == [("toy", "2", "PCC 0.5000", "ttnn.exp(")]
+    assert [(row[0], row[1], row[3], row[4][:9]) for row in cells(out)[1:]] == [
+        ("toy on blackhole", "2", "PCC 0.5000", "ttnn.exp(")
+    ]
     ingest("2025-01-03", {"toy.mlir": graph(op(), *(op(name, [MATRIX]) for name in ("exp", "exp", "from_device")))})
     unchanged = json.loads(optrace("triage", "--format", "json").out)
     assert (len(unchanged["failing_calls"]), unchanged["headline"]) == (1, "Nothing new: nothing needs a person.")
@@ -86,8 +88,9 @@ def test_a_slowdown_is_in_diff_and_show_and_fails_only_its_own_gate(ingest, optr
         ingest(f"2025-01-0{day}", {"toy.csv": profile(kernel(ns=time), kernel("Tilize"))}, "--commit", f"c0ffee{day}")
     ((config,),) = sql("select config_id from slowdowns")
     out = optrace("diff", "2025-01-02", "2025-01-07", "--fail-on-regression").out
-    assert cells(out)[1][:4] == [
+    assert cells(out)[2][:5] == [
         config,
+        "time of a call",
         "1.00 µs → 2.00 µs (+100.0%)",
         "2025-01-05 (c0ffee5) → 2025-01-06 (c0ffee6)",
         "toy",

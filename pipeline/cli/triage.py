@@ -78,13 +78,10 @@ def mark(
         return
     last_day = None if until is None else parse_when(until).date()
     with progress_shown() as progress:
-        marked = add_mark(store, feed, target, reason or "", ticket, last_day, progress)
-    for note in marked.notes:
-        warn(note, "note")
-    found = marked.target
+        found, feed, earlier = add_mark(store, feed, target, reason or "", ticket, last_day, progress)
     name = found.name if found.op in (found.name, None) else f"{found.name} ({found.op})"
-    say(for_terminal(f"Marked {found.kind} {name} of feed {marked.feed}{f', until {last_day}' if last_day else ''}."))
-    for one in marked.earlier:
+    say(for_terminal(f"Marked {found.kind} {name} of feed {feed}{f', until {last_day}' if last_day else ''}."))
+    for one in earlier:
         warn(for_terminal(f"Its earlier mark is kept too: {describe_mark(one)}"), "note")
     if last_day and found.run_at and last_day < found.run_at.date():
         warn(f"The incident is of {found.run_at.date()}, so a mark until {last_day} does not cover it.")

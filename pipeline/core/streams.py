@@ -58,7 +58,3 @@ def page_stream(stream: IO[bytes]) -> io.BufferedReader:
 
 def too_big(limit: int | None = None) -> PageError:
     return PageError(f"it is larger than the limit of {limits.mib(limit or limits.PAGE_BYTES)}")
-
-
-def too_many_files(source: str) -> OptraceError:
-    return OptraceError(f"{source} has more than the limit of {limits.FILES_PER_SOURCE:,} files.")

@@ -1,7 +1,6 @@
 """Marks: a failure or a slowdown that is known, and is no longer to fail the gate or send an alert."""
 
 import logging
-from dataclasses import dataclass
 from datetime import date
 
 from pipeline.core.errors import OptraceError
@@ -16,21 +15,13 @@ from pipeline.query.snapshot import Row, Snapshot
 from pipeline.query.targets import Target, find_target
 from pipeline.store import Store
 
-
-@dataclass(frozen=True)
-class Marked:
-    feed: str
-    target: Target
-    # The marks that the target had already, as rows of the view `marks`. They are kept.
-    earlier: list[Row]
-    # What the user should be told of an upgrade or a rebuild that had to come first.
-    notes: list[str]
+_log = logging.getLogger(__name__)
 
 
 def add_mark(
     store: Store, feed: str | None, name: str, reason: str, ticket: str | None, until: date | None, progress: Progress
-) -> Marked:
-    """`name` is an op, or the start of an id. Without a feed, the mark goes to the one that has the target."""
+) -> tuple[Target, str, list[Row]]:
+    """Returns the target, its feed, and its earlier marks. Without a feed, it is the one that has the target."""
     if not reason.strip():
         raise OptraceError("A mark needs a reason. Give one with --reason.")
 
@@ -41,10 +32,11 @@ def add_mark(
         return target, chosen, earlier
 
     target, chosen, earlier = ask(store, look_up, feed)
-    notes = prepare_feed(store, chosen, progress)
+    for note in prepare_feed(store, chosen, progress):
+        _log.warning(for_terminal(note))
     assert target.kind != "model"
     store.put_mark(chosen, target.name, target.kind, reason.strip(), ticket or None, until)
-    return Marked(chosen, target, earlier, notes)
+    return target, chosen, earlier
 
 
 def remove_marks(store: Store, feed: str | None, name: str) -> list[Row]:
@@ -63,5 +55,5 @@ def remove_marks(store: Store, feed: str | None, name: str) -> list[Row]:
         raise OptraceError(f"'{name}' starts {len(targets)} marked ids. Give more of it: {first_few(targets)}.")
     chosen = chosen_feed(sorted({mark["feed"] for mark in found}))
     for note in upgrade(store):
-        logging.getLogger(__name__).warning("%s", for_terminal(note))
+        _log.warning(for_terminal(note))
     return [vars(mark) for mark in store.remove_marks(chosen, targets[0])]

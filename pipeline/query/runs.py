@@ -1,6 +1,7 @@
 """A feed's runs, and the run that a person names by its date, time or commit."""
 
-from datetime import time
+from contextlib import suppress
+from datetime import datetime, time
 
 from pipeline.core.errors import OptraceError
 from pipeline.core.times import parse_when, show_run
@@ -33,38 +34,25 @@ def find_run(runs: list[Row], name: str | None) -> Row:
         return found[0]
     if found:
         raise OptraceError(f"'{name}' fits {len(found)} runs. Name one by its time: {_listed(found)}.")
-    raise OptraceError(f"Feed '{runs[0]['feed']}' has no run '{name}'. {_suggestion(runs, name)}")
+    when = _time(name)
+    nearest = when and f" The nearest is {_listed([min(runs, key=lambda run: abs(run['run_at'] - when))])}."
+    raise OptraceError(f"Feed '{runs[0]['feed']}' has no run '{name}'.{nearest or ''} Its latest are: {_listed(runs)}.")
 
 
 def runs_named(runs: list[Row], name: str) -> list[Row]:
-    return _at_time(runs, name) or _at_commit(runs, name)
-
-
-def _at_time(runs: list[Row], name: str) -> list[Row]:
-    try:
-        when = parse_when(name)
-    except OptraceError:
-        return []
-    if exact := [run for run in runs if run["run_at"] == when]:
-        return exact
-    if when.time() == time():
-        return [run for run in runs if run["run_at"].date() == when.date()]
-    # A time may be given without its fraction of a second, or without its seconds.
-    to_second = [run for run in runs if run["run_at"].replace(microsecond=0) == when]
-    return to_second or [run for run in runs if run["run_at"].replace(second=0, microsecond=0) == when]
-
-
-def _at_commit(runs: list[Row], name: str) -> list[Row]:
+    if when := _time(name):
+        # A time may be given without its fraction of a second or without its seconds, and a day without a time.
+        for left_out in (0, 4) if when.time() == time() else (0, 1, 2):
+            zeroed: Row = dict.fromkeys(("microsecond", "second", "minute", "hour")[:left_out], 0)
+            if found := [run for run in runs if run["run_at"].replace(**zeroed) == when]:
+                return found
     return [run for run in runs if len(name) >= _SHORTEST_COMMIT and (run["commit"] or "").startswith(name)]
 
 
-def _suggestion(runs: list[Row], name: str) -> str:
-    try:
-        when = parse_when(name)
-    except OptraceError:
-        return f"Its latest are: {_listed(runs)}."
-    nearest = min(runs, key=lambda run: abs(run["run_at"] - when))
-    return f"The nearest is {_listed([nearest])}. Its latest are: {_listed(runs)}."
+def _time(name: str) -> datetime | None:
+    with suppress(OptraceError):
+        return parse_when(name)
+    return None
 
 
 def _listed(runs: list[Row]) -> str:

@@ -11,12 +11,12 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
 from pipeline.core.errors import OptraceError
-from pipeline.core.page import Formats, Page, printable_name, stem_of
+from pipeline.core.page import Formats, Page, stem_of
 from pipeline.core.progress import Progress, silent
 from pipeline.core.times import day_in_name, now, when_in_name
 from pipeline.core.urls import is_url, without_secrets
 from pipeline.sources import SourceNotFoundError
-from pipeline.sources.files import Stager, fetch_archive, fetch_folder
+from pipeline.sources.files import Stager, fetch_path
 
 
 def runs_of(sources: Sequence[str], when: datetime | None) -> dict[datetime, list[str]]:
@@ -58,21 +58,12 @@ def fetch_pages(
 
             found = fetch_url(source, stager, earlier, token, progress)
         else:
-            found = _fetch_path(Path(source), stager)
+            found = fetch_path(Path(source), stager)
         if not found:
             raise OptraceError(f"{without_secrets(source)} has no trace page: it holds no files.")
         _check_is_one_run(source, found, stager.formats)
         pages += found
     return with_unique_names(pages)
-
-
-def _fetch_path(path: Path, stager: Stager) -> list[Page]:
-    source = printable_name(str(path.absolute()))
-    if path.is_dir():
-        return fetch_folder(path, source, stager)
-    # A pipe can be read only once, so it is not tried as an archive.
-    pages = fetch_archive(path, source, stager) if path.is_file() else None
-    return [stager.stage_file(path.name, source, path)] if pages is None else pages
 
 
 def _check_is_one_run(source: str, pages: Sequence[Page], formats: Formats) -> None:

@@ -19,7 +19,7 @@ from pipeline.core.errors import OptraceError, PageError, cause_of
 from pipeline.core.page import Formats, Page, is_clutter, printable_name
 from pipeline.core.parallel import in_parallel
 from pipeline.core.staging import Staging
-from pipeline.core.streams import READ_ERRORS, bounded, decompressed, page_stream, too_big, too_many_files
+from pipeline.core.streams import READ_ERRORS, bounded, decompressed, page_stream, too_big
 from pipeline.core.text import decoded, is_text
 
 Opener = Callable[[], IO[bytes]]
@@ -81,16 +81,18 @@ class DamagedArchiveError(OptraceError):
     """The file is an archive, but is cut off or damaged."""
 
 
-def fetch_folder(folder: Path, source: str, stager: Stager) -> list[Page]:
-    files = list(islice(_files_under(folder, stager.formats), limits.FILES_PER_SOURCE + 1))
-    if len(files) > limits.FILES_PER_SOURCE:
-        raise too_many_files(source)
-    named = [(file.relative_to(folder).as_posix(), file) for file in files]
+def fetch_path(path: Path, stager: Stager) -> list[Page]:
+    source = printable_name(str(path.absolute()))
+    if not path.is_dir():
+        # A pipe can be read only once, so it is not tried as an archive.
+        pages = fetch_archive(path, source, stager) if path.is_file() else None
+        return [stager.stage_file(path.name, source, path)] if pages is None else pages
+    files = islice(_files_under(path, stager.formats), limits.FILES_PER_SOURCE + 1)
+    named, unpacker = [(file.relative_to(path).as_posix(), file) for file in files], _Unpacker(source, stager)
+    unpacker.count(len(named), 0)
     plain = [(name, file) for name, file in named if not _ARCHIVE.search(name)]
-    pages = in_parallel(lambda one: stager.stage_file(one[0], source, one[1]), plain)
-    unpacker = _Unpacker(source, stager, files=len(files))
     inner = [unpacker.inner(name, partial(io.FileIO, file), 1) for name, file in named if _ARCHIVE.search(name)]
-    return _with_unpacked(pages, inner)
+    return _with_unpacked(in_parallel(lambda one: stager.stage_file(one[0], source, one[1]), plain), inner)
 
 
 def _files_under(folder: Path, formats: Formats) -> Iterator[Path]:
@@ -158,7 +160,7 @@ class _Unpacker:
     def _from_zip(self, file: IO[bytes], depth: int) -> list[Page]:
         with zipfile.ZipFile(file) as archive:
             members = [member for member in archive.infolist() if not member.is_dir()]
-            self._count(len(members), sum(member.file_size for member in members))
+            self.count(len(members), sum(member.file_size for member in members))
             return self._pages(((one.filename, one.file_size, partial(archive.open, one)) for one in members), depth)
 
     def _from_tar(self, file: io.BufferedReader, depth: int) -> list[Page]:
@@ -170,7 +172,7 @@ class _Unpacker:
         def members() -> Iterator[tuple[str, int, Opener]]:
             for member in archive:
                 if member.isfile() or (not member.isdir() and self.stager.formats.op_in_name(member.name)):
-                    self._count(1, member.size)
+                    self.count(1, member.size)
                     yield member.name, member.size, partial(opener, member)
 
         file.seek(0)
@@ -198,7 +200,7 @@ class _Unpacker:
             else:
                 plain.append(page := self.stager.stage(name, self.source, opener))
                 # A member may be compressed itself.
-                self._count(0, max((limits.PAGE_BYTES if page.problem == str(too_big()) else page.size or 0) - size, 0))
+                self.count(0, max((limits.PAGE_BYTES if page.problem == str(too_big()) else page.size or 0) - size, 0))
         # An archive can have a name twice, as when it was packed from the folders of several shards.
         copies: Counter[str] = Counter()
         pages = []
@@ -207,10 +209,10 @@ class _Unpacker:
             pages.append(replace(page, name=f"({copies[page.name]})/{page.name}") if copies[page.name] > 1 else page)
         return sorted(pages, key=lambda page: page.name)
 
-    def _count(self, files: int, size: int) -> None:
+    def count(self, files: int, size: int) -> None:
         self.files, self.size = self.files + files, self.size + size
         if self.files > limits.FILES_PER_SOURCE:
-            raise too_many_files(self.source)
+            raise OptraceError(f"{self.source} has more than the limit of {limits.FILES_PER_SOURCE:,} files.")
         if self.size > limits.ARCHIVE_BYTES:
             raise self._too_large()
 

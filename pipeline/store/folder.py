@@ -130,13 +130,11 @@ def _make_folder(folder: Path) -> list[Path]:
 def _flush(paths: Iterable[Path]) -> None:
     """A flush mostly waits for the disk, and those that overlap share the wait."""
 
-    def flush_share(first: int) -> None:
-        for path in listed[first::CONNECTIONS]:
-            descriptor = os.open(path, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+    def flush(path: Path) -> None:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
-    listed = list(paths)
-    in_parallel(flush_share, range(min(len(listed), CONNECTIONS)), CONNECTIONS)
+    in_parallel(flush, list(paths), CONNECTIONS)

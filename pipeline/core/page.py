@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import PurePosixPath
-from typing import IO, Any, Protocol, Self
+from typing import Any, Self
 
 # A regex for what compression may add to a name.
 COMPRESSED = r"(?:\.(?:gz|bz2|xz))?"
@@ -42,28 +42,6 @@ class FetchRecord:
 class Page(FetchRecord):
     # A stored run has its rows. They are kept even if the page would be refused if it were new.
     was_stored: bool = False
-
-
-class Formats(Protocol):
-    """What a source must be told about trace pages. The dialects know it."""
-
-    def op_in_name(self, name: str) -> str | None:
-        """`ttnn.add` for `ops/ttnn.add.md`, but nothing for `tensor.cpp`."""
-
-    def has_page_extension(self, name: str) -> bool:
-        """Whether a file of this name is worth a look in a repository."""
-
-    def twin_name(self, name: str) -> str | None:
-        """The file that a site may publish beside this page without listing it."""
-
-    def mentions_traces(self, text: str) -> bool:
-        """Whether the text has something that only a trace holds."""
-
-    def is_trace_page(self, name: str, stream: IO[bytes]) -> bool:
-        """Reads only as far as it must."""
-
-    def is_table_page(self, name: str, stream: IO[bytes]) -> bool:
-        """Whether it is a trace page of a dialect that is published as tables, unlike a graph or a profile."""
 
 
 @lru_cache(maxsize=4096)

@@ -22,6 +22,8 @@ from pipeline.core.times import parse_duration, show_time
 CONFIG_FILE = "optrace.toml"
 
 Text = Annotated[str, Meta(min_length=1)]
+# The name of an environment variable.
+Variable = Annotated[str, Meta(pattern=r"^[A-Za-z_]\w*$")]
 Threshold = Annotated[float, Meta(ge=-1, le=1)]
 
 
@@ -44,8 +46,8 @@ class Feed(_Table, frozen=True):
     start: date = date(2024, 9, 1)
     max_age: str | None = None
     pcc_threshold: Threshold | None = None
-    token_env: str | None = None
-    webhook_env: str | None = None
+    token_env: Variable | None = None
+    webhook_env: Variable | None = None
 
     def __post_init__(self) -> None:
         if len(given := [key for key in ("source", "git", "github") if getattr(self, key)]) > 1:
@@ -62,7 +64,6 @@ class Feed(_Table, frozen=True):
             ZoneInfo(self.timezone)
         except (ZoneInfoNotFoundError, ValueError, OSError):
             raise ValueError(f"'{self.timezone}' is not a time zone such as America/Toronto") from None
-        _check_variables(token_env=self.token_env, webhook_env=self.webhook_env)
 
     @property
     def is_dated(self) -> bool:
@@ -72,11 +73,8 @@ class Feed(_Table, frozen=True):
 
 class Executor(_Table, frozen=True):
     kind: Literal["in_process", "multiprocess", "celery"] = "in_process"
-    broker_env: str = "OPTRACE_BROKER_URL"
+    broker_env: Variable = "OPTRACE_BROKER_URL"
     redeliver_after_seconds: Annotated[int, Meta(gt=0)] = 3600
-
-    def __post_init__(self) -> None:
-        _check_variables(broker_env=self.broker_env)
 
 
 class Settings(_Table, frozen=True):
@@ -160,6 +158,7 @@ def _checked(kind: type[T], table: Any, place: str) -> T:
         return msgspec.convert(table, kind)
     except msgspec.ValidationError as error:
         problem, _, key = str(error).removesuffix("`").partition(" - at `$.")
+        problem = "give the name of an environment variable, not its value" if key.endswith("_env") else problem
         raise OptraceError(f"{_dotted(place, key)}: {problem}.") from None
 
 
@@ -180,9 +179,3 @@ def _with_paths_from(folder: Path, table: Any, keys: Iterable[str] = ("store", "
         if location and isinstance(location, str) and not re.match(r"[^/]*:", location):
             table[key] = str(folder / os.path.expanduser(location))  # noqa: PTH111 - leaves an unknown ~user as it is
     return table
-
-
-def _check_variables(**names: str | None) -> None:
-    for key, name in names.items():
-        if name is not None and not re.fullmatch(r"[A-Za-z_]\w*", name):
-            raise ValueError(f"`{key}` must be the name of an environment variable, not its value")

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from pipeline.core import limits
 from pipeline.core.errors import PageError
-from pipeline.core.page import Formats, Page
+from pipeline.core.page import Page
 from pipeline.core.schema import TABLES
 from pipeline.core.vectors import arrow_schema
 from pipeline.dialects import DIALECTS
@@ -190,26 +190,21 @@ def _seems_to_hold_results(name: str, head: str) -> bool:
     return bool(form and re.search(_OTHER_RESULTS[form], head))
 
 
-class _KnownFormats:
-    """The dialects' answers to the sources' questions."""
+def twin_name(name: str) -> str | None:
+    """The file that a site may publish beside this page without listing it."""
+    op, path = op_in_name(name), PurePosixPath(name)
+    twin = op and next(filter(None, (dialect.twin_name(op) for dialect in DIALECTS)), None)
+    return str(path.with_name(twin)) if twin and twin != path.name else None
 
-    op_in_name = staticmethod(op_in_name)
-    has_page_extension = staticmethod(has_page_extension)
 
-    def twin_name(self, name: str) -> str | None:
-        op, path = op_in_name(name), PurePosixPath(name)
-        twin = op and next(filter(None, (dialect.twin_name(op) for dialect in DIALECTS)), None)
-        return str(path.with_name(twin)) if twin and twin != path.name else None
+def is_trace_page(name: str, stream: IO[bytes]) -> bool:
+    return _first_look(name, stream) is not None
 
-    def mentions_traces(self, text: str) -> bool:
-        return bool(TRACE_TEXT.search(text))
 
-    def is_trace_page(self, name: str, stream: IO[bytes]) -> bool:
-        return _first_look(name, stream) is not None
-
-    def is_table_page(self, name: str, stream: IO[bytes]) -> bool:
-        reading = _first_look(name, stream)
-        return reading is not None and (not reading.dialect or is_tabular(reading.dialect.name))
+def is_table_page(name: str, stream: IO[bytes]) -> bool:
+    """Whether it is a trace page of a dialect that is published as tables, unlike a graph or a profile."""
+    reading = _first_look(name, stream)
+    return reading is not None and (not reading.dialect or is_tabular(reading.dialect.name))
 
 
 def _first_look(name: str, stream: IO[bytes]) -> Reading | None:
@@ -221,6 +216,3 @@ def _first_look(name: str, stream: IO[bytes]) -> Reading | None:
     reading = Reading(Page(name=name, source=""), lambda: next(streams, io.BytesIO()))
     has_rows = next(reading.rows(), None) is not None
     return reading if has_rows or ((reading.dialect or reading.rejects) and not reading.skipped) else None
-
-
-FORMATS: Formats = _KnownFormats()

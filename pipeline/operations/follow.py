@@ -27,13 +27,13 @@ from pipeline.core.progress import Progress, silent
 from pipeline.core.settings import Feed
 from pipeline.core.staging import Staging
 from pipeline.core.times import now
-from pipeline.dialects.reading import FORMATS
+from pipeline.dialects.names import op_in_name
 from pipeline.load import new_load, read_ahead
 from pipeline.load.reading import PageCache
 from pipeline.operations.commits import FEW_RUNS, CommitReader
 from pipeline.operations.ingest import Run, Stored, fetch_for, prepare_feed, store_run
 from pipeline.sources import Listed, Notice, PastRun, Source, dated
-from pipeline.sources.files import Stager
+from pipeline.sources.files import has_traces
 from pipeline.sources.git import Repository
 from pipeline.sources.git.command import head_of, open_git
 from pipeline.sources.github import Workflow
@@ -112,22 +112,22 @@ class Follower:
         """Fetches a day's pages into `raw/`. From here on the night is safe, whatever the next step does."""
         kept = self._kept(day)
         with self._store.staging() as staging:
-            stager = Stager(staging, FORMATS)
             try:
                 with dated.address_of(self._settings, day) as address:
                     pages = fetch_for(self._store, self._feed, [address], staging, model=self._settings.model)
-                pages = _no_worse(kept, pages, stager)
+                pages = _no_worse(kept, pages, staging)
                 # Even if they are no trace pages, so that what no reader understands yet outlives its source.
                 self._store.keep_fetch(self._feed, day, pages, staging)
-                _check_has_traces(pages, stager)
+                _check_has_traces(pages, staging)
             except OptraceError as error:
                 # What an earlier attempt got is better than no night at all.
                 is_final = is_last_attempt or not isinstance(error, SourceError)
-                is_all_there_is = _to_try_again(kept, stager) or not dated.is_published(self._settings, day)
-                if is_final and is_all_there_is and day not in self._days() and any(map(stager.has_traces, kept)):
+                is_all_there_is = _to_try_again(kept, staging) or not dated.is_published(self._settings, day)
+                is_usable = any(_is_whole(page, staging) for page in kept)
+                if is_final and is_all_there_is and is_usable and day not in self._days():
                     return kept
                 raise
-            if not is_last_attempt and (failed := _to_try_again(pages, stager)):
+            if not is_last_attempt and (failed := _to_try_again(pages, staging)):
                 raise SourceError(f"Cannot fetch {_problems(failed)}.")
         return pages
 
@@ -165,7 +165,7 @@ class Follower:
         if self._settings.git:
             with open_git(self._settings.git, staging.new_path()) as git:
                 self._reader = CommitReader(self._store, self._feed, self._settings, git)
-                yield Repository(git, self._settings.path, FORMATS, drop_command)
+                yield Repository(git, self._settings.path, drop_command)
         else:
             with self._workflow(self._progress) as source:
                 self._reader = CommitReader(self._store, self._feed, self._settings, subjects=source.subjects)
@@ -232,7 +232,7 @@ class Follower:
             if stored or run.run_at not in self._commits:
                 have = _pages_in(stored) if stored or not run.link else self._kept(run.run_at.date(), run.link)
                 with nullcontext(shared) if source.repeats_pages else shared.for_one_run() as staging:
-                    pages = source.pages(run, have, Stager(staging, FORMATS))
+                    pages = source.pages(run, have, staging)
                     pages = [replace(page, model=self._settings.model or page.model) for page in pages]
                     if _contents(pages) - _contents(_pages_in(stored)) or any(page.is_transient for page in pages):
                         yield _Fetch(run, stored, pages, staging)
@@ -318,14 +318,14 @@ def check_outcomes(outcomes: Sequence[Outcome], is_last_attempt: bool) -> None:
         )
 
 
-def _no_worse(earlier: Sequence[Page], pages: list[Page], stager: Stager) -> list[Page]:
+def _no_worse(earlier: Sequence[Page], pages: list[Page], staging: Staging) -> list[Page]:
     """What to keep of a new fetch. Raises if the earlier one is the better."""
-    before = {page.name: page for page in earlier if _is_whole(page, stager)}
+    before = {page.name: page for page in earlier if _is_whole(page, staging)}
     if not before:
         return pages
-    _check_has_traces(pages, stager)
-    after = {page.name: page for page in pages if stager.has_traces(page)}
-    may_pass = {page.name for page in _to_try_again(pages, stager)}
+    _check_has_traces(pages, staging)
+    after = {page.name: page for page in pages if has_traces(page, staging)}
+    may_pass = {page.name for page in _to_try_again(pages, staging)}
     # If the site has not been redeployed in between, a page that the earlier fetch got can fill a gap in this one.
     if all(before[name].sha256 == after[name].sha256 for name in before.keys() & after.keys()):
         after |= {name: before[name] for name in may_pass & before.keys()}
@@ -336,25 +336,24 @@ def _no_worse(earlier: Sequence[Page], pages: list[Page], stager: Stager) -> lis
     return [after.get(page.name, page) for page in pages]
 
 
-def _is_whole(page: Page, stager: Stager) -> bool:
-    return bool(page.sha256 and stager.staging.holds(page.sha256)) and stager.has_traces(page)
+def _is_whole(page: Page, staging: Staging) -> bool:
+    return bool(page.sha256 and staging.holds(page.sha256)) and has_traces(page, staging)
 
 
-def _check_has_traces(pages: Sequence[Page], stager: Stager) -> None:
+def _check_has_traces(pages: Sequence[Page], staging: Staging) -> None:
     """A site that is down for maintenance often answers with 200 and a notice."""
-    if not any(map(stager.has_traces, sorted(pages, key=lambda page: page.size or 0))):
+    if not any(has_traces(page, staging) for page in sorted(pages, key=lambda page: page.size or 0)):
         raise SourceError(
             f"{first_few(sorted({page.source for page in pages}), 3)} has no trace page: {_problems(pages)}."
         )
 
 
-def _to_try_again(pages: Sequence[Page], stager: Stager) -> list[Page]:
+def _to_try_again(pages: Sequence[Page], staging: Staging) -> list[Page]:
     """The pages that failed for a reason that may pass, such as a 503, or a notice served in a page's place."""
     return [
         page
         for page in pages
-        if page.is_transient
-        or (page.url and page.sha256 and FORMATS.op_in_name(page.name) and not _is_whole(page, stager))
+        if page.is_transient or (page.url and page.sha256 and op_in_name(page.name) and not _is_whole(page, staging))
     ]
 
 

@@ -15,7 +15,6 @@ from pipeline.core.progress import Progress, silent
 from pipeline.core.staging import Staging
 from pipeline.core.urls import is_url
 from pipeline.dialects.names import dialect_named
-from pipeline.dialects.reading import FORMATS
 from pipeline.load import new_load
 from pipeline.load.assemble import Earlier, Run, assemble
 from pipeline.load.copies import Mode, appended, check_replacement, is_shard, settled, to_read_again
@@ -23,7 +22,6 @@ from pipeline.load.page import LoadedPage
 from pipeline.load.reading import PageCache, Reader
 from pipeline.operations.rebuild import rebuild, upgrade
 from pipeline.sources.fetch import fetch_pages, with_unique_names
-from pipeline.sources.files import Stager
 from pipeline.store import Store
 from pipeline.store.records import Manifest, PageRecord
 from pipeline.store.staged_run import StagedRun
@@ -75,7 +73,7 @@ def fetch_for(
         with suppress(DamagedStoreError):
             latest = store.manifest(feed) if is_known else None
     earlier = [page.as_page() for page in latest.pages] if latest else []
-    pages = fetch_pages(sources, Stager(staging, FORMATS), earlier, token, progress)
+    pages = fetch_pages(sources, staging, earlier, token, progress)
     return [replace(page, model=model or store.settings.feed(feed).model) for page in pages]
 
 

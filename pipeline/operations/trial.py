@@ -14,14 +14,12 @@ from pipeline.core.progress import Progress
 from pipeline.core.settings import Feed, Settings
 from pipeline.core.staging import Staging, open_staging
 from pipeline.core.times import now
-from pipeline.dialects.reading import FORMATS
 from pipeline.operations.commits import CommitReader
 from pipeline.operations.ingest import Run, fetch_for, store_run
 from pipeline.query import ask, readable
 from pipeline.query.runs import find_run, runs_named, runs_of_feed
 from pipeline.query.snapshot import Row, Snapshot
 from pipeline.sources.fetch import runs_of
-from pipeline.sources.files import Stager
 from pipeline.sources.git.command import Git
 from pipeline.store import Store
 from pipeline.store.layer import Layer
@@ -124,7 +122,7 @@ def _workflow_run(
     with open_api(named[1], store.settings.token(run.feed, "GITHUB_TOKEN"), progress) as api:
         workflow = Workflow(api, feed, progress)
         listed = workflow.one_run(int(named[2]))
-        if not (pages := workflow.pages(listed, [], Stager(staging, FORMATS))):
+        if not (pages := workflow.pages(listed, [], staging)):
             patterns = " or ".join(map(repr, feed.artifacts))
             raise OptraceError(f"The {listed.what} has no artifact that matches {patterns}, or they have expired.")
         reader = CommitReader(store, run.feed, feed, subjects=workflow.subjects)

@@ -9,14 +9,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from pipeline.core.errors import OptraceError
 from pipeline.core.page import Page
-
-if TYPE_CHECKING:
-    from pipeline.sources.files import Stager
+from pipeline.core.staging import Staging
 
 GIT_TIMEOUT_VARIABLE = "OPTRACE_GIT_TIMEOUT"
 
@@ -72,7 +69,7 @@ class Source(ABC):
         """Oldest first."""
 
     @abstractmethod
-    def pages(self, run: Listed, have: Sequence[Page], stager: "Stager") -> list[Page]:
+    def pages(self, run: Listed, have: Sequence[Page], staging: Staging) -> list[Page]:
         """All the run's pages. Those in `have` are in the store, and need not be fetched again."""
 
     def notices(self, run: Listed | None = None) -> Iterator[Notice]:

@@ -11,12 +11,14 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
 from pipeline.core.errors import OptraceError
-from pipeline.core.page import Formats, Page, stem_of
+from pipeline.core.page import Page, stem_of
 from pipeline.core.progress import Progress, silent
+from pipeline.core.staging import Staging
 from pipeline.core.times import day_in_name, now, when_in_name
 from pipeline.core.urls import is_url, without_secrets
+from pipeline.dialects.names import op_in_name
 from pipeline.sources import SourceNotFoundError
-from pipeline.sources.files import Stager, fetch_path
+from pipeline.sources.files import fetch_path
 
 
 def runs_of(sources: Sequence[str], when: datetime | None) -> dict[datetime, list[str]]:
@@ -45,7 +47,7 @@ def when_of(source: str) -> datetime | None:
 
 def fetch_pages(
     sources: Sequence[str],
-    stager: Stager,
+    staging: Staging,
     earlier: Iterable[Page] = (),
     token: str | None = None,
     progress: Progress = silent,
@@ -56,20 +58,20 @@ def fetch_pages(
         if is_url(source):
             from pipeline.sources.web import fetch_url  # httpx is slow to import, and most ingests are local
 
-            found = fetch_url(source, stager, earlier, token, progress)
+            found = fetch_url(source, staging, earlier, token, progress)
         else:
-            found = fetch_path(Path(source), stager)
+            found = fetch_path(Path(source), staging)
         if not found:
             raise OptraceError(f"{without_secrets(source)} has no trace page: it holds no files.")
-        _check_is_one_run(source, found, stager.formats)
+        _check_is_one_run(source, found)
         pages += found
     return with_unique_names(pages)
 
 
-def _check_is_one_run(source: str, pages: Sequence[Page], formats: Formats) -> None:
+def _check_is_one_run(source: str, pages: Sequence[Page]) -> None:
     folders = {part for page in pages if page.sha256 for part in PurePosixPath(page.name).parts[:-1]}
     dated = {day: folder for folder in sorted(folders) if (day := day_in_name(folder))}
-    stems = Counter(PurePosixPath(page.name).name for page in pages if formats.op_in_name(page.name))
+    stems = Counter(PurePosixPath(page.name).name for page in pages if op_in_name(page.name))
     if len(dated) > 1 and max(stems.values(), default=0) > 1:
         raise OptraceError(
             f"{without_secrets(source)} holds the runs of several dates, such as {min(dated.values())}. "

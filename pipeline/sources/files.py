@@ -16,11 +16,13 @@ from typing import IO
 
 from pipeline.core import limits
 from pipeline.core.errors import OptraceError, PageError, cause_of
-from pipeline.core.page import Formats, Page, is_clutter, printable_name
+from pipeline.core.page import Page, is_clutter, printable_name
 from pipeline.core.parallel import in_parallel
 from pipeline.core.staging import Staging
 from pipeline.core.streams import READ_ERRORS, bounded, decompressed, page_stream, too_big
 from pipeline.core.text import decoded, is_text
+from pipeline.dialects.names import TRACE_TEXT, has_page_extension, op_in_name
+from pipeline.dialects.reading import is_trace_page
 
 Opener = Callable[[], IO[bytes]]
 
@@ -32,70 +34,68 @@ _LOGS = (".log", ".txt", ".out", ".err", ".mlir")
 _LFS_POINTER = b"version https://git-lfs"
 
 
-@dataclass(frozen=True)
-class Stager:
-    staging: Staging
-    formats: Formats
+def stage(name: str, source: str, opener: Opener, staging: Staging) -> Page:
+    """A file that cannot be read becomes a page with a `problem`, so that it does not stop the others."""
+    page = partial(Page, name=printable_name(name), source=source)
+    try:
+        file = opener()
+    except (*READ_ERRORS, RuntimeError) as error:  # zipfile raises RuntimeError for an encrypted member.
+        return page(problem=cause_of(error))
+    try:
+        with file:
+            stream = page_stream(file)
+            head = stream.peek(64)
+            if not (is_text(head) or name.endswith(_LOGS)):
+                return page(problem="it is not text", is_binary=not op_in_name(name))
+            if head.startswith(_LFS_POINTER):
+                is_binary = not has_page_extension(name)
+                return page(problem="it is a Git LFS pointer, not the page", is_binary=is_binary)
+            sha256, size = staging.keep(stream)
+    except PageError as error:
+        return page(problem=str(error))
+    return page(sha256=sha256, size=size)
 
-    def stage(self, name: str, source: str, opener: Opener) -> Page:
-        """A file that cannot be read becomes a page with a `problem`, so that it does not stop the others."""
-        page = partial(Page, name=printable_name(name), source=source)
-        try:
-            file = opener()
-        except (*READ_ERRORS, RuntimeError) as error:  # zipfile raises RuntimeError for an encrypted member.
-            return page(problem=cause_of(error))
-        try:
-            with file:
-                stream = page_stream(file)
-                head = stream.peek(64)
-                if not (is_text(head) or name.endswith(_LOGS)):
-                    return page(problem="it is not text", is_binary=not self.formats.op_in_name(name))
-                if head.startswith(_LFS_POINTER):
-                    is_binary = not self.formats.has_page_extension(name)
-                    return page(problem="it is a Git LFS pointer, not the page", is_binary=is_binary)
-                sha256, size = self.staging.keep(stream)
-        except PageError as error:
-            return page(problem=str(error))
-        return page(sha256=sha256, size=size)
 
-    def stage_file(self, name: str, source: str, path: Path) -> Page:
-        return self.stage(name, source, lambda: path.open("rb"))
+def stage_file(name: str, source: str, path: Path, staging: Staging) -> Page:
+    return stage(name, source, lambda: path.open("rb"), staging)
 
-    def head(self, page: Page, chars: int = 4096) -> str:
-        if not page.sha256:
-            return ""
-        with self.staging.open(page.sha256) as content:
-            return decoded(content).read(chars)
 
-    def has_traces(self, page: Page) -> bool:
-        """Tells a trace page from a notice or a log by its start, without parsing it."""
-        if not page.sha256:
-            return False
-        if self.formats.mentions_traces(self.head(page)):
-            return True
-        with self.staging.open(page.sha256) as content:
-            return self.formats.is_trace_page(page.name, content)
+def head_of(page: Page, staging: Staging) -> str:
+    if not page.sha256:
+        return ""
+    with staging.open(page.sha256) as content:
+        return decoded(content).read(4096)
+
+
+def has_traces(page: Page, staging: Staging) -> bool:
+    """Tells a trace page from a notice or a log by its start, without parsing it."""
+    if not page.sha256:
+        return False
+    if TRACE_TEXT.search(head_of(page, staging)):
+        return True
+    with staging.open(page.sha256) as content:
+        return is_trace_page(page.name, content)
 
 
 class DamagedArchiveError(OptraceError):
     """The file is an archive, but is cut off or damaged."""
 
 
-def fetch_path(path: Path, stager: Stager) -> list[Page]:
+def fetch_path(path: Path, staging: Staging) -> list[Page]:
     source = printable_name(str(path.absolute()))
     if not path.is_dir():
         # A pipe can be read only once, so it is not tried as an archive.
-        pages = fetch_archive(path, source, stager) if path.is_file() else None
-        return [stager.stage_file(path.name, source, path)] if pages is None else pages
-    files = islice(_files_under(path, stager.formats), limits.FILES_PER_SOURCE + 1)
-    named, unpacker = [(file.relative_to(path).as_posix(), file) for file in files], _Unpacker(source, stager)
+        pages = fetch_archive(path, source, staging) if path.is_file() else None
+        return [stage_file(path.name, source, path, staging)] if pages is None else pages
+    files = islice(_files_under(path), limits.FILES_PER_SOURCE + 1)
+    named, unpacker = [(file.relative_to(path).as_posix(), file) for file in files], _Unpacker(source, staging)
     unpacker.count(len(named), 0)
     plain = [(name, file) for name, file in named if not _ARCHIVE.search(name)]
     inner = [unpacker.inner(name, partial(io.FileIO, file), 1) for name, file in named if _ARCHIVE.search(name)]
-    return _with_unpacked(in_parallel(lambda one: stager.stage_file(one[0], source, one[1]), plain), inner)
+    return _with_unpacked(in_parallel(lambda one: stage_file(one[0], source, one[1], staging), plain), inner)
 
 
-def _files_under(folder: Path, formats: Formats) -> Iterator[Path]:
+def _files_under(folder: Path) -> Iterator[Path]:
     def refuse(error: OSError) -> None:
         raise OptraceError(f"{error.filename}: {cause_of(error)}.")
 
@@ -109,13 +109,13 @@ def _files_under(folder: Path, formats: Formats) -> Iterator[Path]:
         folders[:] = sorted(name for name in folders if not is_clutter(name))
         for path in (Path(parent, name) for name in sorted(files) if not is_clutter(name)):
             # A dangling link may be a missing page; a socket or a pipe is none.
-            if path.is_file() or (not path.exists() and formats.op_in_name(path.name)):
+            if path.is_file() or (not path.exists() and op_in_name(path.name)):
                 yield path
 
 
-def fetch_archive(path: Path, source: str, stager: Stager) -> list[Page] | None:
+def fetch_archive(path: Path, source: str, staging: Staging) -> list[Page] | None:
     """None if the file is no archive."""
-    return _Unpacker(source, stager).unpack(path, source, 1)
+    return _Unpacker(source, staging).unpack(path, source, 1)
 
 
 @dataclass
@@ -123,7 +123,7 @@ class _Unpacker:
     """The limits are for a whole source, with every archive in it."""
 
     source: str
-    stager: Stager
+    staging: Staging
     files: int = 0
     size: int = 0
 
@@ -143,7 +143,7 @@ class _Unpacker:
         whole = partial(Page, name=printable_name(name), source=self.source)
         if depth > _ARCHIVE_DEPTH:
             return [whole(problem=f"it is an archive within {_ARCHIVE_DEPTH} others")]
-        copy = self.stager.staging.new_path()
+        copy = self.staging.new_path()
         try:
             with opener() as file, copy.open("wb") as out:
                 shutil.copyfileobj(file, out)
@@ -171,7 +171,7 @@ class _Unpacker:
 
         def members() -> Iterator[tuple[str, int, Opener]]:
             for member in archive:
-                if member.isfile() or (not member.isdir() and self.stager.formats.op_in_name(member.name)):
+                if member.isfile() or (not member.isdir() and op_in_name(member.name)):
                     self.count(1, member.size)
                     yield member.name, member.size, partial(opener, member)
 
@@ -198,7 +198,7 @@ class _Unpacker:
             elif size > limits.PAGE_BYTES:
                 plain.append(Page(name=printable_name(name), source=self.source, problem=str(too_big())))
             else:
-                plain.append(page := self.stager.stage(name, self.source, opener))
+                plain.append(page := stage(name, self.source, opener, self.staging))
                 # A member may be compressed itself.
                 self.count(0, max((limits.PAGE_BYTES if page.problem == str(too_big()) else page.size or 0) - size, 0))
         # An archive can have a name twice, as when it was packed from the folders of several shards.

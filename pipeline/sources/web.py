@@ -19,13 +19,16 @@ import httpx
 
 from pipeline.core import limits
 from pipeline.core.errors import OptraceError, PageError
-from pipeline.core.page import Formats, Page, stem_of
+from pipeline.core.page import Page, stem_of
 from pipeline.core.parallel import CONNECTIONS, in_parallel
 from pipeline.core.progress import Progress
+from pipeline.core.staging import Staging
 from pipeline.core.streams import page_stream
 from pipeline.core.text import decoded
 from pipeline.core.urls import without_secrets
-from pipeline.sources.files import Stager, fetch_archive
+from pipeline.dialects.names import TRACE_TEXT, op_in_name
+from pipeline.dialects.reading import is_trace_page, twin_name
+from pipeline.sources.files import fetch_archive, head_of, stage_file
 from pipeline.sources.http import (
     RedirectCheck,
     Session,
@@ -98,7 +101,7 @@ def head_of_page(file: Path) -> str:
         return decoded(page).read(_CONTENTS_CHARS)
 
 
-def book_of(url: httpx.URL, links: Links, formats: Formats) -> Book:
+def book_of(url: httpx.URL, links: Links) -> Book:
     """The chapters within the site, by their paths. With no sidebar, the links that name an op."""
     relative = [link for link in links.chapters if not re.match(r"\w+:|/|#", link)]
     # In a page, every sidebar link starts with the way back to the root.
@@ -110,19 +113,19 @@ def book_of(url: httpx.URL, links: Links, formats: Formats) -> Book:
         except (httpx.InvalidURL, ValueError):
             continue
         name = target.path.removeprefix(book.root.path) or "index.html"
-        if book.contains(target) and name != "print.html" and (links.chapters or formats.op_in_name(name)):
+        if book.contains(target) and name != "print.html" and (links.chapters or op_in_name(name)):
             book.chapters.setdefault(name, target)
         if len(book.chapters) > limits.PAGES_PER_SITE:
             raise OptraceError(f"The site has more than the limit of {limits.PAGES_PER_SITE:,} pages.")
     return book
 
 
-def fetch_url(url: str, stager: Stager, earlier: Iterable[Page], token: str | None, progress: Progress) -> list[Page]:
+def fetch_url(url: str, staging: Staging, earlier: Iterable[Page], token: str | None, progress: Progress) -> list[Page]:
     """`earlier` are pages that the store has, so that unchanged ones are not downloaded again."""
     source, known = without_secrets(url), {page.url: page for page in earlier if page.url and page.sha256}
     try:
         with open_client() as client:
-            return _Fetch(source, Session(client, httpx.URL(url), token), stager, known, progress).of(httpx.URL(url))
+            return _Fetch(source, Session(client, httpx.URL(url), token), staging, known, progress).of(httpx.URL(url))
     except httpx.InvalidURL:
         raise OptraceError(f"{source} is not a valid URL.") from None
     except PageError as error:
@@ -133,7 +136,7 @@ def fetch_url(url: str, stager: Stager, earlier: Iterable[Page], token: str | No
 class _Fetch:
     source: str
     session: Session
-    stager: Stager
+    staging: Staging
     # The store's pages, by their URLs.
     known: Mapping[str, Page]
     progress: Progress
@@ -141,21 +144,21 @@ class _Fetch:
     saw_fresh_change: bool = False
 
     def of(self, entry: httpx.URL) -> list[Page]:
-        formats, name = self.stager.formats, PurePosixPath(entry.path).name or "index.html"
-        copy = self._usable(entry, self.known.get(self.source)) if formats.op_in_name(name) else None
-        file = self.stager.staging.new_path()
+        name = PurePosixPath(entry.path).name or "index.html"
+        copy = self._usable(entry, self.known.get(self.source)) if op_in_name(name) else None
+        file = self.staging.new_path()
         got = self._download(entry, file, copy, None, limits.ARCHIVE_BYTES)
-        _check_is_same_page(name, entry, got.url, formats)
+        _check_is_same_page(name, entry, got.url)
         if got.is_success:
-            if (members := fetch_archive(file, self.source, self.stager)) is not None:
+            if (members := fetch_archive(file, self.source, self.staging)) is not None:
                 return members
             is_front = entry.path.rpartition("/")[2] in _FRONT_PAGES
-            is_one_page = formats.op_in_name(name) or (not is_front and _has_traces(formats, name, file))
+            is_one_page = op_in_name(name) or (not is_front and _has_traces(name, file))
             if not is_one_page and (contents_url := self._contents_url(got.url, Links(head_of_page(file)))):
                 return self._site(contents_url)
         pages = [self._staged(name, entry, file, got, copy)]
-        for twin_name, url in self._twins({name: entry}).items():
-            if twin := self._twin(twin_name, url, self.known.get(without_secrets(str(url))), None):
+        for other, url in self._twins({name: entry}).items():
+            if twin := self._twin(other, url, self.known.get(without_secrets(str(url))), None):
                 pages.append(twin)
         return pages
 
@@ -171,7 +174,7 @@ class _Fetch:
         except TransientError:
             raise  # There may well be a toc.html, and the links of this page would be only a few of its pages.
         except PageError:
-            return url if book_of(url, links, self.stager.formats).chapters else None
+            return url if book_of(url, links).chapters else None
 
     def _contents(self, url: httpx.URL) -> tuple[Book, Page]:
         """A cut list of chapters is an error: the pages that it lost could not even be named as missing."""
@@ -181,10 +184,10 @@ class _Fetch:
                 raise PageError("it redirects to outside the site")
 
         for _ in range(2):
-            got = self._download(url, file := self.stager.staging.new_path(), None, stay_on_host)
+            got = self._download(url, file := self.staging.new_path(), None, stay_on_host)
             name, links = got.url.path.rpartition("/")[2] or "index.html", Links(head_of_page(file))
             if not links.is_cut_off:
-                return book_of(got.url, links, self.stager.formats), self._staged(name, url, file, got)
+                return book_of(got.url, links), self._staged(name, url, file, got)
         raise TransientError(f"its list of pages, {name}, is cut off")
 
     def _site(self, contents_url: httpx.URL) -> list[Page]:
@@ -213,7 +216,7 @@ class _Fetch:
             )
         return list(({contents.name: contents} | pages).values())
 
-    def _pass(self, book: Book, known: Mapping[str, Page], given_up: Mapping[str, Page], stage: str) -> dict[str, Page]:
+    def _pass(self, book: Book, known: Mapping[str, Page], given_up: Mapping[str, Page], doing: str) -> dict[str, Page]:
         urls = book.chapters | {
             name: url for name, url in self._twins(book.chapters).items() if name not in book.chapters
         }
@@ -222,7 +225,7 @@ class _Fetch:
             get = self._page if name in book.chapters else self._twin
             return given_up.get(name) or get(name, urls[name], known.get(name), book.check_contains)
 
-        return {page.name: page for page in in_parallel(fetch, list(urls), CONNECTIONS, self.progress, stage) if page}
+        return {page.name: page for page in in_parallel(fetch, list(urls), CONNECTIONS, self.progress, doing) if page}
 
     def _differ(self, before: Page | None, after: Page | None) -> bool:
         if before is None or after is None:
@@ -235,7 +238,7 @@ class _Fetch:
 
     def _tables(self, sha256: str) -> bytes:
         """The page without the HTML around its tables, which may hold a clock or a nonce."""
-        with self.stager.staging.open(sha256) as page:
+        with self.staging.open(sha256) as page:
             content = page.read()
         start, end = content.find(b"<table"), content.rfind(b"</table>")
         return content[max(start, 0) : max(end, 0)] if b"<html" in content[:1024].lower() else content
@@ -245,19 +248,19 @@ class _Fetch:
         return {
             twin: url.join(quote(PurePosixPath(twin).name)).copy_with(query=url.query or None)
             for name, url in pages.items()
-            if (twin := self.stager.formats.twin_name(name))
+            if (twin := twin_name(name))
         }
 
     def _twin(self, name: str, url: httpx.URL, known: Page | None, check_redirect: RedirectCheck | None) -> Page | None:
         """None if the site has no such file."""
 
         def unless_html(page: Page) -> Page:
-            if self.stager.head(page).lstrip().startswith("<"):
+            if head_of(page, self.staging).lstrip().startswith("<"):
                 return replace(page, sha256=None, size=None, problem="the server sent a web page in its place")
             return page
 
         twin = unless_html(self._page(name, url, known, check_redirect))
-        if twin.is_transient or self.stager.formats.mentions_traces(self.stager.head(twin)):
+        if twin.is_transient or TRACE_TEXT.search(head_of(twin, self.staging)):
             return twin
         if _is_gone(twin):
             return None
@@ -267,10 +270,10 @@ class _Fetch:
 
     def _page(self, name: str, url: httpx.URL, known: Page | None, check_redirect: RedirectCheck | None) -> Page:
         """A failure becomes the page's `problem`."""
-        file, copy = self.stager.staging.new_path(), self._usable(url, known)
+        file, copy = self.staging.new_path(), self._usable(url, known)
         try:
             got = self._download(url, file, copy, check_redirect)
-            _check_is_same_page(name, url, got.url, self.stager.formats)
+            _check_is_same_page(name, url, got.url)
             return self._staged(name, url, file, got, copy)
         except PageError as error:
             return self._failed(name, without_secrets(str(url)), error)
@@ -280,7 +283,7 @@ class _Fetch:
     def _usable(self, url: httpx.URL, page: Page | None) -> Page | None:
         """The stored copy, if a 304 for this URL can stand for it. A query is not stored, so it may have differed."""
         is_of_url = page and not url.query and page.url == without_secrets(str(url))
-        return page if page and is_of_url and page.sha256 and self.stager.staging.holds(page.sha256) else None
+        return page if page and is_of_url and page.sha256 and self.staging.holds(page.sha256) else None
 
     def _download(
         self, url: httpx.URL, into: Path, copy: Page | None, check: RedirectCheck | None, limit: int = limits.PAGE_BYTES
@@ -310,7 +313,7 @@ class _Fetch:
         self.saw_fresh_change |= bool(modified) and modified == sent and not etag
         is_in_the_past = modified and modified < (sent or datetime.now(UTC).replace(microsecond=0))
         return replace(
-            self.stager.stage_file(name, self.source, file),
+            stage_file(name, self.source, file, self.staging),
             url=without_secrets(str(url)),
             etag=etag if etag and etag.isascii() else None,
             last_modified=stamp if is_in_the_past else None,
@@ -321,12 +324,12 @@ class _Fetch:
         return Page(name=name, source=self.source, url=url, problem=str(error), is_transient=is_transient)
 
 
-def _check_is_same_page(name: str, asked: httpx.URL, reached: httpx.URL, formats: Formats) -> None:
+def _check_is_same_page(name: str, asked: httpx.URL, reached: httpx.URL) -> None:
     """An op's page may move or lose its extension, but not turn into another op's page or the front page."""
-    if (op := formats.op_in_name(name)) is None or reached.path == asked.path:
+    if (op := op_in_name(name)) is None or reached.path == asked.path:
         return
     last = PurePosixPath(reached.path.removesuffix("index.html")).name
-    reached_op = formats.op_in_name(f"{stem_of(last)}.html")
+    reached_op = op_in_name(f"{stem_of(last)}.html")
     if reached_op and reached_op.lower() != op.lower():
         raise PageError(f"it redirects to the page of {reached_op}")
     # The front page of an mdBook is a copy of its first chapter.
@@ -344,6 +347,6 @@ def _times_can_be_trusted(before: Page | None, now: Page) -> bool:
     return not (before and old and new and not now.etag) or old < new or (old == new and before.sha256 == now.sha256)
 
 
-def _has_traces(formats: Formats, name: str, file: Path) -> bool:
+def _has_traces(name: str, file: Path) -> bool:
     with file.open("rb") as content:
-        return formats.is_trace_page(name, page_stream(content)) or formats.mentions_traces(head_of_page(file))
+        return bool(is_trace_page(name, page_stream(content)) or TRACE_TEXT.search(head_of_page(file)))

@@ -8,9 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.core.page import Page
-from pipeline.dialects.reading import FORMATS
 from pipeline.sources.fetch import with_unique_names
-from pipeline.sources.files import DamagedArchiveError, Stager, fetch_archive
+from pipeline.sources.files import DamagedArchiveError, fetch_archive
 from pipeline.store import open_store
 from tests.github import zipped
 from tests.made_up import as_json, call, markdown, mdbook, op_by_op, pages_of, write
@@ -62,7 +61,7 @@ def test_a_small_tar_gz_is_known_for_a_cut_archive_wherever_it_is_cut():
         for kept in range(3, len(whole)):
             path.write_bytes(whole[:kept])
             with pytest.raises(DamagedArchiveError):
-                fetch_archive(path, path.name, Stager(staging, FORMATS))
+                fetch_archive(path, path.name, staging)
 
 
 @pytest.mark.parametrize("extension", ["zip", "tar"])

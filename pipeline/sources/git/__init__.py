@@ -16,12 +16,15 @@ from posixpath import basename, dirname
 from typing import NamedTuple
 
 from pipeline.core.errors import OptraceError
-from pipeline.core.page import Formats, Page, is_clutter, printable_name, stem_of
+from pipeline.core.page import Page, is_clutter, printable_name, stem_of
 from pipeline.core.parallel import CONNECTIONS, in_parallel
 from pipeline.core.phrases import counted, first_few
+from pipeline.core.staging import Staging
 from pipeline.core.times import show_run, show_time
+from pipeline.dialects.names import has_page_extension, op_in_name
+from pipeline.dialects.reading import is_table_page, is_trace_page
 from pipeline.sources import Listed, Notice, PastRun, Source
-from pipeline.sources.files import Stager
+from pipeline.sources.files import stage
 from pipeline.sources.git.command import Branch, Commit, Git
 from pipeline.sources.git.run_times import run_times
 
@@ -51,9 +54,9 @@ class Repository(Source):
     unit = "commit"
     repeats_pages = True
 
-    def __init__(self, git: Git, path: str | None, formats: Formats, drop_command: Callable[[str], str]) -> None:
+    def __init__(self, git: Git, path: str | None, drop_command: Callable[[str], str]) -> None:
         """`drop_command` gives the command that removes a commit's run."""
-        self._git, self._path, self._formats, self._drop_command = git, path, formats, drop_command
+        self._git, self._path, self._drop_command = git, path, drop_command
         self._branch = Branch(git)
         # By path and blob id. Most commits change few pages, and the others are not read from git again.
         self._pages: dict[tuple[str, str], Page] = {}
@@ -90,7 +93,7 @@ class Repository(Source):
 
         return list(map(listed, commits))
 
-    def pages(self, run: Listed, have: Sequence[Page], stager: Stager) -> list[Page]:
+    def pages(self, run: Listed, have: Sequence[Page], staging: Staging) -> list[Page]:
         """A stored run gains the pages that were missing, or that a wider path adds."""
         sha = run.commit or ""
         if have:
@@ -99,7 +102,7 @@ class Repository(Source):
             if self._unselected(sha) or not (lacks_some or is_wider):
                 return list(have)
         version = self._version_at(sha)
-        return [self._page(path, blob, stager) for path, blob in version.blobs.items()] if version else []
+        return [self._page(path, blob, staging) for path, blob in version.blobs.items()] if version else []
 
     def notices(self, run: Listed | None = None) -> Iterator[Notice]:
         if run is None:
@@ -192,9 +195,9 @@ class Repository(Source):
         selected = self._selected(sha)
         return [path for blob, path in self._paths[sha].items() if blob not in selected]
 
-    def _page(self, path: str, blob: str, stager: Stager) -> Page:
+    def _page(self, path: str, blob: str, staging: Staging) -> Page:
         if (path, blob) not in self._pages:
-            page = stager.stage(path, self._git.source, lambda: self._open(blob))
+            page = stage(path, self._git.source, lambda: self._open(blob), staging)
             self._pages[path, blob] = replace(page, git_blob=blob)
         return self._pages[path, blob]
 
@@ -214,7 +217,7 @@ class Repository(Source):
         if others == first_blobs.keys() or any(others.intersection(own.values()) for own in self._paths.values()):
             others = set()
         kept = {sha: {path: own[path] for path in own.keys() - others} for sha, own in changes.items()}
-        return list(_versions_of(kept, self._formats)), sorted(others)
+        return list(_versions_of(kept)), sorted(others)
 
     def _page_changes(self, folder: str) -> tuple[dict[str, dict[str, str]], dict[str, str]]:
         """The changes to trace pages by commit, and the blob with which each path first was a page."""
@@ -247,15 +250,15 @@ class Repository(Source):
         return commits
 
     def _is_page(self, path: str, blob: str, folder: str) -> bool:
-        if not (folder or self._formats.has_page_extension(path)) or is_clutter(path.removeprefix(folder)):
+        if not (folder or has_page_extension(path)) or is_clutter(path.removeprefix(folder)):
             return False
         try:
-            return bool(self._formats.op_in_name(path)) or self._formats.is_trace_page(path, self._open(blob))
+            return bool(op_in_name(path)) or is_trace_page(path, self._open(blob))
         except OSError:
             return False
 
     def _is_table(self, path: str, blob: str) -> bool:
-        return bool(self._formats.op_in_name(path)) or self._formats.is_table_page(path, self._open(blob))
+        return bool(op_in_name(path)) or is_table_page(path, self._open(blob))
 
     def _open(self, blob: str) -> io.BytesIO:
         return io.BytesIO(self._git.read_object(blob))
@@ -265,7 +268,7 @@ def _paths_in(run: PastRun) -> dict[str, str]:
     return {page.git_blob: page.name for page in (run.pages() if run.pages else ()) if page.git_blob}
 
 
-def _versions_of(changes: Mapping[str, Mapping[str, str]], formats: Formats) -> Iterator[Version]:
+def _versions_of(changes: Mapping[str, Mapping[str, str]]) -> Iterator[Version]:
     """`changes` has, for each commit in order, the new blob id of each page that it changed, or "" if it went."""
     files: dict[str, _File] = {}
     before: list[tuple[str, str]] = []
@@ -274,7 +277,7 @@ def _versions_of(changes: Mapping[str, Mapping[str, str]], formats: Formats) -> 
             continue
         for path, blob in changed.items():
             if blob:
-                files[path] = _File(blob, number, stem_of(path) if formats.op_in_name(path) else None)
+                files[path] = _File(blob, number, stem_of(path) if op_in_name(path) else None)
             else:
                 del files[path]
         blobs = _one_copy_each(files)

@@ -20,14 +20,12 @@ from pipeline.core.parallel import CONNECTIONS, in_parallel
 from pipeline.core.phrases import counted, first_few
 from pipeline.core.progress import Progress, silent
 from pipeline.core.settings import Feed
+from pipeline.core.staging import Staging
 from pipeline.core.times import show_time
+from pipeline.dialects.names import has_page_extension
 from pipeline.sources import Listed, Notice, PastRun, Source, github_site
-from pipeline.sources.files import DamagedArchiveError, Stager, fetch_archive
-from pipeline.sources.github.api import (
-    Api,
-    Artifact,
-    WorkflowRun,
-)
+from pipeline.sources.files import DamagedArchiveError, fetch_archive, has_traces, stage_file
+from pipeline.sources.github.api import Api, Artifact, WorkflowRun
 from pipeline.sources.github.attempts import Attempts
 from pipeline.sources.http import GoneError, NotFoundError, TransientError
 
@@ -80,7 +78,7 @@ class Workflow(Source):
         self._runs = {run.version: run}
         return Listed(_named([run]), run.run_at, run.head_sha, run.html_url, run.version)
 
-    def pages(self, run: Listed, have: Sequence[Page], stager: Stager) -> list[Page]:
+    def pages(self, run: Listed, have: Sequence[Page], staging: Staging) -> list[Page]:
         """An artifact that was downloaded before counts even if GitHub no longer lists it."""
         own, known = self._runs[run.version or ""], _by_artifact(have)
         listed = {one.id: one for one in (*_artifacts_in(known), *self._api.artifacts_of(own))}.values()
@@ -95,14 +93,14 @@ class Workflow(Source):
             return []
         attempts = Attempts(own, self._api.jobs_of(own) if own.run_attempt > 1 else [])
         current = attempts.current(wanted)
-        fetched = self._fetch(list(current), known, own.html_url, stager)
+        fetched = self._fetch(list(current), known, own.html_url, staging)
         pages = []
         for artifact, replaced in current.items():
             pages += (new := fetched[str(artifact.id)])
             before = [page for one in replaced for page in known.get(str(one.id), [])]
-            had_results = any(page.problem == _NO_RESULTS or stager.has_traces(page) for page in before)
+            had_results = any(page.problem == _NO_RESULTS or has_traces(page, staging) for page in before)
             if had_results and not any(
-                stager.has_traces(page) or (page.problem and not page.is_binary) for page in new
+                has_traces(page, staging) or (page.problem and not page.is_binary) for page in new
             ):
                 pages.append(replace(_missing(f"{artifact.name}/results", own, _NO_RESULTS), artifact=str(artifact.id)))
         for job in attempts.emptied(listed):
@@ -142,14 +140,14 @@ class Workflow(Source):
             yield Notice(problem or f"No artifact matches in {_named(self._unmatched)}.")
 
     def _fetch(
-        self, artifacts: Sequence[Artifact], known: dict[str, list[Page]], link: str, stager: Stager
+        self, artifacts: Sequence[Artifact], known: dict[str, list[Page]], link: str, staging: Staging
     ) -> dict[str, list[Page]]:
         """The pages of each artifact, by its id. One that cannot be downloaded becomes one missing page."""
-        pages = {key: own for key, own in known.items() if all(_can_be_reused(page, stager) for page in own)}
+        pages = {key: own for key, own in known.items() if all(_can_be_reused(page, staging) for page in own)}
 
         def fetch(artifact: Artifact) -> None:
             made_at = artifact.created_at.isoformat() if artifact.created_at else None
-            own = _pages_of(self._api, artifact, link, stager)
+            own = _pages_of(self._api, artifact, link, staging)
             pages[str(artifact.id)] = [replace(page, artifact=str(artifact.id), last_modified=made_at) for page in own]
 
         def fetch_the_rest() -> None:
@@ -185,18 +183,18 @@ def _artifacts_in(known: dict[str, list[Page]]) -> Iterator[Artifact]:
         yield Artifact(int(key), pages[0].name.partition("/")[0], expired=True, created_at=made_at)
 
 
-def _can_be_reused(page: Page, stager: Stager) -> bool:
-    return stager.staging.holds(page.sha256) if page.sha256 else not page.is_transient
+def _can_be_reused(page: Page, staging: Staging) -> bool:
+    return staging.holds(page.sha256) if page.sha256 else not page.is_transient
 
 
-def _pages_of(api: Api, artifact: Artifact, source: str, stager: Stager) -> list[Page]:
+def _pages_of(api: Api, artifact: Artifact, source: str, staging: Staging) -> list[Page]:
     whole = Page(name=printable_name(artifact.name), source=source)
     if artifact.expired:
         return [replace(whole, problem=_EXPIRED)]
-    file = stager.staging.new_path()
+    file = staging.new_path()
     try:
         api.download(artifact, file)
-        pages = _unpacked(file, whole.name, stager)
+        pages = _unpacked(file, whole.name, staging)
     except GoneError:
         return [replace(whole, problem=_EXPIRED)]
     except PageError as error:
@@ -208,9 +206,9 @@ def _pages_of(api: Api, artifact: Artifact, source: str, stager: Stager) -> list
     return named or [replace(whole, problem="the artifact has no files", is_binary=True)]
 
 
-def _unpacked(file: Path, name: str, stager: Stager) -> list[Page]:
+def _unpacked(file: Path, name: str, staging: Staging) -> list[Page]:
     try:
-        members = fetch_archive(file, "its zip file", stager)
+        members = fetch_archive(file, "its zip file", staging)
     except DamagedArchiveError as error:
         raise TransientError(str(error).rstrip(".")) from None
     except OptraceError as error:
@@ -218,8 +216,8 @@ def _unpacked(file: Path, name: str, stager: Stager) -> list[Page]:
     if members is not None:
         return members
     # An artifact that was uploaded with `archive: false` is one file, and has that file's name.
-    if stager.formats.has_page_extension(name):
-        return [stager.stage_file(name, name, file)]
+    if has_page_extension(name):
+        return [stage_file(name, name, file, staging)]
     raise TransientError("the download is not a zip file")
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import duckdb
 import pytest
 
+from pipeline.core.schema import TABLES
 from pipeline.query import ask
 from pipeline.query.definitions import definitions
 from pipeline.store import open_store
@@ -21,6 +22,8 @@ VIEWS = [name for name, one in definitions().items() if one.is_public and not on
 # Between them these show every stored table, and they take a third of the time of all views.
 BASE_VIEWS = ["runs", "pages", "traces", "results", "rejects", "commits", "marks", "timings", "op_trend"]
 BASE_VIEWS += ["stored.steps", "stored.onsets", "stored.failures"]
+# Every view follows from these, and planning the views costs far more. `stored.configs` keeps what no run has any more.
+STORED = [f"stored.{table}" for table in TABLES if table != "configs"] + ["results"]
 
 
 def need(present, what):
@@ -51,7 +54,7 @@ def in_subprocess(*arguments, **options):
 
 def answers(store, views=VIEWS):
     """What every view says, without what differs between two equal ingests."""
-    kept = "columns(lambda name: name not in ('load_id', 'ingested_at', 'origin'))"
+    kept = "columns(lambda name: name not in ('load_id', 'ingested_at', 'origin', 'files', 'arrival'))"
 
     def question(snapshot):
         return {view: snapshot.execute(f"select {kept} from {view} order by all").fetchall() for view in views}

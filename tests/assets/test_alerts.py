@@ -5,13 +5,15 @@ import pytest
 from pipeline.core.times import now
 from pipeline.outputs.alerts import alert_on_failure, alert_on_news
 from pipeline.store import open_store
-from tests.assets.support import DATED, HOOK, HOOKED, day, unavailable
+from tests.assets.support import DATED, HOOK, HOOKED, day, only, unavailable
 from tests.loopback import reply
 from tests.made_up import Trace, call, pages_of, write
 from tests.made_up_ci import kernel, profile
 
 FEED = DATED + HOOKED
 GIT = '[feeds.night]\ngit = "repository"' + HOOKED
+# For a night that only sets the scene.
+UNTOLD = only("pages", "traces")
 
 
 @pytest.fixture
@@ -28,7 +30,7 @@ def night(declare, run_job, site, monkeypatch):
 
 def test_one_message_has_a_paragraph_an_incident_and_page_text_is_inert(night, site):
     note = {"note": "<!channel> `@here` x"}
-    night(1, [call(1, op="ttnn.exp"), call(2, op="ttnn.exp"), Trace(attributes=note)])
+    night(1, [call(1, op="ttnn.exp"), call(2, op="ttnn.exp"), Trace(attributes=note)], **UNTOLD)
     for _ in range(2):
         night(0, [call(1, 0.5, "ttnn.exp"), call(2, 0.5, "ttnn.exp"), Trace(attributes=note, pcc=0.25)])
     (message,) = site.posts
@@ -59,7 +61,7 @@ def test_a_failure_is_told_even_when_the_store_cannot_record_it(night, site, tmp
 
 
 def test_a_backfill_and_a_late_night_are_silent(night, site):
-    night(2, [call(1), call(2)])
+    night(2, [call(1), call(2)], **UNTOLD)
     night(0, [call(1, 0.5)], tags={"dagster/backfill": "made-up"})
     night(1, [call(2, 0.5)])
     assert site.posts == []
@@ -113,7 +115,7 @@ def test_a_run_that_is_dated_in_the_future_does_not_silence_the_feed(declare, in
 
 def test_a_webhook_that_is_down_loses_no_data_and_gets_the_message_later(night, site, sql, instance, monkeypatch):
     monkeypatch.setattr("pipeline.sources.http._BACKOFF", lambda _: 0)
-    night(1, [call(1)])
+    night(1, [call(1)], **UNTOLD)
     site.faults[HOOK] = [lambda request: reply(request, 503)] * 4
     log = str(instance.all_logs(night(0, [call(1, 0.5)]).run_id))
     assert ("The alert was not sent" in log, "made-up-secret" in log) == (True, False)
@@ -172,7 +174,7 @@ def test_the_runs_that_arrive_together_are_announced_once(declare, run_job, optr
     for hours in ([0, 1], [2, 3, 4], []):
         for hour in hours:
             repository.commit(f"{day(1)}T0{hour}:00:00Z", pages_of([call(hour + 1)]))
-        run_job(definitions) if by_dagster else optrace("backfill", "--feed", "night")
+        run_job(definitions, **only("pages")) if by_dagster else optrace("backfill", "--feed", "night")
     assert (announced, arrivals()) == ([1, 4], [0, 0, 2, 2, 2])
 
 
@@ -186,7 +188,7 @@ def test_what_a_job_stored_before_it_died_is_announced_by_the_next(
         run_job(definitions, succeeds=False)
     repository.commit(f"{day(1)}T02:00:00Z", pages_of([call(2)]))
     (request,) = tick(definitions, "night_new_commits").run_requests
-    run_job(definitions, tags=request.tags)
+    run_job(definitions, tags=request.tags, **only("pages"))
     assert (announced, arrivals()) == ([2], [0, 0])
 
 

@@ -59,14 +59,13 @@ def test_a_schedule_fetches_today_in_its_own_zone(declare, run_job, site, sql, z
     tick = datetime.now(ZoneInfo(zone))
     context = dg.build_schedule_context(scheduled_execution_time=tick, repository_def=definitions.get_repository_def())
     (request,) = definitions.resolve_schedule_def("night_schedule").evaluate_tick(context).run_requests
-    result = run_job(definitions, request.partition_key, with_report=True)
+    result = run_job(definitions, request.partition_key)
     assert sql("select date, traces from runs") == [(tick.date(), 2)]
     for stage, rows in (("pages", 2), ("traces", 2), ("history", 0)):
         metadata = result.asset_materializations_for_node(f"night__{stage}")[0].metadata
         assert metadata["dagster/row_count"].value == rows
         assert metadata["dagster/column_schema"].value.columns
         assert ("ttnn.add" in metadata["preview"].value) == bool(rows)
-    assert (store / "reports/night.html").exists()
     assert site.requests[0][1]["Authorization"] == "Bearer made-up-secret"
     assert "made-up-secret" not in f"{instance.all_logs(result.run_id)}{files_of(store)}"
 

@@ -103,7 +103,10 @@ def test_every_help_has_an_example(optrace, command):
         (["--help"], {"dagster", "duckdb", "pyarrow"}),
         (["diff"], {"dagster", "pyarrow"}),
         (["sql", "from traces"], {"dagster"}),
-        (["ingest", "source-0", "--date", "2025-01-03"], {"dagster", "duckdb", "httpx"}),
+        (
+            ["ingest", "source-0", "--date", "2025-01-03"],
+            {"dagster", "duckdb", "httpx", "boto3", "rich", "pandas.core", "numpy._core"},
+        ),
     ],
 )
 def test_a_command_imports_only_what_it_needs(ingest, arguments, unwanted):

@@ -3,7 +3,7 @@ import pytest
 from pipeline.sources.git.command import Git
 from tests import made_up_ci as ci
 from tests.made_up import call, markdown, op_by_op
-from tests.support import answers, files_of
+from tests.support import STORED, answers, files_of
 
 ADD, EXP = "docs/ops/ttnn.add.md", "docs/ops/ttnn.exp.md"
 EXP_PAGE = markdown([call(1, op="ttnn.exp")])
@@ -69,9 +69,9 @@ def test_a_second_call_stores_only_new_commits_and_reads_only_changed_pages(
     monkeypatch.setattr(Git, "read_object", lambda git, blob: read.append(blob) or read_object(git, blob))
     assert "Stored 2 new commits." in optrace("backfill", repository.folder).out
     assert read.count(repository.git("rev-parse", "HEAD:docs/src/ops/ttnn.exp.md")) == 1
-    reused = answers(store)
+    reused = answers(store, STORED)
     optrace("rebuild")
-    assert answers(store) == reused
+    assert answers(store, STORED) == reused
 
 
 def test_a_stale_copy_of_the_pages_is_not_mixed_in(optrace, repository, sql):

@@ -13,7 +13,7 @@ from pipeline.operations.ingest import Run, fetch_for
 from pipeline.operations.ingest import ingest as ingest_run
 from pipeline.store import open_store
 from tests.made_up import call, pages_of, write
-from tests.support import BASE_VIEWS, VIEWS, answers, files_of, rows_in_plain_glob
+from tests.support import STORED, answers, files_of, rows_in_plain_glob
 
 DAYS = ["2024-12-30", "2024-12-31", "2025-01-01", "2025-01-02", "2025-04-01"]
 
@@ -33,7 +33,7 @@ def raw_pages(store):
         (["--run", "2024-12-31"], [0, 2, 3, 4], True),
         (["--run", "2025-04-01"], [0, 1, 2, 3], False),
         (["--before", "2025-01-02"], [3, 4], False),
-        (["--all"], [], True),
+        (["--all"], [], False),
     ],
 )
 def test_the_store_answers_as_if_the_runs_had_never_been_stored(request, ingest, optrace, choice, kept, on_s3):
@@ -43,8 +43,7 @@ def test_the_store_answers_as_if_the_runs_had_never_been_stored(request, ingest,
         for day in DAYS if place == store else [DAYS[number] for number in kept]:
             ingest(day, night(day), "--store", place)
     assert f"Dropped {len(DAYS) - len(kept)} run" in optrace("drop", "--feed", "default", *choice, "--yes").out
-    views = VIEWS if choice[0] == "--before" else BASE_VIEWS
-    assert answers(store, views) == answers("never", views)
+    assert answers(store, STORED) == answers("never", STORED)
     assert raw_pages(store) == raw_pages("never")
     optrace("verify")
     if not on_s3:

@@ -12,7 +12,7 @@ import pytest
 
 from pipeline.store import open_store
 from tests.made_up import HEADER, as_json, aten, call, markdown, op_by_op, pipe_table, write
-from tests.support import VIEWS, answers, files_of
+from tests.support import STORED, VIEWS, answers, files_of
 
 ADD, EXP = call(1), call(1, op="ttnn.exp")
 
@@ -43,9 +43,9 @@ def test_every_page_is_kept_under_its_hash(ingest, store, sql):
 def test_ingesting_a_run_again_changes_no_answer(ingest, store):
     ingest("2025-01-01", [ADD, EXP], "--commit", "aaaa")
     ingest("2025-01-02", [call(1, 0.5), EXP])
-    before = answers(store)
+    before = answers(store, STORED)
     assert "Replaced" in ingest("2025-01-01", [ADD, EXP]).out
-    assert answers(store) == before
+    assert answers(store, STORED) == before
 
 
 def test_a_replacement_that_drops_pages_needs_a_flag(ingest, store, sql):
@@ -90,10 +90,10 @@ def test_the_views_work_on_an_empty_store(store):
 @pytest.mark.parametrize("place", ["it's [moved] *", "op=other/date=1999-01-01/feed=x/store", "caf\u00e9 %41"])
 def test_a_store_can_be_moved_anywhere(ingest, store, place):
     ingest("2025-01-01", [ADD, EXP])
-    before = answers(store)
+    before = answers(store, STORED)
     Path(place).parent.mkdir(parents=True, exist_ok=True)
     shutil.move(store, place)
-    assert answers(place) == before
+    assert answers(place, STORED) == before
 
 
 def test_the_flag_comes_before_the_environment_and_that_before_the_file(ingest, monkeypatch):

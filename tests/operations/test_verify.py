@@ -7,7 +7,7 @@ import pytest
 import pipeline
 from pipeline.store.layout import FORMAT
 from tests.made_up import call, pages_of, write
-from tests.support import BASE_VIEWS, answers, files_of
+from tests.support import STORED, answers, files_of
 
 DAMAGE = {
     "missing": lambda path: path.unlink(),
@@ -27,7 +27,7 @@ def before(first_built, ingest, store):
     if not first_built:
         ingest("2025-01-01", [call(1, 0.95), call(2)], "--commit", "aaaa")
         ingest("2025-01-02", [call(1, 0.5), call(2, "good"), call(1, op="ttnn.exp")], status=3)
-        first_built.update(files=files_of(store), answers=answers(store, BASE_VIEWS))
+        first_built.update(files=files_of(store), answers=answers(store, STORED))
     write(store, first_built["files"])
     return first_built["answers"]
 
@@ -49,7 +49,7 @@ def test_damage_to_what_is_derived_is_found_and_rebuilt(before, store, optrace, 
     assert all(word in found for word in (named, damage, "optrace rebuild"))
     optrace("rebuild")
     optrace("verify")
-    assert answers(store, BASE_VIEWS) == before
+    assert answers(store, STORED) == before
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
@@ -63,7 +63,7 @@ def test_damage_to_the_record_stops_a_rebuild_until_the_run_is_ingested_again(
     assert "--skip-damaged" in optrace("rebuild", status=2).err
     ingest("2025-01-01", [call(1, 0.95), call(2)], "--commit", "aaaa", "--replace")
     optrace("verify")
-    assert answers(store, BASE_VIEWS) == before
+    assert answers(store, STORED) == before
 
 
 def test_a_rebuild_can_give_up_a_lost_page(before, store, optrace, sql):
@@ -75,7 +75,6 @@ def test_a_rebuild_can_give_up_a_lost_page(before, store, optrace, sql):
 
 
 def test_raw_pages_and_manifests_are_enough(before, store, optrace):
-    every_view = answers(store)
     for name in ("traces", "history"):
         shutil.rmtree(store / name)
     with pytest.raises(pipeline.OptraceError, match="optrace rebuild"):
@@ -83,7 +82,7 @@ def test_raw_pages_and_manifests_are_enough(before, store, optrace):
     (store / "catalog.json").unlink()
     assert "optrace rebuild" in optrace("sql", "from runs", status=2).err
     optrace("rebuild")
-    assert answers(store) == every_view
+    assert answers(store, STORED) == before
 
 
 def test_a_night_is_stored_even_if_the_history_is_gone(before, store, ingest, sql):
@@ -118,7 +117,7 @@ def test_a_stray_file_of_optraces_is_swept_and_any_other_is_left_alone(before, s
     assert f"{stray.name} belongs to no run. Run `optrace rebuild`" in found
     assert "copy.parquet belongs to no run, and optrace did not write it. Move it" in found
     optrace("rebuild")
-    assert (stray.exists(), copy.exists(), answers(store, BASE_VIEWS)) == (False, True, before)
+    assert (stray.exists(), copy.exists(), answers(store, STORED)) == (False, True, before)
     optrace("drop", "--feed", "default", "--all", "--yes")
     assert (copy.exists(), mine - files_of(store).keys()) == (True, set())
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pipeline.store import open_store, records
 from tests.made_up import call
-from tests.support import BASE_VIEWS, answers
+from tests.support import STORED, answers
 
 
 def back_up(store, patterns=("runs/**/*", "raw/**/*")):
@@ -41,7 +41,7 @@ def test_it_restores_to_the_same_answers_even_if_the_clock_stood_still(ingest, o
     assert len(before := sql(arrivals)) == 4
     optrace("rebuild", "--store", "backup")
     optrace("verify", "--store", "backup")
-    assert answers("backup", BASE_VIEWS) == answers(store, BASE_VIEWS)
+    assert answers("backup", STORED) == answers(store, STORED)
     assert sql(arrivals, "backup") == before
     assert sql("select feed, pcc_threshold, count(*) from runs group by all", "backup") == [("default", 0.98, 4)]
     assert sql("select target from marks", "backup") == [("ttnn.add",)]
@@ -67,4 +67,4 @@ def test_a_backup_of_the_whole_folder_restores_although_its_catalog_is_the_oldes
     back_up(store, ["**/*"])
     optrace("rebuild", "--store", "backup")
     optrace("verify", "--store", "backup")
-    assert answers("backup", BASE_VIEWS) == answers(store, BASE_VIEWS)
+    assert answers("backup", STORED) == answers(store, STORED)

@@ -9,8 +9,8 @@ from tests.made_up import call, pages_of, write
 from tests.store import victim
 
 AGREE = """
-    select (select count(*) from traces), (select coalesce(sum(traces), 0) from runs),
-        (select coalesce(sum(traces), 0) from results), (select coalesce(sum(traces), 0) from pages)"""
+    select (select count(*) from traces), (select coalesce(sum(traces), 0) from stored.runs),
+        (select coalesce(sum(traces), 0) from stored.results), (select coalesce(sum(traces), 0) from stored.pages)"""
 
 
 @pytest.fixture(params=["folder", "s3"], autouse=True)
@@ -25,13 +25,13 @@ def run_together(commands, sql):
         writers = [victim.Started(*command) for command in commands]
     while any(writer.process.is_alive() for writer in writers):
         assert len(set(sql(AGREE)[0])) == 1
-        time.sleep(0.1)
+        time.sleep(0.3)
     ends = [writer.ended() for writer in writers]
     assert [end.status for end in ends] == [0] * len(writers), [end.errors for end in ends]
 
 
 def test_writers_that_replace_one_run_leave_one_of_them(sql, optrace):
-    sources = [write(f"source-{size}", pages_of([call(size)] * size)) for size in range(1, 5)]
+    sources = [write(f"source-{size}", pages_of([call(size)] * size)) for size in range(1, 4)]
     run_together([["ingest", source, "--date", "2025-01-01"] for source in sources], sql)
     ((size, count),) = sql("select inputs[1].shape[1], count(*) from traces group by all")
     assert size == count

@@ -13,7 +13,7 @@ from tests.made_up import call, pages_of, write
 from tests.store import victim
 from tests.support import VIEWS, answers, rows_in_plain_glob
 
-CHECKED = VIEWS if victim.ALL_CRASHES else ["runs", "pages", "traces", "results", "rejects", "regressions"]
+CHECKED = VIEWS if victim.ALL_CRASHES else ["stored.runs", "traces", "stored.results", "stored.steps"]
 NIGHTS = [
     pages_of([call(1), call(2), call(1, op="ttnn.exp")]),
     pages_of([call(1, 0.5), call(3), call(1, op="ttnn.exp"), call(4, "good")]),

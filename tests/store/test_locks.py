@@ -14,7 +14,7 @@ from pipeline.store.storage import Storage
 from tests.loopback import reply
 from tests.made_up import call, pages_of, write
 from tests.store import victim
-from tests.support import BASE_VIEWS, answers
+from tests.support import STORED, answers
 
 
 @pytest.fixture(params=["folder", "s3"], autouse=True)
@@ -58,9 +58,9 @@ def test_a_rebuild_keeps_what_others_write_drop_and_mark_meanwhile(ingest, optra
     assert sql("select (select count(*) from marks), (select count(*) from fixes)") == [(1, 1)]
     assert len(open_store().storage.list("traces/")) == 3
     optrace("verify")
-    before = answers(None, BASE_VIEWS)
+    before = answers(None, STORED)
     optrace("rebuild")
-    assert answers(None, BASE_VIEWS) == before
+    assert answers(None, STORED) == before
 
 
 def test_a_run_is_stored_while_a_report_is_drawn_and_a_webhook_answers(ingest, sql, site, monkeypatch):

@@ -18,7 +18,7 @@ from scripts import servers
 from tests.loopback import serving
 from tests.made_up import call, pages_of, write
 from tests.store import victim
-from tests.support import BASE_VIEWS, answers
+from tests.support import STORED, answers
 
 NIGHTS = {"2025-01-01": [call(1), call(1, op="a/b c")], "2025-01-02": [call(1, 0.5)]}
 
@@ -30,7 +30,7 @@ def test_every_command_answers_as_for_a_folder(s3, ingest, optrace, repository, 
             ingest(day, traces, "--store", store)
         optrace("backfill", repository.folder, "--store", store)
     optrace("rebuild")
-    assert answers(s3, BASE_VIEWS) == answers("local", BASE_VIEWS)
+    assert answers(s3, STORED) == answers("local", STORED)
     ((config,),) = sql("select config_id from regressions")
     for command in (
         ["diff"],
@@ -45,12 +45,12 @@ def test_every_command_answers_as_for_a_folder(s3, ingest, optrace, repository, 
 
 def test_damage_is_found_and_rebuilt(s3, ingest, optrace):
     ingest("2025-01-01", [call(1)])
-    before, storage = answers(s3, BASE_VIEWS), open_storage(s3)
+    before, storage = answers(s3, STORED), open_storage(s3)
     storage.delete(storage.list("history/"))
     assert "optrace verify" in optrace("sql", "from runs", status=2).err
     optrace("verify", status=1)
     optrace("rebuild")
-    assert answers(s3, BASE_VIEWS) == before
+    assert answers(s3, STORED) == before
 
 
 def test_a_killed_writer_leaves_a_whole_run_and_a_lease_that_lapses(s3, ingest, optrace, monkeypatch):

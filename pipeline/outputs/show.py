@@ -29,6 +29,7 @@ _TABLES_IN_FULL = 8
 _METRICS_SHOWN, _GRAPH_CHANGES_SHOWN, _EDITS_SHOWN, _INCIDENTS_SHOWN = 5, 3, 5, 20
 _ROW_CHARS_SHOWN = 4000
 _METRICS = {"samples_per_sec": "throughput", "kernel_ns": "kernel time", "model_ns": "kernel time", "pcc": "PCC"}
+_EVENT_WORDS = {"new": "newly failing", "other_cause": "failed in another way", "gap": "missing"}
 _RUNS = """
     select run.run_at, run.commit, stored.has_verdicts(run.contents) as has_verdicts,
         coalesce(result.verdict, if(in_full.op is null, 'page missing', 'absent')) as verdict,
@@ -137,7 +138,9 @@ def _story_lines(snapshot: Snapshot, named: Target, columns: int | None) -> Iter
     yield for_terminal(named.name)
     for feed in named.feeds:
         tests = snapshot.rows(_TEST_NAMES, feed, named.kind, named.name)
-        model = named.name if named.kind == "model" else next((row["model"] for row in tests if row["model"]), None)
+        model = (
+            named.name if named.kind == "model" else next((row["model"] for row in tests[::-1] if row["model"]), None)
+        )
         members = snapshot.rows("from stored.models where feed = {} and joined = {} order by all", feed, model)
         subjects, names = [row["test"] for row in tests], [row["model"] for row in members]
         if named.kind == "test":
@@ -192,8 +195,7 @@ def _target_lines(
 
 
 def _words(event: Row) -> str:
-    words = {"new": "failed when first measured", "unexpected": "no longer expected", "gap": "missing"}
-    return words.get(event["kind"]) or str(event["kind"]).replace("_", " ")
+    return _EVENT_WORDS.get(event["kind"]) or str(event["kind"]).replace("_", " ")
 
 
 def _edit_lines(snapshot: Snapshot, changes: list[Row], columns: int | None) -> Iterator[str]:

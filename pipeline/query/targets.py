@@ -14,21 +14,24 @@ from pipeline.query.snapshot import Row, Snapshot
 
 Kind = Literal["op", "incident", "config", "test", "model"]
 
+_INCIDENTS = """
+    select distinct 'incident' as kind, incident_id as name, *,
+        concat('incident of ', op || ' on ', run_at::date) as description
+    from (%s) where starts_with(incident_id, {0})"""
+# The cheapest first.
 _IDS = {
-    "config": """
+    "config": [
+        """
         select 'config' as kind, config_id as name, any_value(op) as op, feed, any_value(signature) as description
         from stored.configs where starts_with(config_id, {0})
             and (feed, config_id) in (select (feed, config_id) from stored.steps)
-        group by feed, config_id""",
-    "incident": """
-        select 'incident' as kind, incident_id as name, op, feed, run_at, config_ids, tests,
-            concat('incident of ', op || ' on ', run_at::date) as description
-        from (
-            select incident_id, feed, run_at, op, config_ids, tests from stored.incidents
-            union by name select incident_id, feed, run_at from stored.moves('-infinity')
-            union by name select incident_id, feed, run_at from stored.gaps
-        )
-        where starts_with(incident_id, {0})""",
+        group by feed, config_id"""
+    ],
+    "incident": [
+        _INCIDENTS % "select incident_id, feed, run_at, op, config_ids, tests from stored.incidents",
+        _INCIDENTS % "select incident_id, feed, run_at, null as op from stored.gaps",
+        _INCIDENTS % "select incident_id, feed, run_at, null as op from stored.moves('-infinity')",
+    ],
 }
 # What each test and model can be called. Op traces name their models too.
 _NAMES = {
@@ -46,7 +49,7 @@ _FITTING = """
         when kind = 'test' and (ends_with(name, '::' || {1}) or ends_with('.' || name, '.' || {1})) then 3 end as fit
     from (%s) qualify fit = min(fit) over ()"""
 _NODE_ID = re.compile(r"(?:\./)?([^:\[]+)\.py((?:::\w+)*)::([^:\[]+(?:\[.*)?)", re.DOTALL)
-# No incident's id starts with as much of a config's by chance, and working out the incidents takes long.
+# Two ids do not start with as many equal digits by chance, so the slower searches can be spared.
 _DIGITS_THAT_SETTLE = 8
 _OPS = "select op, list(distinct feed order by feed) as feeds from stored.ops group by op order by op"
 _LISTED = 8
@@ -94,10 +97,10 @@ def find_target(snapshot: Snapshot, text: str, kinds: Collection[Kind]) -> Targe
 
 
 def _ids_starting(snapshot: Snapshot, text: str, kinds: Collection[str]) -> list[Row]:
-    found = snapshot.rows(_IDS["config"], text.lower()) if "config" in kinds else []
-    if "incident" in kinds and not (found and len(text) >= _DIGITS_THAT_SETTLE):
-        snapshot.keep("stored.spans", "stored.marked_spans")
-        found += snapshot.rows(_IDS["incident"], text.lower())
+    found: list[Row] = []
+    for query in (query for kind, own in _IDS.items() if kind in kinds for query in own):
+        if not (found and len(text) >= _DIGITS_THAT_SETTLE):
+            found += snapshot.rows(query, text.lower())
     return found
 
 

@@ -7,6 +7,6 @@
 create or replace view commits as
 select
     feed, run_at, commit, subject, (row_number() over (partition by feed, run_at order by sequence))::int as sequence,
-    repository, link, changed_lines, note
+    repository, link, paths, note
 from stored.commits
 where uplift is null and not is_removed;

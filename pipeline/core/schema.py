@@ -162,7 +162,7 @@ _STORED = (
     Column("commit_before", TEXT, "The commit of `run_at_before`."),
     Column("commit_after", TEXT, "The commit of `run_at`."),
     Column("is_removed", BOOL, "The repository went back, or to another branch, and so lost this commit."),
-    Column("changed_lines", MapOf(INT), "Each path that the commit changed, with its lines if they were counted."),
+    Column("paths", ListOf(TEXT), "The paths that the commit changed: 500 at most, and NULL if they are unknown."),
     Column("mark_id", TEXT, "Tells two marks on one target apart."),
     Column("target_kind", TEXT, "`op`, `incident`, `config` or `test`."),
     Column("as_of", TIME, "The feed's latest run when the mark was made.", "UTC"),
@@ -258,8 +258,7 @@ TABLES = {
     # `op`, `config_id` and `calls` are those of a variant's time. `extra` has a benchmark's other names.
     "measures": columns("feed run_at subject model target metric value unit better op config_id calls extra"),
     "commits": columns(
-        "feed run_at sequence commit subject repository link uplift commit_before commit_after is_removed "
-        "changed_lines note"
+        "feed run_at sequence commit subject repository link uplift commit_before commit_after is_removed paths note"
     ),
     "marks": columns("feed mark_id target target_kind reason ticket until marked_at as_of"),
     "rejects": columns("feed run_at page line text reason"),

@@ -32,12 +32,13 @@ from pipeline.load import new_load, read_ahead
 from pipeline.load.reading import PageCache
 from pipeline.operations.commits import FEW_RUNS, CommitReader
 from pipeline.operations.ingest import Run, Stored, fetch_for, prepare_feed, store_run
-from pipeline.sources import Listed, Notice, PastRun, Source, dated
+from pipeline.sources import Listed, Notice, PastRun, Source, dated, samples
 from pipeline.sources.files import has_traces
 from pipeline.sources.git import Repository
 from pipeline.sources.git.command import head_of, open_git
 from pipeline.sources.github import Workflow
 from pipeline.sources.github.api import open_api
+from pipeline.sources.samples.commits import commits_of
 from pipeline.store import Store, layout
 from pipeline.store.records import Manifest
 
@@ -137,6 +138,9 @@ class Follower:
         if pages is None:
             raise OptraceError(f"The pages of feed '{self._feed}' have not been fetched for {day}.")
         run = Run(self._feed, dated.run_time(self._settings, day), arrival=self._arrival)
+        if self._settings.source == samples.SOURCE:
+            commits = commits_of(day)
+            run = replace(run, commit=commits[-1].commit, since_commit=commits[-1].commit_before, commits=commits)
         with self._store.staging() as staging:
             stored = store_run(self._store, run, pages, staging, "repeat")
         unread = CommitReader(self._store, self._feed, self._settings).catch_up(FEW_RUNS)

@@ -14,19 +14,20 @@ from contextlib import closing
 from operator import itemgetter
 from statistics import fmean
 
-from pipeline.core.commits import is_code
 from pipeline.core.phrases import counted, first_few
 from pipeline.outputs.document import Code, Entry, Fact, Section
 from pipeline.query.snapshot import Row
 
 SHORTLIST = 3
 
+# Docs, pictures, and dotfiles such as CI workflows.
+_NOT_CODE = re.compile(r"(^|/)(\.|docs?/|(readme|license|codeowners)$)|\.(md|rst|pdf|png|jpg|gif|svg)$", re.I)
 _TEST_OR_TOOL = re.compile(r"(^|/)((unit_?)?tests?|examples?|benchmarks?|tools|scripts)/|(^|/)test_[^/]*$", re.I)
 _DEPENDENCY = re.compile(r"(^|/)(third.party/[^/]*|[^/]*requirements[^/]*)$")
 # A compiler has many backends. Runs go through those whose ops they report.
 _OF_A_DIALECT = re.compile(r"(^|/)(aten|stablehlo|ttir|ttnn)/", re.I)
-# A file counts as the root of its changed lines, times these. A new version of a dependency is a large change.
-_TEST_WEIGHT, _OTHER_BACKEND_WEIGHT, _DEPENDENCY_SIZE, _USUAL_SIZE = 0.05, 0.1, 30, 10
+# A changed file counts as one, times these. A new version of a dependency is a large change.
+_TEST_WEIGHT, _OTHER_BACKEND_WEIGHT, _DEPENDENCY_SIZE, _USUAL_SIZE = 0.05, 0.1, 4, 1.5
 # What a clue multiplies the odds by, if only one commit has it. BM25 counts for little, since words meet by chance.
 _STRONG, _WEAK, _BM25_WEIGHT = 50, 5, 0.25
 
@@ -74,7 +75,7 @@ def ranked(commits: Sequence[Row], incident: Row) -> list[Row]:
     return [
         {name: commits[place][name] for name in ("repository", "commit", "subject", "link", "uplift")}
         | {"reason": "; ".join([*reasons[place], *_what_it_does(commits[place])]) or "only its subject is known"}
-        for place in sorted(range(len(commits)), key=lambda place: (_code(commits[place]) == {}, -scores[place]))
+        for place in sorted(range(len(commits)), key=lambda place: (_code(commits[place]) == [], -scores[place]))
     ]
 
 
@@ -88,11 +89,9 @@ def _net(commits: Sequence[Row]) -> list[Row]:
     return list(kept.values())
 
 
-def _code(commit: Row) -> dict[str, int] | None:
+def _code(commit: Row) -> list[str] | None:
     """None if only its subject is known."""
-    if (changed := commit["changed_lines"]) is None:
-        return None
-    return {path: lines or 1 for path, lines in changed.items() if is_code(path)}
+    return commit["paths"] and [path for path in commit["paths"] if not _NOT_CODE.search(path)]
 
 
 def _priors(commits: Sequence[Row]) -> list[float]:
@@ -104,10 +103,9 @@ def _priors(commits: Sequence[Row]) -> list[float]:
         # What an uplift brought in answers for itself, if it is known.
         is_opaque = commit["note"] or (commit["commit"] not in followed and any(map(_DEPENDENCY.search, code)))
         return _DEPENDENCY_SIZE * bool(is_opaque) + sum(
-            math.sqrt(lines)
-            * (_TEST_WEIGHT if _TEST_OR_TOOL.search(path) else 1)
+            (_TEST_WEIGHT if _TEST_OR_TOOL.search(path) else 1)
             * (1 if _OF_A_DIALECT.search(path) else _OTHER_BACKEND_WEIGHT)
-            for path, lines in code.items()
+            for path in code
         )
 
     sizes = [(one["repository"], size(one) or _TEST_WEIGHT * _OTHER_BACKEND_WEIGHT) for one in commits]
@@ -129,18 +127,20 @@ def _clues(commits: Sequence[Row], incident: Row) -> Iterator[tuple[float, dict[
     subjects = [_VERB_OPENING_A_CLAUSE.sub(" ", one["subject"].lower()) for one in commits]
     paths = ["\n".join(_code(one) or ()) for one in commits]
     own = {op: _pattern(op) for op in filter(None, [incident["op"]])}
-    edited = {op for edit in incident.get("edits") or () for op in {*edit["ops_before"]} ^ {*edit["ops_after"]}}
-    edited = edited or {op for edit in incident.get("edits") or () for op in edit["ops_after"]}
+    edited = {op for edit in incident.get("edits") or () for op in (*edit["ops_before"], *edit["ops_after"])}
     others = {op: _pattern(op) for op in sorted({*incident.get("ops", ())} - edited - own.keys())}
     # An error has the path on the build machine. The frames after its first few are those of every error.
     files = (path.split("/")[-2:] for path in _SOURCE_FILE.findall(incident.get("error") or "")[:3])
     sources = {parts[-1]: re.compile(rf"(^|/){re.escape('/'.join(parts))}$", re.M) for parts in files}
+    modules = {test.partition("::")[0].removesuffix(".py").replace(".", "/") for test in incident["tests"][:20]}
+    tests = {f"{one}.py": re.compile(rf"^{re.escape(one)}\.py$", re.M) for one in sorted(modules)}
     yield _STRONG, having(own, subjects, "names {}")
     yield _STRONG, having(sources, paths, "changes {}, which the error names")
     yield (
         _STRONG,
         having({op: _pattern(op) for op in sorted(edited - own.keys())}, subjects, "names {} of an edit"),
     )
+    yield _STRONG, having(tests, paths, "changes the test's {}")
     yield _WEAK, having(others, subjects, "names {}")
     yield _WEAK, having(own, [text.lower() for text in paths], "changes files of {}")
 
@@ -166,7 +166,7 @@ def _shared_words(commits: Sequence[Row], incident: Row) -> dict[int, tuple[floa
     texts = [incident["op"] or "", error, *incident["tests"][:20], *incident["models"][:20]]
     asked = {word for word in map(str.lower, _WORD.findall(" ".join(texts))) if not _FILLER.fullmatch(word)}
     found: dict[int, tuple[float, list[str]]] = {}
-    for field in ("subject", "changed_lines") if asked else ():
+    for field in ("subject", "paths") if asked else ():
         texts = [one[field] if field == "subject" else " ".join(one[field] or ()) for one in commits]
         words = [dict.fromkeys(map(str.lower, _WORD.findall(text))) for text in texts]
         # As many rows again without a word, or one that half of the commits have would count for nothing.
@@ -184,9 +184,8 @@ def _shared_words(commits: Sequence[Row], incident: Row) -> dict[int, tuple[floa
 def _what_it_does(commit: Row) -> Iterator[str]:
     if code := _code(commit):
         run = [path for path in code if not _TEST_OR_TOOL.search(path)]
-        most = max(run, key=code.__getitem__, default="").rpartition("/")[2]
-        others = f" and {counted(len(run) - 1, 'other file')} of code" if run[1:] else ""
-        yield f"changes {most}{others}" if run else "changes only tests or tools"
+        what = counted(len(run), "file") + " of code" if run[1:] else run[0].rpartition("/")[2] if run else ""
+        yield f"changes {what or 'only tests or tools'}"
     elif code is not None:
         yield "changes no code"
     if commit["uplift"]:

@@ -54,7 +54,7 @@ class Stack:
     def __init__(self, folder):
         self.xla, self.mlir, self.metal = (Repository(folder / "acme" / name) for name in ("xla", "mlir", "metal"))
         self.xla.git("remote", "add", "origin", f"{SITE}/acme/xla.git")
-        self.metal_good = self.metal.add("Start", {"weights.bin": "never needed", "src/reduce.cpp": "f32\n"})
+        self.metal_good = self.metal.add("Start", {"src/reduce.cpp": "f32\n"})
         self.culprit = self.metal.add(CULPRIT, {"src/reduce.cpp": "bf16\n"})
         self.metal.add("Explain softmax", {"docs/softmax.md": "words\n" * 99})
         self.metal_bad = self.metal.add("Rework dispatch", {"src/dispatch.cpp": "code\n" * 99})
@@ -90,7 +90,7 @@ def night(ingest):
     return store
 
 
-def test_a_culprit_two_levels_down_comes_first_everywhere(stack, ingest, optrace, site, monkeypatch, sql):
+def test_a_culprit_two_levels_down_comes_first_everywhere(stack, ingest, optrace, site, monkeypatch, sql, browser):
     monkeypatch.setenv("HOOK", f"{site.origin}/hook")
     stack.declare('webhook_env = "HOOK"')
     for back, commit, pcc in ((1, stack.good, 1.0), (0, stack.bad, 0.5)):
@@ -107,7 +107,11 @@ def test_a_culprit_two_levels_down_comes_first_everywhere(stack, ingest, optrace
     assert first["link"] == f"{SITE}/acme/metal/commit/{stack.culprit}"
     assert (len(incident["commits"]), incident["commits"][-1]["subject"]) == (7, "Explain softmax")
     ticket = optrace("show", incident["incident_id"], "--format", "markdown").out
-    for text in (optrace("triage").out, *site.posts, ticket):
+    optrace("report", "--out", "report.html")
+    tab = browser.new_page()
+    tab.goto(Path("report.html").absolute().as_uri())
+    tab.get_by_text(CULPRIT).first.wait_for()
+    for text in (optrace("triage").out, *site.posts, ticket, tab.inner_text("body")):
         shown = [one for one in incident["commits"] if f"{one['commit'][:10]} {one['subject']}" in text]
         assert min(shown, key=lambda one: text.index(f"{one['commit'][:10]} {one['subject']}")) == first
     assert len(site.posts) == 1
@@ -120,16 +124,16 @@ def test_a_culprit_two_levels_down_comes_first_everywhere(stack, ingest, optrace
     ]
 
 
-def test_only_the_changed_code_is_fetched(stack):
+def test_no_file_is_fetched_but_those_with_pins(stack):
     (culprit,) = (one for one in stack.between(stack.good, stack.bad) if one.subject == CULPRIT)
-    assert culprit.changed_lines == {"src/reduce.cpp": 2}
+    assert culprit.paths == ["src/reduce.cpp"]
     listing = ["cat-file", "--batch-all-objects", "--batch-check"]
     cached = "".join(
-        subprocess.check_output(["git", "-C", folder, *listing], text=True)
+        subprocess.check_output(["git", "-C", folder, *listing], text=True, stderr=subprocess.DEVNULL)
         for folder in Path(".cache/optrace/git").iterdir()
     )
-    paths = ("src/reduce.cpp", "weights.bin", "docs/softmax.md")
-    assert [stack.metal.git("rev-parse", f"HEAD:{path}") in cached for path in paths] == [True, False, False]
+    assert stack.mlir.git("rev-parse", "HEAD:.gitmodules") in cached
+    assert cached.count(" blob ") == 1
 
 
 def test_a_pin_may_leave_the_main_branch_and_go_back(stack):
@@ -149,6 +153,13 @@ def test_what_a_merge_repeats_is_listed_once(stack):
     stack.xla.git("merge", "--quiet", "--no-ff", "--message", "Merge", "main")
     found = [one.commit for one in stack.between(stack.good, stack.xla.git("rev-parse", "HEAD"))]
     assert len(found) == len(set(found)) == 8
+
+
+def test_a_shallow_clone_does_not_pass_for_a_whole_history(stack):
+    stack.xla.git("clone", "--depth=1", stack.xla.url, "../shallow")
+    stack.xla.git("-C", "../shallow", "fetch", "--depth=1", "origin", stack.good)
+    with pytest.raises(OptraceError, match="--unshallow"):
+        Code("acme/shallow", {}, {}, None).between(stack.good, stack.bad)
 
 
 def test_an_unreadable_repository_is_said_and_tried_again(stack, night, optrace, sql):

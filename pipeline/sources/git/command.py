@@ -27,7 +27,7 @@ _OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
 # Dagster gives a sensor one minute.
 _SECONDS_TO_ANSWER = 30
 _FETCH = "fetch origin --quiet --stdin --no-tags --no-write-fetch-head --no-auto-gc --recurse-submodules=no"
-_TOKEN_HELPER = '!f() { echo username=x-access-token; echo "password=$OPTRACE_GIT_TOKEN"; }; f'
+_TOKEN_HELPER = '!f() { echo username=x-access-token; echo "password=$SITE_TOKEN"; }; f'
 
 
 def head_of(source: str) -> str | None:
@@ -133,28 +133,21 @@ class Clone:
         except SourceError:
             if not self._is_cached:
                 raise
-            self._fetch("blob:none", needs, "-c", "fetch.negotiationAlgorithm=noop")
+            self._fetch("blob:none", needs, "fetch.negotiationAlgorithm=noop")
             output = self.git.output(*arguments, given=given)
         return os.fsdecode(output).split("\0")
-
-    def text(self, blob: str) -> str:
-        return self.output("cat-file", "blob", blob, needs=[blob])[0]
 
     def _fetch(self, filter: str, wanted: Iterable[str], *options: str, may_be_absent: bool = False) -> None:
         """A server that has failed is not asked again. The cache keeps no address, since one may hold a password."""
         if self._error:
             raise SourceError(self._error)
-        settings = [("remote.origin.url", self._source), ("remote.origin.promisor", "true")]
-        environment = {}
+        settings, environment = [f"remote.origin.url={self._source}", "remote.origin.promisor=true", *options], {}
         for site, token in self._tokens.items():
             # Git asks this helper only for that site, even after a redirect. The empty one keeps others from saving it.
-            settings += [(f"credential.{site}.helper", helper) for helper in ("", _TOKEN_HELPER)]
-            environment["OPTRACE_GIT_TOKEN"] = token
-        start = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
-        for number, (key, value) in enumerate(settings, start):
-            environment |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-        environment["GIT_CONFIG_COUNT"] = str(start + len(settings))
-        seconds, git, shown = git_timeout_seconds(), ["-C", str(self._folder), *options], self.git.source
+            settings += [f"credential.{site}.helper={helper}" for helper in ("", _TOKEN_HELPER)]
+            environment["SITE_TOKEN"] = token
+        git = ["-C", str(self._folder), *(word for one in settings for word in ("-c", one))]
+        seconds, shown = git_timeout_seconds(), self.git.source
         try:
             if filter == "tree:0" and not may_be_absent:
                 _run(["init", "--quiet", "--bare", str(self._folder)], shown, {}, seconds)

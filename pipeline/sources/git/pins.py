@@ -3,18 +3,17 @@
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from itertools import takewhile
 from typing import NamedTuple
 
-from pipeline.core.commits import NOT_CODE, Commit, is_code
+from pipeline.core.commits import Commit
 from pipeline.core.errors import OptraceError
 from pipeline.core.page import printable_name
 from pipeline.sources.git.command import Clone, Git
 
-_MOST_COMMITS, _MOST_PATHS, _MOST_BLOBS = 2000, 200, 20_000
+_MOST_COMMITS, _MOST_PATHS = 2000, 500
 _LOG = f"rev-list --left-right --topo-order --encoding=UTF-8 --max-count={_MOST_COMMITS} --format=%x00%P%x00%s%x00"
-_DIFF = ("diff-tree", "--stdin", "--root", "-r", "-z", "--no-renames", "--ignore-submodules=none")
+_DIFF = "diff-tree --stdin --root -r -z --raw --no-renames --ignore-submodules=none -- :(top)"
 _SUBMODULE = "160000"
 _ADDRESS = re.compile(r"([\w+]+://(?:[^/]*@)?([^/:]*)(?::\d+)?|(?:[^/]*@)?([^/:]+):|)(.*?)/*", re.S)
 
@@ -80,18 +79,18 @@ class Code:
         before, after = map(clone.resolve, ends)
         lines = clone.git.output(*_LOG.split(), f"{before}...{after}", "--").decode(errors="replace")
         log = re.findall(r"commit ([<>])(\w+)\n\0(.*?)\0(.*?)\0", lines, re.S)
+        if not all(one[2] for one in log) and b"true" in clone.git.output("rev-parse", "--is-shallow-repository"):
+            raise OptraceError(f"{clone.git.source} is a shallow clone. Deepen it with `git fetch --unshallow`.")
         log = [*(one for one in log if one[0] == "<"), *(one for one in reversed(log) if one[0] == ">")]
-        changes, counts = _changes(clone, {sha: parents.split()[:1] for _, sha, parents, _ in log})
+        changes = _changes(clone, {sha: parents.split()[:1] for _, sha, parents, _ in log})
+        files = {blob for own in changes.values() for one in own if _is_cmake(*one[:2]) for blob in one.blobs}
         seen: set[str] = set()
         for side, sha, parents, subject in log:
             is_merge, own, pins = " " in parents, changes.get(sha, []), []
-            notes = (
-                [f"it is the first of the {len(log):,} that are kept"]
-                if log[_MOST_COMMITS - 1 :] and sha == log[0][1]
-                else []
-            )
+            is_cut = len(log) == _MOST_COMMITS and sha == log[0][1]
+            notes = [f"only {len(log):,} commits are kept, from this one on"] if is_cut else []
             try:
-                pins = list(_moved_pins(clone, sha, own))
+                pins = list(_moved_pins(clone, sha, own, files))
             except OptraceError as error:
                 notes.append(f"its pins are unknown: {error}")
             for url, old, new in pins:
@@ -105,10 +104,9 @@ class Code:
                 # A merge repeats the changes of its branch.
                 yield from (one for one in brought if not (is_merge and one.commit in seen))
                 seen.update(one.commit for one in brought)
-            paths = {} if is_merge else {one.path: counts.get((sha, one.path)) for one in own}
-            most = dict(sorted(paths.items(), key=lambda item: -(item[1] or 0))[:_MOST_PATHS])
+            paths = [] if is_merge else [one.path for one in own[:: len(own) // _MOST_PATHS + 1]]
             note = printable_name("; ".join(notes)) or None
-            yield Commit(sha, subject, address.name, address.link(sha), uplift, before, after, side == "<", most, note)
+            yield Commit(sha, subject, address.name, address.link(sha), uplift, before, after, side == "<", paths, note)
 
     def _follow(self, pin: Address, ends: Sequence[str], uplift: str, outer: Sequence[str]) -> list[Commit]:
         if pin.name.lower() in outer:
@@ -122,12 +120,8 @@ class Code:
         return list(self._between(self._clone(source), pin, ends, uplift, outer))
 
 
-def _changes(
-    clone: Clone, parents: dict[str, list[str]]
-) -> tuple[dict[str, list[_Change]], dict[tuple[str, str], int]]:
-    """What each commit changed, which takes its trees, and how many lines of code, which takes those files."""
-    if not parents:
-        return {}, {}
+def _changes(clone: Clone, parents: dict[str, list[str]]) -> dict[str, list[_Change]]:
+    """What each commit changed. That takes its trees and no file: counting lines would, and ranks no better."""
     pairs = "".join(f"{' '.join([sha, *first])}\n" for sha, first in parents.items())
 
     def trees() -> Iterator[str]:
@@ -135,30 +129,20 @@ def _changes(
         yield from listed.decode().splitlines()[1::2]
 
     changes: dict[str, list[_Change]] = {}
-    fields, sha = iter(clone.output(*_DIFF, "--raw", "--", ":(top)", given=pairs, needs=trees())), ""
+    fields, sha = iter(clone.output(*_DIFF.split(), given=pairs, needs=trees())), ""
     for field in takewhile(bool, fields):
         if field.startswith(":"):
             parts = field[1:].split()
             changes[sha].append(_Change(printable_name(next(fields)), parts[:2], parts[2:4]))
         else:
             changes[sha := field] = []
-    code = (one for own in changes.values() for one in own if is_code(one.path))
-    blobs = {blob for one in code for mode, blob in zip(one.modes, one.blobs, strict=True) if mode[:2] in ("10", "12")}
-    counts = {}
-    only = [":(top)", *(f":(top,exclude,icase){pattern}" for pattern in NOT_CODE)]
-    # A partial clone of the user's may lack the files. Paths alone rank nearly as well.
-    with suppress(OptraceError):
-        is_wanted = 0 < len(blobs) <= _MOST_BLOBS
-        for field in clone.output(*_DIFF, "--numstat", "--", *only, given=pairs, needs=blobs) if is_wanted else ():
-            if found := re.fullmatch(r"(\d+)\t(\d+)\t(.*)", field, re.S):
-                counts[sha, printable_name(found[3])] = int(found[1]) + int(found[2])
-            elif "\t" not in field:
-                sha = field
-    return changes, counts
+    return changes
 
 
-def _moved_pins(clone: Clone, commit: str, changes: Sequence[_Change]) -> Iterator[tuple[str, str, str]]:
-    """The address of each, and what it was before and after."""
+def _moved_pins(
+    clone: Clone, commit: str, changes: Sequence[_Change], files: set[str]
+) -> Iterator[tuple[str, str, str]]:
+    """The address of each, and what it was before and after. `files` are fetched together, if one is missing."""
     for path, modes, blobs in changes:
         if set(modes) == {_SUBMODULE}:
             for blob in clone.git.output("ls-tree", "--full-tree", commit, ".gitmodules").decode().split()[2:3]:
@@ -166,11 +150,13 @@ def _moved_pins(clone: Clone, commit: str, changes: Sequence[_Change]) -> Iterat
                 values = dict(one.partition("\n")[::2] for one in listed)
                 urls = (values.get(f"{key.removesuffix('path')}url") for key in values if values[key] == path)
                 yield from ((url, blobs[0], blobs[1]) for url in urls if url)
-        elif path.endswith(("CMakeLists.txt", ".cmake")) and all(mode.startswith("100") for mode in modes):
-            old, new = (cmake_pins(clone.text(blob)) for blob in blobs)
-            yield from (
-                (url, old[name][1], at) for name, (url, at) in new.items() if name in old and old[name][1] != at
-            )
+        elif _is_cmake(path, modes):
+            old, new = (cmake_pins(clone.output("cat-file", "blob", blob, needs=files)[0]) for blob in blobs)
+            yield from ((url, old[key][1], at) for key, (url, at) in new.items() if key in old and old[key][1] != at)
+
+
+def _is_cmake(path: str, modes: Sequence[str]) -> bool:
+    return path.endswith(("CMakeLists.txt", ".cmake")) and all(mode.startswith("100") for mode in modes)
 
 
 def cmake_pins(text: str) -> dict[str, tuple[str, str]]:

@@ -10,8 +10,8 @@ from pipeline.outputs.commits import commits_before, ranked
 from tests.made_up import call, pages_of
 
 
-def row(subject, changed_lines=None, **more):
-    return Commit(subject, subject, changed_lines=changed_lines)._asdict() | more
+def row(subject, paths=None, **more):
+    return Commit(subject, subject, paths=paths)._asdict() | more
 
 
 def incident(**own):
@@ -51,8 +51,8 @@ def test_an_op_within_a_longer_name_is_found(knows_paths):
     """The first subject is a real one of pytorch2.0_ttnn. The others, and all paths, are made up."""
     wanted = "remove aten_log_default_blocklist"
     others = ["Lower aten._log_softmax.default", "Change the default log_level", "remove aten_exp_default_blocklist"]
-    commits = [row(one, {"lower/to_tt.py": 300, "lower/pass.py": 80} if knows_paths else None) for one in others]
-    commits.append(row(wanted, {"lower/guard.py": 8} if knows_paths else None))
+    commits = [row(one, [f"lower/{number}.py" for number in range(12)] if knows_paths else None) for one in others]
+    commits.append(row(wanted, ["lower/guard.py"] if knows_paths else None))
     assert order(commits, op="aten.log.default")[0] == wanted
 
 
@@ -65,23 +65,26 @@ def test_an_op_within_a_longer_name_is_found(knows_paths):
         ({"error": "TT_FATAL @ /build/src/alloc/bank.cpp:12: no"}, "Align addresses"),
         ({"error": "circular buffers clash"}, "Share circular buffers"),
         ({"tests": ["tests.test_models::test_all[whisper-decoder]"]}, "Trace Whisper's decoder"),
+        ({"edits": [{"ops_before": ["ttnn.cos", "ttnn.topk"], "ops_after": ["ttnn.topk"]}]}, "Prefer topk"),
+        ({"tests": ["tests.a.test_b::test_c"]}, "Loosen a limit"),
         ({"models": ["whisper_decoder"]}, "Trace Whisper's decoder"),
         ({"edits": [{"ops_before": ["ttnn.sort"], "ops_after": ["ttnn.topk"]}]}, "Prefer topk"),
     ],
 )
 def test_each_clue_lifts_its_commit_above_a_larger_one(own, first):
     subjects = ["Speed up softmax", "Share circular buffers", "Trace Whisper's decoder", "Prefer topk"]
-    commits = [row(subject, {"src/main.cpp": 20}) for subject in subjects]
-    commits += [row("Tidy a kernel", {"src/gelu/kernel.cpp": 20}), row("Align addresses", {"src/alloc/bank.cpp": 2})]
-    assert order([*commits, row("Rework the scheduler", {"src/main.cpp": 60})], **own)[0] == first
+    commits = [row(subject, ["src/main.cpp"]) for subject in subjects]
+    commits += [row("Tidy a kernel", ["src/gelu/kernel.cpp"]), row("Align addresses", ["src/alloc/bank.cpp"])]
+    commits.append(row("Loosen a limit", ["tests/a/test_b.py"]))
+    assert order([*commits, row("Rework the scheduler", ["src/main.cpp", "src/main.h"])], **own)[0] == first
 
 
 def test_docs_and_workflows_come_after_code_whatever_they_say():
     commits = [
-        row("Document ttnn.exp", {"docs/exp.html": 900, "README.md": 9}),
-        row("Run exp nightly", {".github/workflows/exp.yml": 90}),
-        row("Rename a test", {"tests/test_a.py": 400}),
-        row("Fix a typo", {"src/a.cpp": 2}),
+        row("Document ttnn.exp", ["docs/exp.html", "README.md"]),
+        row("Run exp nightly", [".github/workflows/exp.yml"]),
+        row("Rename a test", ["tests/test_a.py"]),
+        row("Fix a typo", ["src/a.cpp"]),
     ]
     assert order(commits, op="ttnn.exp")[:2] == ["Fix a typo", "Rename a test"]
 
@@ -101,7 +104,10 @@ def test_a_bisect_line_runs_forwards_and_is_quoted():
 def test_real_culprits_are_mostly_among_the_first_three(corpus):
     """The symptoms and labels are model-labelled, and the method was chosen with them in view."""
     with gzip.open(corpus / "culprits/commits.jsonl.gz") as lines:
-        known = {one["commit"][:12]: row(**one) for one in map(json.loads, lines)}
+        known = {
+            one["commit"][:12]: row(one["subject"], list(one["changed_lines"]), commit=one["commit"])
+            for one in map(json.loads, lines)
+        }
     places = []
     for case in csv.DictReader((corpus / "culprits/cases.csv").read_text().splitlines()):
         ops = case["op"].split()

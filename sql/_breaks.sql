@@ -60,7 +60,8 @@ judged as (
         broke_at, cause, fault, error, coalesce(models, [model for model in [span.model] if model is not null]) as models,
         chosen.is_expected, has_raised and error is null as has_raised,
         coalesce(error is null and not has_raised and pcc_after is not null and is_one_element, false) as is_doubtful,
-        if(settled.verdict = 'fail', previous_run_at, settled.run_at) as run_at_before, settled.pcc as pcc_before, pcc_after,
+        if(settled.verdict = 'fail', previous_run_at, settled.run_at) as run_at_before, settled.pcc as pcc_before,
+        pcc_after, pcc_threshold,
         case
             when broke_at < run_at then null
             when run_at = if(test is null, of_configs, of_tests) or (settled is null and was_mixed) then 'baseline'

@@ -68,24 +68,9 @@ left join (select feed, kind, model, min(joined) as joined from links group by a
     using (feed, kind, model)
 where model is not null;
 
--- One row per name and model that a test has had on a target, from `run_at` on. A renaming alone makes no step.
+-- One row per name and model that a test has had on a target, from `run_at` on.
 create or replace view stored.test_names as
-with stepped as materialized (
-    select feed, coalesce(identity, step.name) as identity, test, target, model, step.run_at
-    from (
-        select feed, test, target, model, stored.name_of(test, target) as name, min(run_at) as run_at
-        from stored.steps
-        where test is not null
-        -- A test that comes anew may have taken another's old name.
-        group by feed, test, target, model, if(verdict_before is null, run_at, null)
-    ) as step
-    asof left join stored.renames using (feed, name, run_at)
-)
-
-from stepped
-union all
-select
-    feed, identity, if(ends_with(name, ' ' || target), left(name, -1 - length(target)), name), target, model, run_at
-from stored.renames
-join (select feed, identity, max(target) as target, arg_max(model, run_at) as model from stepped group by all) using (feed, identity)
-where name_before is not null;
+select feed, identity, test, target, model, min(run_at) as run_at
+from stored.named_steps
+where test is not null
+group by all;

@@ -13,11 +13,12 @@ with directed as not materialized (
     asof left join stored.renames using (feed, name, run_at)
 ),
 
--- Older values change nothing, and sorting a year of them would cost more than all the rest.
+-- Older values change nothing, and sorting a year of them would cost more than all the rest. A mark needs the moves
+-- that it accepted.
 needed as (
     select series, max(run_at, 45)[-1] as needed_from
     from directed
-    where run_at <= after_at::timestamp
+    where run_at <= if(metric = 'pcc', after_at::timestamp, least(after_at::timestamp, (select min(as_of) from stored.marks)))
     group by all
 ),
 
@@ -98,7 +99,7 @@ select
     -- What moves together in a run is one incident.
     stored.incident_id(feed, run_at, concat(kind, if(metric = 'pcc', ' pcc', ''))) as incident_id
 from moved
-where run_at > after_at::timestamp and untimed in (0, direction)
+where (run_at > after_at::timestamp or metric <> 'pcc') and untimed in (0, direction)
     -- A test whose verdict changed with its PCC has an event already.
     and (feed, run_at, name) not in (
         select (feed, run_at, stored.name_of(test, target)) from stored.steps
@@ -111,7 +112,7 @@ qualify metric <> 'total_ns' or not bool_or(metric = 'model_ns') over (partition
 -- A model is as slow as its marked kernels make it. A test's PCC is judged by its threshold, so its fall is no news.
 create or replace macro stored.moves(after_at) as table
 with moves as materialized (
-    from stored.moves_after(least(after_at::timestamp, (select min(as_of) - interval 45 day from stored.marks)))
+    from stored.moves_after(after_at)
 ),
 
 covered as (

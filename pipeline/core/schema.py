@@ -275,7 +275,7 @@ TABLES = {
     # These four are a run's differences from the run before. `store/steps.py` describes them.
     "steps": columns(
         "feed run_at previous_run_at op config_id test target model verdict_before verdict_after pcc_before pcc_after "
-        "is_expected is_onset lost_with"
+        "pcc_threshold is_expected is_onset lost_with"
     ),
     "onsets": columns("feed run_at name error model is_one_element has_raised"),
     "part_steps": columns("feed run_at kind subject target model graph size_before size digest"),

@@ -75,13 +75,17 @@ _BREAKS = """
     select
         span.feed, incident_id, op, config_id, signature, coalesce(kind, 'relapsed') as kind, is_doubtful,
         is_unexcused as is_news, has_raised, error, pcc_before, pcc_after, coalesce(is_flaky, false) as is_flaky,
-        coalesce(was_flaky, false) as was_flaky, test, tests, target, is_expected, run_at_before
+        coalesce(was_flaky, false) as was_flaky, test, tests, target, is_expected, run_at_before, pcc_threshold
     from stored.marked_spans as span
     semi join (select unnest({0}) as incident_id, unnest({1}) as run_at) using (incident_id, run_at)
     left join stored.signatures using (feed, config_id)
     left join (select feed, run_at, identity, is_flaky, was_flaky from stored.flips) using (feed, run_at, identity)
     where kind is not null or flip is not null
     order by is_news desc, is_doubtful, pcc_after nulls first, signature, test, target"""
+_PASSING_TARGETS = """
+    select subject, target from stored.named_steps
+    where feed = {} and run_at <= {} and subject in (select unnest({})) and target is not null
+    group by all having arg_max_null(verdict_after, run_at) = 'pass'"""
 _COMMITS = "from stored.commits where run_at between {} and {} order by run_at, sequence"
 _MARKED_VERDICTS = """
     select name as target, count(*) filter (verdict in ('fail', 'mixed')) as failing,
@@ -359,6 +363,7 @@ def with_details(snapshot: Snapshot, incidents: Sequence[Row], in_full: bool = T
             one = one | {"breaks": own, "why": rules.get(one["incident_id"])}
             if one["news_at"] > one["run_at"]:
                 one["run_at_before"] = max(row["run_at_before"] for row in own)
+            one["passing_targets"] = _passing_targets(snapshot, one) if one["why"] and one["targets"] else []
         detailed.append(one)
     if not in_full:
         return [one | {"edits": []} | commits_before(one, []) for one in detailed]
@@ -406,6 +411,13 @@ def _with_values(snapshot: Snapshot, findings: Findings) -> Findings:
         return findings
     rows = snapshot.rows("from measures where feed = {} and run_at = {}", findings.feed, at)
     return replace(findings, values={_series_of(row): row["value"] for row in rows})
+
+
+def _passing_targets(snapshot: Snapshot, incident: Row) -> list[str]:
+    """The other targets, on which what broke still passes."""
+    subjects = [row["test"] or row["config_id"] for row in incident["breaks"]]
+    rows = snapshot.rows(_PASSING_TARGETS, incident["feed"], incident["news_at"], subjects)
+    return sorted({row["target"] for row in rows} - set(incident["targets"]))
 
 
 def _series_of(measure: Row) -> Hashable:

@@ -72,9 +72,7 @@ def headline(found: Findings) -> str:
     """Whether anything needs a person. Whatever the run could not see is said here."""
     reasons = []
     for words, own in grouped(found.news, lambda one: one["news_at"] > one["run_at"]).items():
-        subjects = counted(
-            sum((one["relapsed"] or one["failing"]) if words else one["subjects"] for one in own), wording.noun_of(*own)
-        )
+        subjects = wording.count_subjects(own, "relapsed" if words and len(found.arrival) == 1 else "failing")
         reasons.append(f"{counted(len(own), 'relapsed incident' if words else 'new incident')} of {subjects}")
     for kind, own in grouped(found.slowdowns, itemgetter("kind")).items():
         reasons.append(counted(wording.count_slowdowns(own), "slowdown" if kind == "slower" else "less accurate model"))
@@ -107,9 +105,12 @@ def summary(found: Findings) -> list[str]:
         lines[0] += f" With the news of {counted(len(others), 'earlier run')}, from {show_time(others[0])}."
     tests = {"pass": run["passing_tests"], "fail": run["failing_tests"]}
     counts = {"test": tests | {"not run": run["tests"] - sum(tests.values())}} if run["tests"] else {}
-    if run["has_verdicts"] and (run["measured_configs"] or not counts):
+    if run["has_verdicts"] and (run["measured_configs"] or not run["tests"]):
         words = {"pass": "pass", "fail": "fail", "mixed": "mixed", "fallback": "on the host", "unknown": "unknown"}
         counts["config"] = {word: run[verdict] for verdict, word in words.items()}
+        # The calls of graphs and profiles never have a verdict.
+        if {"graph", "profile"} & set(run["contents"]):
+            del counts["config"]["unknown"]
     for noun, own in counts.items():
         totals = ", ".join(f"{number:,} {word}" for word, number in own.items() if number)
         lines.append(f"{counted(sum(own.values()), noun)}: {totals or 'none'}.")
@@ -136,7 +137,7 @@ def listings(triage: Triage) -> list[Listing]:
     found = triage.findings
     worse = [one for one in triage.measure_incidents if one["kind"] in ("slower", "less_accurate")]
     better = [one for one in found.measure_incidents if one["kind"] in ("faster", "more_accurate")]
-    never_broke = counted(sum(one["failing"] for one in found.never_broke), wording.noun_of(*found.never_broke))
+    never_broke = wording.count_subjects(found.never_broke, "failing")
     lost = counted(sum(row["configs"] for row in found.lost_coverage), "config")
     in_incidents = {mark["mark_id"] for one in [*found.news, *found.known, *found.still_open] for mark in one["marks"]}
     marked = [one for one in triage.marks if one["state"] == "active" and one["failing"]]

@@ -115,6 +115,14 @@ def noun_of(*incidents: Row) -> str:
     return "config" if configs == subjects else "case" if configs else "test"
 
 
+def count_subjects(incidents: Sequence[Row], column: str) -> str:
+    """Such as `11 configs and 1 test`."""
+    nouns = Counter[str]()
+    for one in incidents:
+        nouns[noun_of(one)] += one[column]
+    return " and ".join(counted(number, noun) for noun, number in sorted(nouns.items()))
+
+
 def name_of(incident: Row) -> str:
     """Its op, or else its models or its tests."""
     if incident["op"]:
@@ -168,6 +176,8 @@ def incident_entry(incident: Row, in_full: bool = True) -> Entry:
         lines, most = describe_breaks(breaks), _TESTS_LISTED if incident["cause"] else 3 * _TESTS_LISTED
         facts += [("Test", line) for line in lines[:most]]
         facts += [("Test", f"… and {len(lines) - most:,} more")] if len(lines) > most else []
+    if in_full and incident["passing_targets"]:
+        facts.append(("Passes", f"on {first_few(incident['passing_targets'])}"))
     if incident["models"] and (incident["op"] or len(incident["models"]) > 2):
         facts.append(("Models", first_few(incident["models"], 3 if incident["op"] else 10)))
     facts += edit_facts(incident) + commit_facts(incident) + flakiness(incident) if in_full else []
@@ -236,8 +246,9 @@ def describe_breaks(breaks: Sequence[Row]) -> list[Code]:
     for row, *others in by_subject.values():
         # Early ATen pages say only whether the result was right.
         is_unexplained = row["pcc_after"] is None and not (row["has_raised"] or row["error"])
+        needs = f" (needs {row['pcc_threshold']:g})" if row["pcc_threshold"] and row["pcc_after"] is not None else ""
         outcome = on_targets(
-            "a wrong result" if is_unexplained else pcc_change(row), *(one["target"] for one in (row, *others))
+            "a wrong result" if is_unexplained else pcc_change(row) + needs, *(one["target"] for one in (row, *others))
         )
         line = f"{outcome}  {row['test']}" if row["test"] else f"{row['config_id']}  {outcome}  {row['signature']}"
         lines.append(Code(shortened(line, _LONGEST_BREAK)))

@@ -6,7 +6,7 @@ A subject's `name` is its test or its `config_id`, then its target. A part is so
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -22,7 +22,7 @@ Row = dict[str, Any]
 # A model and its target, and what they are called in the later run.
 _Renames = dict[tuple[str | None, str | None], tuple[str | None, str | None]]
 
-_STATES = arrow_schema(columns("name op config_id test target model verdict worst_pcc is_expected page"))
+_STATES = arrow_schema(columns("name op config_id test target model verdict worst_pcc pcc_threshold is_expected page"))
 _FAILURES = arrow_schema(columns("name error model is_one_element has_raised"))
 _MEASURED = strings(["pass", "mixed", "fail"])
 _WORST_FIRST = strings(["fail", "pass", "unknown"])
@@ -117,8 +117,7 @@ class RunTables:
 def differences(earlier: RunTables, later: RunTables) -> dict[str, pa.Table | list[Row]]:
     """The later run's rows of `steps`, `onsets`, `part_steps` and `renames`."""
     tests, models = _renamed_tests(earlier, later), _renamed_models(earlier, later)
-    before, failed = (_with_names(rows, tests) for rows in (earlier.states, earlier.failures))
-    steps = _steps(before, later.states, failed, later.failures)
+    steps = _steps(_with_names(earlier.states, tests), later.states, earlier.failures, later.failures)
     names = tests | {_name(*old): _name(*new) for old, new in models.items()}
     return {
         "steps": table_of(SCHEMAS["steps"], steps, previous_run_at=earlier.manifest and earlier.manifest.run_at),
@@ -129,7 +128,7 @@ def differences(earlier: RunTables, later: RunTables) -> dict[str, pa.Table | li
 
 
 def _steps(before: pa.Table, after: pa.Table, failed: pa.Table, failing: pa.Table) -> pa.Table:
-    """A row for each subject that came or went, or has another verdict, error or PCC, to four decimals."""
+    """A row for each subject that came or went, or has another name, verdict, error or PCC, to four decimals."""
     gone = without(before, after, "name")
     old = pa.concat_tables([before.take(pc.index_in(after["name"], before["name"])), gone])
     new = pa.concat_tables([after, table_of(_STATES, gone.drop_columns(["verdict", "worst_pcc", "is_expected"]))])
@@ -140,7 +139,9 @@ def _steps(before: pa.Table, after: pa.Table, failed: pa.Table, failing: pa.Tabl
         pc.and_(_differ(old["is_expected"], new["is_expected"]), pc.is_in(new["name"], failing["name"])),
     )
     pccs = (pc.floor(pc.round(pc.multiply(rows["worst_pcc"], 10_000), 6)) for rows in (old, new))
-    is_step = pc.or_(pc.or_(_differ(old["verdict"], new["verdict"]), _differ(*pccs)), is_onset)
+    is_step = reduce(
+        pc.or_, [*(_differ(old[name], new[name]) for name in ("verdict", "test")), _differ(*pccs), is_onset]
+    )
     sides = {"verdict_before": old["verdict"], "verdict_after": new["verdict"], "is_onset": is_onset}
     sides |= {"pcc_before": old["worst_pcc"], "pcc_after": new["worst_pcc"], "lost_with": _lost_with(old, new)}
     return rows_where(table_of(SCHEMAS["steps"], new, **sides).append_column("name", new["name"]), is_step)

@@ -15,6 +15,7 @@ from pipeline.core.staging import Staging
 from pipeline.load.copies import settled
 from pipeline.load.page import LoadedPage, LoadInfo
 from pipeline.load.reading import PageCache, Reader
+from pipeline.load.workers import Workers
 
 
 def new_load(feed: str, run_at: datetime, pcc_threshold: float) -> LoadInfo:
@@ -32,9 +33,11 @@ def load_pages(
     return settled(Reader(staging, progress, cache).read(pages, info.pcc_threshold), info.pcc_threshold)
 
 
-def read_ahead(pages: Sequence[Page], info: LoadInfo, staging: Staging, cache: PageCache) -> PageCache:
+def read_ahead(
+    pages: Sequence[Page], info: LoadInfo, staging: Staging, cache: PageCache, workers: Workers
+) -> PageCache:
     """A new cache with which `load_pages` need not read these pages. Another thread may be using the old one."""
     following = PageCache(cache.entries)
     if following.has_room_for(pages):
-        Reader(staging, cache=following).read(pages, info.pcc_threshold)
+        Reader(staging, cache=following, workers=workers).read(pages, info.pcc_threshold)
     return following

@@ -25,7 +25,7 @@ from pipeline.core.staging import Staging
 from pipeline.core.times import now
 from pipeline.core.vectors import literal, strings, table_of
 from pipeline.dialects.parse import PARSED_SCHEMA
-from pipeline.load.page import LoadedPage, LoadInfo, joined
+from pipeline.load.page import LoadedPage, LoadInfo, joined, unpacked
 from pipeline.load.tally import TALLIED, Tally
 from pipeline.store import layout, parquet
 from pipeline.store.parquet import SCHEMAS, TRACE_SCHEMA, TraceWriter
@@ -144,7 +144,7 @@ def _plan(pages: Sequence[LoadedPage], info: LoadInfo, earlier: Earlier | None) 
             file = stored.setdefault(path, _TraceFile(op, path=path)) if page.is_kept else by_op[op][-1]
             file.pages.append(page)
             guess = page.record.traces // len(page.record.files)
-            file.rows += guess if page.stored_as else sum(piece.rows for piece in page.pieces[op])
+            file.rows += guess if page.stored_as else sum(piece.num_rows for piece in page.pieces[op])
     kept = {page.record.name for page in pages if page.is_kept}
     gone = [old for old in earlier.manifest.pages if old.name not in kept] if earlier else []
     outdated = {path for old in gone for path in old.files.values()}
@@ -182,7 +182,7 @@ def _write(
 
 def _new_rows(file: _TraceFile) -> Iterator[pa.RecordBatch]:
     for page in file.pages:
-        yield from (_of_page(piece.read(), page.record.name) for piece in page.pieces.get(file.op, ()))
+        yield from (_of_page(unpacked(piece), page.record.name) for piece in page.pieces.get(file.op, ()))
 
 
 def _stored_rows(file: _TraceFile, earlier: Earlier | None) -> Iterator[pa.RecordBatch]:

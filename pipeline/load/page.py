@@ -1,9 +1,9 @@
-"""A page that has been read. Its traces wait, compressed and by op, until it is known whether it counts."""
+"""A page that has been read. Its traces wait, by op, until it is known whether it counts."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -28,19 +28,33 @@ class LoadInfo:
     pcc_threshold: float
 
 
-class Piece(NamedTuple):
-    """Some traces of one op, as compressed Arrow. They do not say which page or run they are of."""
+class Packed(NamedTuple):
+    """A batch as compressed Arrow."""
 
-    # Itself, or its place in a file that it shares with others.
-    packed: bytes | tuple[str, int, int]
+    # Itself, or a file that it shares with others, and its start and length there.
+    content: bytes | tuple[str, int, int]
     size: int
-    rows: int
+    num_rows: int
 
-    def read(self) -> pa.RecordBatch:
-        if isinstance(packed := self.packed, tuple):
-            with pa.OSFile(packed[0]) as file:
-                packed = file.read_at(packed[2], packed[1])
-        return pa.ipc.read_record_batch(pa.decompress(packed, self.size, "lz4_raw"), PARSED_SCHEMA)
+
+# Some traces of one op. They do not say which page or run they are of.
+Piece: TypeAlias = pa.RecordBatch | Packed
+
+
+def packed(batch: pa.RecordBatch, aside: IO[bytes] | None) -> Packed:
+    """With no file to put it `aside` in, it stays in memory."""
+    plain = batch.serialize()
+    content = pa.compress(plain, "lz4_raw", asbytes=True)
+    return Packed((aside.name, aside.tell(), aside.write(content)) if aside else content, plain.size, batch.num_rows)
+
+
+def unpacked(piece: Piece) -> pa.RecordBatch:
+    if not isinstance(piece, Packed):
+        return piece
+    if isinstance(content := piece.content, tuple):
+        with pa.OSFile(content[0]) as file:
+            content = file.read_at(content[2], content[1])
+    return pa.ipc.read_record_batch(pa.decompress(content, piece.size, "lz4_raw"), PARSED_SCHEMA)
 
 
 @dataclass(frozen=True)
@@ -59,8 +73,9 @@ class LoadedPage:
 
     def columns(self, *names: str) -> list[pa.ChunkedArray]:
         """Of its traces, op by op."""
+        pieces = (one for op in sorted(self.pieces) for one in self.pieces[op])
         # Copies, so that the other columns can be freed.
-        parts = [pa.concat_batches([one.read().select(names)]) for op in sorted(self.pieces) for one in self.pieces[op]]
+        parts = [pa.concat_batches([unpacked(one).select(names)]) for one in pieces]
         return list(pa.Table.from_batches(parts, pa.schema(map(PARSED_SCHEMA.field, names))).columns)
 
     def as_page(self, page: Page) -> "LoadedPage":
@@ -73,8 +88,9 @@ def without_rows(page: Page, status: Status, reason: str | None, **more: Any) ->
     return LoadedPage(PageRecord.of(page, **more, status=status, reason=reason), page)
 
 
-def in_pieces(batches: Iterable[pa.RecordBatch], most_ops: int, aside: IO[bytes] | None) -> dict[str, list[Piece]]:
-    """With no file to put them `aside` in, they stay in memory."""
+def in_pieces(
+    batches: Iterable[pa.RecordBatch], most_ops: int, keep: Callable[[pa.RecordBatch], Piece]
+) -> dict[str, list[Piece]]:
     pieces: dict[str, list[Piece]] = {}
     for batch in joined(batches, _ROWS_PER_PIECE):
         counts = sorted((one["values"], one["counts"]) for one in batch["op"].value_counts().to_pylist())
@@ -82,10 +98,8 @@ def in_pieces(batches: Iterable[pa.RecordBatch], most_ops: int, aside: IO[bytes]
             raise PageError(f"it has more than the limit of {most_ops:,} different ops")
         rest = batch.take(pc.sort_indices(batch["op"])) if len(counts) > 1 else batch
         for op, count in counts:
-            content, rest = rest.slice(0, count).serialize(), rest.slice(count)
-            packed = pa.compress(content, "lz4_raw", asbytes=True)
-            place = (aside.name, aside.tell(), aside.write(packed)) if aside else packed
-            pieces.setdefault(op, []).append(Piece(place, content.size, count))
+            pieces.setdefault(op, []).append(keep(rest.slice(0, count)))
+            rest = rest.slice(count)
     return pieces
 
 

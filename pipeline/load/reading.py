@@ -25,7 +25,7 @@ from pipeline.dialects.names import op_in_name
 from pipeline.dialects.parse import parse
 from pipeline.dialects.reading import Reading
 from pipeline.load.copies import changes_reading, copy_key, graph_place, without_spacing
-from pipeline.load.page import LoadedPage, Piece, in_pieces, without_rows
+from pipeline.load.page import LoadedPage, Piece, in_pieces, packed, without_rows
 from pipeline.load.workers import Workers
 from pipeline.store.parquet import SCHEMAS
 from pipeline.store.records import PageRecord
@@ -35,11 +35,13 @@ _Opener = Callable[[], IO[bytes]]
 _Entries = dict[tuple[object, ...], tuple[LoadedPage, object]]
 
 # The rows of pages that together are larger wait on disk.
-_BYTES_IN_MEMORY, _BYTES_IN_CACHE = 8 * limits.MIB, 128 * limits.MIB
+_BYTES_IN_MEMORY, _BYTES_IN_CACHE = 32 * limits.MIB, 128 * limits.MIB
 # A task is about this much. Each page counts for a little more than its size.
 _BYTES_PER_TASK, _BYTES_PER_PAGE = 2 * limits.MIB, 20_000
 # A worker process takes about as long to start as this much takes to read.
 _BYTES_PER_WORKER, _MOST_WORKERS = 3 * limits.MIB, 16
+# To a worker that stays for a whole backfill, and leaves this process free to store the run before.
+_BYTES_WORTH_SENDING = 100_000
 # mdBook copies every chapter into the first, and the first chapter into the second.
 _BOOK_COPIES = ("print.html", "index.html")
 # The ids and results of the rows that are no traces.
@@ -102,9 +104,9 @@ class Reader:
         everyone: list[Page | PageRecord] = [*others, *pages]
         hashes = {page.name: page.sha256 for page in everyone if page.sha256}
         stored = {old.essence: old for old in earlier if old.essence and old.status == "stored"}
-        task = _Task(new, threshold, hashes, self._staging.open, frozenset(stored))
+        task = _Task(new, threshold, hashes, self._staging.open, frozenset(stored), is_cached=bool(cache))
         read = {own[0].name: self._known[keys[own[0].name]][0] for own in copies.values() if is_known(own[0])}
-        for one in self._parse(task, is_in_memory=bool(cache) or _size_of(new) <= _BYTES_IN_MEMORY):
+        for one in self._parse(task):
             if old := stored.get(one.record.essence or ""):
                 record = replace(old, looks_at_others=one.record.looks_at_others)
                 read[one.page.name] = LoadedPage(record, one.page, stored_as=old)
@@ -117,24 +119,24 @@ class Reader:
             loaded |= {page.name: read[own[0].name].as_page(page) for page in own}
         return [loaded[page.name] for page in pages]
 
-    def _parse(self, whole: "_Task", is_in_memory: bool) -> list[LoadedPage]:
+    def _parse(self, whole: "_Task") -> list[LoadedPage]:
         # Pages of one form mostly have one header, and so share batches. Small ones come last, to even out the cores.
         pages = sorted(whole.pages, key=lambda page: (PurePosixPath(page.name).suffix, -(page.size or 0)))
         groups = list(in_groups(pages, lambda page: (page.size or 0) + _BYTES_PER_PAGE, _BYTES_PER_TASK))
-
-        aside = (lambda: None) if is_in_memory else self._staging.new_path
 
         def run(read: Callable[[_Task], list[LoadedPage]], task: _Task, count: int, **more: Any) -> list[LoadedPage]:
             def progress(stage: str, done: int, _: int | None) -> None:
                 self._progress(stage, sum(map(len, groups[:done])), len(pages))
 
-            tasks = [replace(task, pages=own, aside=aside()) for own in groups]
+            is_in_memory = task.is_cached or (task is whole and _size_of(pages) <= _BYTES_IN_MEMORY)
+            asides = (None if is_in_memory else self._staging.new_path() for _ in groups)
+            tasks = [replace(task, pages=own, aside=aside) for own, aside in zip(groups, asides, strict=True)]
             return [page for own in in_parallel(read, tasks, count, progress, "Reading pages", **more) for page in own]
 
         # An op's page is a table, which Arrow reads outside the GIL.
         in_python = _size_of(page for page in pages if not op_in_name(page.name))
         count = min(pa.cpu_count(), _MOST_WORKERS, len(groups), in_python // _BYTES_PER_WORKER)
-        if self._workers or count > 1:
+        if count > 1 or (self._workers and _size_of(pages) > _BYTES_WORTH_SENDING):
             for page in pages:
                 self._staging.bring(whole.hashes[page.name])
             files = {sha256: str(file) for sha256 in whole.hashes.values() if (file := self._staging.raw_file(sha256))}
@@ -154,6 +156,7 @@ class _Task:
     open: Callable[[str], IO[bytes]]
     # A page with one of these need not be read.
     essences: frozenset[str]
+    is_cached: bool
     # The file for their rows, unless those stay in memory.
     aside: Path | None = None
 
@@ -236,12 +239,13 @@ def _read_in_turn(task: _Task) -> list[LoadedPage]:
         opener, run_pages = partial(task.open, task.hashes[page.name]), _RunPages(task)
         taken[Reading(page, opener, run_pages, task.essences)] = run_pages, _Traces()
     with task.aside.open("wb") if task.aside else nullcontext() as aside:
+        keep = partial(packed, aside=aside) if aside or task.is_cached else lambda batch: batch
         for reading, pairs in groupby(parse(taken, task.threshold), key=lambda pair: pair[0]):
             traces, dialect = taken[reading][1], reading.dialect
             assert dialect
             most_ops = limits.OPS_PER_SHARD if dialect.is_sharded else limits.OPS_PER_PAGE
             try:
-                traces.pieces = in_pieces(traces.watch((batch for _, batch in pairs), dialect), most_ops, aside)
+                traces.pieces = in_pieces(traces.watch((batch for _, batch in pairs), dialect), most_ops, keep)
             except PageError as error:
                 reading.failure = str(error)
     return [_outcome(reading, traces, run_pages.was_used) for reading, (run_pages, traces) in taken.items()]

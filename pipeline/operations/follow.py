@@ -30,6 +30,7 @@ from pipeline.core.times import now
 from pipeline.dialects.names import op_in_name
 from pipeline.load import new_load, read_ahead
 from pipeline.load.reading import PageCache
+from pipeline.load.workers import Workers
 from pipeline.operations.commits import FEW_RUNS, CommitReader
 from pipeline.operations.ingest import Run, Stored, fetch_for, prepare_feed, store_run
 from pipeline.sources import Listed, Notice, PastRun, Source, dated, samples
@@ -251,9 +252,9 @@ class Follower:
             if not isinstance(fetch, _Fetch):
                 return earlier
             with fetch.staging.for_one_run() as own:
-                return read_ahead(fetch.pages, info, own, earlier)
+                return read_ahead(fetch.pages, info, own, earlier, workers)
 
-        with ThreadPoolExecutor(1) as background:
+        with closing(Workers()) as workers, ThreadPoolExecutor(1) as background:
             reading: Future[PageCache] | None = None
             for fetch, following in pairwise(chain(fetches, [None])):
                 pages = reading.result() if reading else read(fetch, PageCache())

@@ -93,7 +93,7 @@ def store_run(
         info = new_load(run.feed, run.run_at, store.threshold_of(run.feed))
         is_append, threshold = bool(stored) and mode == "append", info.pcc_threshold
         # A cache has all that the run before could give.
-        base = stored if is_append else None if cache else _run_before(store, run)
+        base = stored if is_append else None if cache and cache.entries else _run_before(store, run)
         is_usable = trusts_files and base and not store.needs_upgrade() and _is_current(base, threshold)
         earlier = Earlier(base, store.storage.read) if base and is_usable else None
         if stored and is_append:

@@ -11,9 +11,12 @@ from benchmarks.growth import measure_growth
 from benchmarks.inputs import CORPUS
 from benchmarks.mlir import measure_mlir
 from benchmarks.night import measure_night
+from benchmarks.xla import measure_xla, measure_xla_peers
 from benchmarks.year import measure_year
 
 _PARTS = {
+    "xla": measure_xla,
+    "xla-peers": measure_xla_peers,
     "night": measure_night,
     "backfill": measure_backfill,
     "mlir": measure_mlir,

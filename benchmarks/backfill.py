@@ -1,4 +1,4 @@
-"""A real history of many small pages: ATen's 28 runs, backfilled from git by this code and by the first release."""
+"""A real history of many small pages: ATen's 28 runs, backfilled from git by this code and by the releases."""
 
 import shutil
 import sys
@@ -7,14 +7,19 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-import duckdb
-
-from benchmarks.inputs import CHECKOUT, CORPUS
-from benchmarks.timing import Measure, command, listed, median_seconds, require_same, size_against_traces
+from benchmarks.inputs import CORPUS
+from benchmarks.timing import (
+    FIRST_RELEASE,
+    RELEASE,
+    Measure,
+    against,
+    command,
+    median_seconds,
+    optrace_of,
+    same_rows,
+    size_against_traces,
+)
 from pipeline.core.times import parse_when
-
-_FIRST_RELEASE = "f6ec612"
-_CHECKSUM = "select count(*), count(distinct run_at), sum(hash(config_id, verdict)) from '{}/traces/*/*/*.parquet'"
 
 
 def measure_backfill(scratch: Path) -> Iterator[Measure]:
@@ -23,27 +28,17 @@ def measure_backfill(scratch: Path) -> Iterator[Measure]:
         return
     repository = scratch / "aten"
     page_bytes = _commit_runs(repository)
-    code = {"optrace": CHECKOUT, "the release": _checked_out(_FIRST_RELEASE, scratch / "release")}
-    stores = {name: scratch / f"backfill by {name}" for name in code}
-    backfills = {
-        name: partial(
-            command, sys.executable, "-m", "pipeline", "backfill", repository, "--store", store, cwd=code[name]
-        )
-        for name, store in stores.items()
-    }
-    seconds = median_seconds(backfills, 3, lambda name: shutil.rmtree(stores[name], ignore_errors=True))
-    require_same(
-        "the rows", {name: duckdb.execute(_CHECKSUM.format(store)).fetchall() for name, store in stores.items()}
-    )
-    ratio = seconds["the release"] / seconds["optrace"]
-    yield Measure(f"backfill of the ATen runs, against commit {_FIRST_RELEASE}", listed(seconds), ratio, 2)
+    stores = {name: scratch / f"backfill by {name}" for name in ("optrace", RELEASE, FIRST_RELEASE)}
+    backfills = {name: partial(optrace_of(name), "backfill", repository, "--store", stores[name]) for name in stores}
+    seconds = median_seconds(backfills, 2, lambda name: shutil.rmtree(stores[name], ignore_errors=True))
+    same_rows(stores)
+    for release, must in ((RELEASE, 1.25), (FIRST_RELEASE, 2)):
+        yield against("backfill of the ATen runs", {name: seconds[name] for name in ("optrace", release)}, must)
     yield size_against_traces("the ATen runs' small pages", page_bytes, stores["optrace"], None)
-
-
-def _checked_out(commit: str, folder: Path) -> Path:
-    command("git", "clone", "--quiet", "--no-checkout", CHECKOUT, folder)
-    command("git", "checkout", "--quiet", commit, cwd=folder)
-    return folder
+    ingest = ("ingest", repository / "docs", "--date", "2025-01-01", "--store")
+    ingests = {name: partial(optrace_of(name), *ingest, stores[name]) for name in ("optrace", RELEASE)}
+    seconds = median_seconds(ingests, 7, lambda name: shutil.rmtree(stores[name]))
+    yield against("ingest of one of those runs", seconds, 0.9)
 
 
 def _commit_runs(repository: Path) -> int:

@@ -13,7 +13,7 @@ from pipeline.dialects.parse import read_page
 from pipeline.operations.ingest import Run, ingest
 from pipeline.sources.samples import nights
 from pipeline.sources.samples.nights import html_page
-from pipeline.store import open_store
+from pipeline.store import layout, open_store
 
 CHECKOUT = Path(__file__).parents[1]
 CORPUS = Path(os.environ.get("OPTRACE_CORPUS") or CHECKOUT.parent / "shared" / "corpus")
@@ -96,7 +96,7 @@ def write_night(pages: dict[str, str], folder: Path) -> Path:
 
 def store_of(night: Night, count: int) -> Path:
     """A store of so many nights, each ingested in full. That takes minutes, so it is kept in `.bench/`."""
-    store = CHECKOUT / ".bench" / f"{night.name}-{count}"
+    store = CHECKOUT / ".bench" / f"{night.name}-{count}-format-{layout.FORMAT}"
     if not store.exists():
         unfinished = store.with_name("unfinished")
         shutil.rmtree(unfinished, ignore_errors=True)

@@ -13,12 +13,12 @@ import pipeline
 from benchmarks.inputs import CORPUS, FIRST_NIGHT
 from benchmarks.peers.with_python import from_mlir
 from benchmarks.timing import OPTRACE, Measure, command, growth, listed, median_seconds, peak_mib, require_same
+from benchmarks.xla_inputs import made_up_graph
 from pipeline.dialects.mlir import calls
-from tests.made_up_ci import encoder, graph, op, typed
+from tests.made_up_ci import encoder, op, typed
 
 # The real graphs have from 24 to 2,471 ops, and a night has larger ones.
-_LAYERS, _OPS_PER_LAYER = 40, 100
-_LAYOUTS = 60
+_LAYERS = 40
 # That is an op in every 270 bytes, with its location and its `deallocate`. Real dumps have fewer.
 _LAYERS_IN_20_MB = 3100
 
@@ -107,24 +107,7 @@ def _real_graphs(folder: Path) -> list[Path]:
 
 
 def _made_up_graph(folder: Path, layers: int) -> Path:
-    """Layers of the same ops, each op with a location of its own and followed by a `deallocate`."""
-    aliases = "".join(
-        f"#ttnn_layout{number} = #ttnn.ttnn_layout<(d0, d1) -> (d0, d1), <1x1>, "
-        f"memref<{number + 1}x4x!ttcore.tile<32x32, bf16>, #dram>, <interleaved>>\n"
-        for number in range(_LAYOUTS)
-    )
-    kinds = [("add", 2, ""), ("matmul", 2, "transpose_b = true"), ("softmax", 1, "dimension = -1 : si32")]
-    lines, count = [], layers * _OPS_PER_LAYER
-    for number in range(count):
-        place = number % _OPS_PER_LAYER
-        name, operands, listed_attributes = kinds[place % len(kinds)]
-        tensor = typed(place + 1, 128, layout=f"#ttnn_layout{place % _LAYOUTS}")
-        lines += [
-            op(name, [tensor] * operands, [tensor], listed_attributes, f"#loc{number}"),
-            op("deallocate", [tensor], []),
-        ]
-    locations = "".join(f'#loc{number} = loc("op.{number}")\n' for number in range(count))
     folder.mkdir(parents=True)
     path = folder / "ttnn_made_up.mlir"
-    path.write_text(graph(*lines, aliases=aliases, locations=locations))
+    path.write_text(made_up_graph(layers))
     return path

@@ -1,24 +1,26 @@
-"""One night: optrace beside pandas, Polars and DuckDB."""
+"""One night: optrace beside pandas, Polars, DuckDB and the release."""
 
 import shutil
-import sys
 from collections.abc import Iterator
+from datetime import timedelta
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import IO
 
 import duckdb
 
-from benchmarks.inputs import FIRST_NIGHT, multiplied, prepare_night
+from benchmarks.inputs import FIRST_NIGHT, Night, evolving_nights, multiplied, prepare_night, write_night
 from benchmarks.peers import with_duckdb, with_pandas, with_polars
 from benchmarks.timing import (
     OPTRACE,
+    RELEASE,
     Measure,
-    command,
+    against,
     growth,
-    listed,
     median_seconds,
     memory_growth,
+    optrace_of,
     peak_mib,
     require_same,
     size_against_traces,
@@ -83,29 +85,23 @@ def measure_night(scratch: Path) -> Iterator[Measure]:
         "pandas": with_pandas.from_markdown,
     }
     seconds = median_seconds(
-        {name: partial(read, night.markdown, scratch / name) for name, read in readers.items()}, 15, clear
+        {name: partial(read, night.markdown, scratch / name) for name, read in readers.items()}, 11, clear
     )
     compare_outputs(seconds)
-    fastest = min(value for name, value in seconds.items() if name != "optrace")
-    yield Measure("pages to Parquet, against the fastest peer", listed(seconds), fastest / seconds["optrace"], 1)
+    yield against("the tt-torch night to Parquet", seconds, 1)
 
-    ingest = partial(command, OPTRACE, "ingest", "--date", FIRST_NIGHT.date(), "--store", scratch / "optrace")
-    script = partial(command, sys.executable, "-m", with_pandas.__name__, night.markdown, scratch / "pandas")
-    seconds = median_seconds({"optrace": partial(ingest, night.markdown), "pandas": script}, 15, clear)
-    yield Measure(
-        "`optrace ingest`, against the pandas script", listed(seconds), seconds["pandas"] / seconds["optrace"], 3
-    )
-
+    ingest = ("ingest", night.markdown, "--date", FIRST_NIGHT.date(), "--store")
+    ingests = {name: partial(optrace_of(name), *ingest, scratch / name) for name in ("optrace", RELEASE)}
+    yield against("`optrace ingest` of that night", median_seconds(ingests, 15, clear), 1)
     yield size_against_traces("the night's pages", size_of(night.markdown), scratch / "optrace", 13)
 
     readers = {"optrace": pages_to_parquet, "pandas": with_pandas.from_html}
     seconds = median_seconds(
-        {name: partial(read, night.html, scratch / name) for name, read in readers.items()}, 5, clear
+        {name: partial(read, night.html, scratch / name) for name, read in readers.items()}, 3, clear
     )
     compare_outputs(seconds)
-    yield Measure(
-        "the HTML site, against `pandas.read_html`", listed(seconds), seconds["pandas"] / seconds["optrace"], 5
-    )
+    yield against("its HTML site, against `pandas.read_html`", seconds, 5)
+    yield _triage(night, scratch)
 
     largest = max(night.markdown.iterdir(), key=lambda page: page.stat().st_size)
     folders = {"1x": scratch / "one", "10x": scratch / "ten"}
@@ -119,3 +115,13 @@ def measure_night(scratch: Path) -> Iterator[Measure]:
     )
     yield growth("ten times the rows in one page: time", seconds, 11)
     yield memory_growth("ten times the rows in one page: peak memory", peaks)
+
+
+def _triage(night: Night, scratch: Path) -> Measure:
+    stores = {name: scratch / f"two nights of {name}" for name in ("optrace", RELEASE)}
+    for number, pages in enumerate(islice(evolving_nights(night), 2)):
+        source, day = write_night(pages, scratch / "evolved"), (FIRST_NIGHT + timedelta(number)).date()
+        for name, store in stores.items():
+            optrace_of(name)("ingest", source, "--date", day, "--store", store)
+    triages = {name: partial(optrace_of(name), "triage", "--store", store) for name, store in stores.items()}
+    return against("`triage` of that night", median_seconds(triages, 5), 2)

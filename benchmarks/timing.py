@@ -1,17 +1,23 @@
 """Rivals take turns and their medians are compared, so that a machine whose speed drifts treats them alike."""
 
 import os
+import shutil
 import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
+
+import duckdb
 
 from benchmarks.inputs import CHECKOUT
 
 OPTRACE = str(Path(sys.executable).with_name("optrace"))
+RELEASE, FIRST_RELEASE = "c609916", "f6ec612"
+_CHECKSUM = "select count(*), count(distinct run_at), sum(hash(config_id, verdict)) from '{}/traces/*/*/*.parquet'"
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,12 @@ def median_seconds(
     return {name: statistics.median(own) for name, own in times.items()}
 
 
+def against(name: str, seconds: Mapping[str, float], must: float | None) -> Measure:
+    """How many times as fast optrace is as the fastest of the others."""
+    fastest = min(value for rival, value in seconds.items() if rival != "optrace")
+    return Measure(name, listed(seconds), fastest / seconds["optrace"], must)
+
+
 def growth(name: str, seconds: Mapping[str, float], most: float | None) -> Measure:
     """The second time against the first."""
     small, large = seconds.values()
@@ -82,6 +94,29 @@ def command(*arguments: object, cwd: Path = CHECKOUT) -> str:
     if done.returncode:
         raise RuntimeError(f"{arguments} failed: {done.stderr}")
     return done.stdout
+
+
+@cache
+def optrace_of(commit: str) -> Callable[..., str]:
+    """Runs the command of this checkout, for `optrace`, or else that of a clone of the commit."""
+    folder = CHECKOUT if commit == "optrace" else CHECKOUT / ".bench" / commit
+    if folder != CHECKOUT:
+        shutil.rmtree(folder, ignore_errors=True)
+        command("git", "clone", "--quiet", "--no-checkout", CHECKOUT, folder)
+        command("git", "checkout", "--quiet", commit, cwd=folder)
+    command(sys.executable, "-m", "compileall", "-q", "pipeline", cwd=folder)
+    return partial(command, sys.executable, "-m", "pipeline", cwd=folder)
+
+
+def link_copy(store: Path, copy: Path) -> None:
+    """Links will do, since a store never changes a file in place."""
+    shutil.rmtree(copy, ignore_errors=True)
+    shutil.copytree(store, copy, copy_function=os.link)
+    os.sync()
+
+
+def same_rows(stores: Mapping[str, Path]) -> None:
+    require_same("the rows", {name: duckdb.execute(_CHECKSUM.format(one)).fetchall() for name, one in stores.items()})
 
 
 def peak_mib(*arguments: object) -> float:

@@ -14,7 +14,6 @@ from xml.sax.saxutils import quoteattr
 from benchmarks.inputs import CORPUS
 from tests.made_up_ci import graph, op, typed
 
-TESTS = 20_000
 _SHARDS, _MODEL_TESTS_IN_TEN = 96, 2
 # The mean of a real night's dumps. The corpus has none above 1.1 MB, so a dump's functions are repeated.
 _DUMP_BYTES = 2_800_000

@@ -1,7 +1,5 @@
 """A year of nights: the views beside a window query, and commands on a year beside the same on two nights."""
 
-import os
-import shutil
 from collections.abc import Iterator
 from datetime import timedelta
 from functools import partial
@@ -12,7 +10,7 @@ import duckdb
 
 import pipeline
 from benchmarks.inputs import FIRST_NIGHT, Night, evolving_nights, prepare_night, store_of, write_night
-from benchmarks.timing import OPTRACE, Measure, command, growth, listed, median_seconds, require_same
+from benchmarks.timing import OPTRACE, Measure, command, growth, link_copy, listed, median_seconds, require_same
 
 _NIGHTS = 365
 _SIZES = {"two nights": 2, "a year": _NIGHTS}
@@ -95,7 +93,7 @@ def _against_a_window_query(view: str, ours: str, by_hand: str, store: Path) -> 
     seconds = median_seconds({"view": partial(ask, "view")}, 5) | median_seconds({"window": partial(ask, "window")}, 1)
     require_same(view, answers)
     return Measure(
-        f"`{view}` over a year, against a window query", listed(seconds), seconds["window"] / seconds["view"], 20
+        f"`{view}` over a year, against a window query", listed(seconds), seconds["window"] / seconds["view"], 50
     )
 
 
@@ -110,10 +108,7 @@ def _next_night(night: Night, scratch: Path) -> dict[str, float]:
         )
 
     def fresh_copy(name: str) -> None:
-        # Links will do, since a store never changes a file in place.
         store = store_of(night, held[name])
-        shutil.rmtree(store.with_name("copy"), ignore_errors=True)
-        shutil.copytree(store, store.with_name("copy"), copy_function=os.link)
-        os.sync()
+        link_copy(store, store.with_name("copy"))
 
     return median_seconds(ingests, 5, fresh_copy)

@@ -1,9 +1,7 @@
 """pandas, with a regex per cell. Run as a script: PAGES OUT."""
 
 import io
-import os
 import re
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -60,9 +58,3 @@ def _layouts(cell: str) -> list[dict[str, Any]]:
         dict(zip(LAYOUT_FIELDS, (source, target, int(rows), int(columns), element, space), strict=True))
         for source, target, rows, columns, element, space in _LAYOUT.findall(cell)
     ]
-
-
-if __name__ == "__main__":
-    from_markdown(Path(sys.argv[1]), Path(sys.argv[2]))
-    # It skips the teardown, in which pyarrow's threads now and then abort the process.
-    os._exit(0)

@@ -4,10 +4,13 @@ It expects one module whose layouts are aliases, and computes no ids, typed attr
 """
 
 import re
+import sys
+from multiprocessing import Pool
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 _LAYOUT = re.compile(
     r"(#ttnn_layout\d*) = #ttnn\.ttnn_layout<\((.*?)\) -> \((.*?)\), <([\dx]+).*?"
@@ -52,3 +55,14 @@ def _layout(*parts: str) -> dict[str, Any]:
         "memory_space": space,
         "memory_layout": memory_layout,
     }
+
+
+def _to_parquet(path: Path, out: Path) -> None:
+    pq.write_table(from_mlir(path), out / f"{path.stem}.parquet")
+
+
+if __name__ == "__main__":
+    source, out = map(Path, sys.argv[1:])
+    out.mkdir()
+    with Pool() as pool:
+        pool.starmap(_to_parquet, [(path, out) for path in source.rglob("*.mlir")], 1)

@@ -16,10 +16,9 @@ from pipeline.dialects.records import AboutPage, OtherRows, UnreadableError
 from pipeline.dialects.syntax import NOTHING
 from pipeline.dialects.targets import target_in_path, target_named
 from pipeline.tables.cells import Reject
-from pipeline.tables.json_rows import JsonValue, cell_of, is_json, values_in
+from pipeline.tables.json_rows import JsonValue, as_dict, cell_of, is_json, values_in
 
 _KEY = re.compile(r'"(measurements|measurement_name|run_type|model_type|device_info)"\s*:')
-_MEASUREMENT = re.compile(r'"measurement_name"')
 _REPEAT = re.compile(r"^(perf_time)_[0-9]+$")
 _OF_TIME = ("s", "ms", "1/s")
 _THROUGHPUT = "samples_per_sec"
@@ -49,7 +48,7 @@ def _read(document: Document) -> Iterator[OtherRows | AboutPage | Reject]:
         if isinstance(report, Reject):
             yield report
             continue
-        whole = _object(report.value)
+        whole = as_dict(report.value)
         subject = _subject(whole, document)
         if not (isinstance(whole.get("measurements"), list) and subject["subject"]):
             yield Reject(report.line, report.text, "a benchmark report needs a `model` and a list `measurements`")
@@ -67,7 +66,7 @@ def _read(document: Document) -> Iterator[OtherRows | AboutPage | Reject]:
 
 def _subject(report: Mapping[str, Any], document: Document) -> dict[str, Any]:
     """The columns that say what was measured."""
-    config, device = _object(report.get("config")), _object(report.get("device_info"))
+    config, device = as_dict(report.get("config")), as_dict(report.get("device_info"))
     name = _text(report.get("model")) or _text(report.get("ml_model_name"))
     model = _text(config.get("display_name")) or name
     layers, batch, length = (_size(report.get(key)) for key in ("num_layers", "batch_size", "input_sequence_length"))
@@ -102,10 +101,9 @@ def _repeats(report: JsonValue) -> tuple[dict[tuple[str, str], list[float]], lis
     if len(measurements) > limits.MEASUREMENTS_PER_REPORT:
         raise PageError(f"it has more than the limit of {limits.MEASUREMENTS_PER_REPORT:,} measurements")
     repeats, rejects = defaultdict(list), []
-    line, start, places = report.line, 0, _MEASUREMENT.finditer(report.text)
-    for measurement in map(_object, measurements):
-        if "measurement_name" in measurement and (place := next(places, None)):
-            line, start = line + report.text.count("\n", start, place.start()), place.start()
+    line, lines = report.line, report.lines_with('measurement_name"')
+    for measurement in map(as_dict, measurements):
+        line = next(lines, line) if "measurement_name" in measurement else line
         name = _text(measurement.get("measurement_name")) or _text(measurement.get("name"))
         try:
             if not name or "value" not in measurement:
@@ -150,10 +148,6 @@ def _measures(repeats: Mapping[tuple[str, str], list[float]]) -> Iterator[dict[s
 
 def _kind(name: str) -> tuple[str | None, str | None]:
     return next(((unit, way) for names, unit, way in _METRICS if re.fullmatch(names, name.lower())), (None, None))
-
-
-def _object(value: object) -> Mapping[str, Any]:
-    return value if isinstance(value, dict) else {}
 
 
 def _text(value: object) -> str:

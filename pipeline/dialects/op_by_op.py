@@ -7,9 +7,9 @@ August 2026 a row names its op's folder in place of its models, and the run's ma
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, partial
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -17,12 +17,12 @@ from xxhash import xxh3_64_hexdigest
 
 from pipeline.core.errors import PageError
 from pipeline.dialects.base import Dialect, Document, RecordReader, SkippedPageError, TableReader
-from pipeline.dialects.records import AboutPage, Call, Outcome, Trace, UnknownColumns, UnreadableError, Verdict
+from pipeline.dialects.records import AboutPage, Call, Outcome, Trace, UnreadableError, Verdict
 from pipeline.dialects.rows import read_error, read_truth, row_by_row, split_models
 from pipeline.dialects.syntax import NOTHING, shape_fields, show_tensor, signature, split_outside_brackets
 from pipeline.dialects.values import read_value
 from pipeline.tables.cells import Reject, column_key
-from pipeline.tables.json_rows import JsonValue, cell_of, check_depth, is_json, values_in
+from pipeline.tables.json_rows import as_dict, cell_of, check_depth, is_json, values_in
 from pipeline.tables.text import Text
 
 _TENSOR = re.compile(r"TensorDesc\((.*)\)")
@@ -33,11 +33,8 @@ _MEMORY_LAYOUTS = {
 }
 _SPACES = {"system": "system_memory", "systemmemory": "system_memory"}
 
-
 _MANIFEST = re.compile(r"(?i)(?:^|/)unique_ops_manifest[^/]*\.json[^/]*$")
 _OP_FOLDER = re.compile(r"op_[0-9]+_\S+")
-
-
 _KNOWN_EXTRAS = (
     *("githubjobid", "fulltestname", "teststartts", "testendts", "testcasename", "filepath"),
     *("config", "frontend", "opkind", "frameworkopname", "success", "skipped", "compileonly"),
@@ -52,6 +49,9 @@ _REPORT = re.compile(
 )
 # pytest's exit codes for "all passed" and "no test was collected".
 _NOTHING_FAILED = (0, 5, None)
+
+# By the folder of an op.
+_Models = dict[str, list[str]]
 
 
 def _read_call(name: str, inputs_cell: str, outputs_cell: str, parameters: str) -> Call:
@@ -103,46 +103,27 @@ def _placement(fields: dict[str, str]) -> str:
     return ",".join(f"{key}={value}" for key, value in sorted(fields.items()) if key not in ("shape", "data_type"))
 
 
-class _Models:
-    """Gives the models of one report's rows."""
-
-    def __init__(self, report: Document) -> None:
-        self._report = report
-
-    def named_by(self, cell: str) -> list[str]:
-        names = split_models(cell)
-        return list(dict.fromkeys(model for name in names for model in self._behind(name)))
-
-    def _behind(self, name: str) -> list[str]:
-        return (self._by_folder.get(name) if _OP_FOLDER.fullmatch(name) else None) or [name]
-
-    @cached_property
-    def _by_folder(self) -> dict[str, list[str]]:
-        """If the run has several manifests, the one that lies nearest to the report counts."""
-        manifests = [name for name in self._report.run_pages if _MANIFEST.search(name)]
-        found: dict[str, list[str]] = {}
-        for name in sorted(
-            manifests, key=lambda name: (len(os.path.commonpath([f"/{name}", f"/{self._report.name}"])), name)
-        ):
-            with suppress(PageError), self._report.run_pages[name]() as stream:
-                found |= _models_by_folder(Text(stream))
-        return found
+def _manifest_of(report: Document) -> _Models:
+    """If the run has several manifests, the one that lies nearest to the report counts."""
+    found: _Models = {}
+    names = filter(_MANIFEST.search, report.run_pages)
+    for name in sorted(names, key=lambda name: (len(os.path.commonpath([f"/{name}", f"/{report.name}"])), name)):
+        with suppress(PageError), report.run_pages[name]() as stream:
+            found |= _read_manifest(Text(stream))
+    return found
 
 
-def _models_by_folder(text: Text) -> dict[str, list[str]]:
+def _read_manifest(text: Text) -> _Models:
     whole = next(values_in(text), None)
     if isinstance(whole, Reject):
         raise PageError(f"line {whole.line}: {whole.reason}")
-    entries = whole.value.get("manifest") if whole and isinstance(whole.value, dict) else None
-    if not isinstance(entries, list):
+    if not isinstance(entries := as_dict(whole and whole.value).get("manifest"), list):
         raise PageError("it has no list `manifest`")
-    return dict(_folders(entries))
-
-
-def _folders(entries: list[object]) -> Iterator[tuple[str, list[str]]]:
-    for entry in entries:
-        if isinstance(entry, dict) and isinstance(models := entry.get("origin_models"), list):
-            yield PurePosixPath(cell_of(entry.get("op_dir"))).name, [name for name in map(cell_of, models) if name]
+    return {
+        PurePosixPath(cell_of(entry.get("op_dir"))).name: [name for name in map(cell_of, models) if name]
+        for entry in map(as_dict, entries)
+        if isinstance(models := entry.get("origin_models"), list)
+    }
 
 
 def _claims(document: Document) -> bool:
@@ -150,13 +131,12 @@ def _claims(document: Document) -> bool:
     return bool(_MANIFEST.search(document.name) or (is_json(head) and _REPORT.search(head)))
 
 
-def _read(document: Document) -> Iterator[Trace | AboutPage | Reject | UnknownColumns]:
+def _read(document: Document) -> Iterator[Trace | AboutPage | Reject]:
     if _MANIFEST.search(document.name):
         # It is read here too, so that a damaged one is reported.
-        _models_by_folder(document.text)
+        _read_manifest(document.text)
         raise SkippedPageError("it lists the models of an op-by-op run")
-    models = _Models(document)
-    times: list[str] = []
+    manifest, times, names = cache(partial(_manifest_of, document)), list[str](), set[str]()
     has_rows = has_failed = False
     for report in values_in(document.text):
         if isinstance(report, Reject):
@@ -164,39 +144,43 @@ def _read(document: Document) -> Iterator[Trace | AboutPage | Reject | UnknownCo
             yield report
             continue
         times += _TIME.findall(report.text)
-        lines = _lines_of_ops(report)
+        lines = report.lines_with(_OP_KEY)
         for op, is_compile_only in _ops_in(report.value):
             has_rows = True
-            yield from _row(next(lines, report.line), op, is_compile_only, models)
-        whole = report.value if isinstance(report.value, dict) else {}
-        tests = [test for test in _listed(whole.get("tests")) if isinstance(test, dict)]
-        has_failed |= any(map(_failed, tests)) or whole.get("exitcode") not in _NOTHING_FAILED
-        for name in _died_beside_others(tests):
-            yield Reject(report.line, name, f"the test {name} failed before its first op")
+            names.update(map(cell_of, as_dict(op)))
+            yield _row(next(lines, report.line), op, is_compile_only, manifest)
+        whole = as_dict(report.value)
+        tests = list(map(as_dict, whole["tests"])) if isinstance(whole.get("tests"), list) else []
+        failed = [test for test in tests if test.get("outcome") in ("failed", "error")]
+        has_failed |= bool(failed) or whole.get("exitcode") not in _NOTHING_FAILED
+        # A case that failed with no op is a reject if other cases of its test have ops.
+        with_ops = {cell_of(test.get("nodeid")).partition("[")[0] for test in tests if any(_ops_in(test))}
+        for name in (cell_of(test.get("nodeid")) for test in failed if not any(_ops_in(test))):
+            if name.partition("[")[0] in with_ops:
+                yield Reject(report.line, name, f"the test {name} failed before its first op")
     if not has_rows:
         raise PageError("its job failed before its first op") if has_failed else SkippedPageError("its tests ran no op")
-    yield AboutPage(xxh3_64_hexdigest(" ".join(times).encode()) if times else None)
+    unknown = sorted(name for name in names if column_key(name) not in (*_IN_OWN_COLUMNS, *_KNOWN_EXTRAS))
+    yield AboutPage(xxh3_64_hexdigest(" ".join(times).encode()) if times else None, unknown_columns=unknown)
 
 
-def _row(line: int, op: Any, is_compile_only: bool, models: _Models) -> Iterator[Trace | Reject | UnknownColumns]:
-    published = {cell_of(name): cell_of(value) for name, value in op.items()} if isinstance(op, dict) else {}
-    cells = {column_key(name): cell for name, cell in published.items()}
-    text = json.dumps(op)
+def _row(line: int, op: Any, is_compile_only: bool, manifest: Callable[[], _Models]) -> Trace | Reject:
+    published = {cell_of(name): cell_of(value) for name, value in as_dict(op).items()}
+    cells, text = {column_key(name): cell for name, cell in published.items()}, json.dumps(op)
     if lacking := [name for name in _REQUIRED if name not in cells]:
-        yield Reject(line, text, f"the op has no value for {' or '.join(lacking)}")
-        return
-    extra = {name: cell for name, cell in published.items() if column_key(name) not in _IN_OWN_COLUMNS}
-    if unknown := [name for name in extra if column_key(name) not in _KNOWN_EXTRAS]:
-        yield UnknownColumns(unknown)
-    extra = {name: cell for name, cell in extra.items() if cell} | ({"compile_only": "True"} if is_compile_only else {})
+        return Reject(line, text, f"the op has no value for {' or '.join(lacking)}")
     error = read_error(cells.get("errormessage", ""))
     try:
         call = _read_call(cells["opname"], cells["inputs"], cells["outputs"], cells.get("opparams", ""))
         verdict = _verdict(cells, error, is_compile_only)
     except UnreadableError as fault:
-        yield Reject(line, text, str(fault))
-    else:
-        yield Trace(line, call, Outcome(verdict, error, models.named_by(cells.get("modelname", ""))), text, extra)
+        return Reject(line, text, str(fault))
+    models = []
+    for name in split_models(cells.get("modelname", "")):
+        models += (manifest().get(name) if _OP_FOLDER.fullmatch(name) else None) or [name]
+    extra = {name: cell for name, cell in published.items() if cell and column_key(name) not in _IN_OWN_COLUMNS}
+    extra |= {"compile_only": "True"} if is_compile_only else {}
+    return Trace(line, call, Outcome(verdict, error, list(dict.fromkeys(models))), text, extra)
 
 
 def _verdict(cells: dict[str, str], error: str | None, is_compile_only: bool) -> Verdict:
@@ -212,39 +196,12 @@ def _verdict(cells: dict[str, str], error: str | None, is_compile_only: bool) ->
 def _ops_in(value: Any, is_compile_only: bool = False, depth: int = 0) -> Iterator[tuple[Any, bool]]:
     """Each op, and whether its test only compiled. A report may be wrapped, so ops are looked for at any depth."""
     check_depth(depth)
-    if isinstance(value, dict):
-        for key, inner in value.items():
-            yield from (
-                [(inner, is_compile_only)] if key.startswith(_OP_KEY) else _ops_in(inner, is_compile_only, depth + 1)
-            )
-    elif isinstance(value, list):
-        flags = (item.get("compile_only") for item in value if isinstance(item, dict))
-        is_compile_only = is_compile_only or any(str(flag).lower() == "true" for flag in flags)
+    for key, inner in as_dict(value).items():
+        yield from [(inner, is_compile_only)] if key.startswith(_OP_KEY) else _ops_in(inner, is_compile_only, depth + 1)
+    if isinstance(value, list):
+        is_compile_only |= any(str(as_dict(item).get("compile_only")).lower() == "true" for item in value)
         for item in value:
             yield from _ops_in(item, is_compile_only, depth + 1)
-
-
-def _died_beside_others(tests: list[dict[str, Any]]) -> list[str]:
-    """The cases that failed with no op, of a test whose other cases have ops."""
-    functions = {cell_of(test.get("nodeid")).partition("[")[0] for test in tests if any(_ops_in(test))}
-    failed = (cell_of(test.get("nodeid")) for test in tests if _failed(test) and not any(_ops_in(test)))
-    return [name for name in failed if name.partition("[")[0] in functions]
-
-
-def _failed(test: dict[str, Any]) -> bool:
-    return test.get("outcome") in ("failed", "error")
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []
-
-
-def _lines_of_ops(report: JsonValue) -> Iterator[int]:
-    line, start = report.line, 0
-    for match in re.finditer(f'"{_OP_KEY}', report.text):
-        line += report.text.count("\n", start, match.start())
-        start = match.start()
-        yield line
 
 
 _TABLE = TableReader(

@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
@@ -17,19 +17,9 @@ from pipeline.core.schema import TABLES
 from pipeline.core.vectors import arrow_schema
 from pipeline.dialects import DIALECTS
 from pipeline.dialects.base import Dialect, Document, RecordReader, SkippedPageError
-from pipeline.dialects.names import (
-    TABLE_ROW_TEXT,
-    TRACE_TEXT,
-    TraceHeaders,
-    has_page_extension,
-    is_tabular,
-    known_header,
-    op_in_name,
-    rows_of,
-    unknown_columns,
-)
-from pipeline.dialects.records import AboutPage, OtherRows, Trace, TraceColumns, UnknownColumns
-from pipeline.dialects.rows import Look, Origin
+from pipeline.dialects.names import HEADERS, TRACE_TEXT, has_page_extension, is_tabular, known_header, op_in_name
+from pipeline.dialects.records import AboutPage, OtherRows, Trace, TraceColumns
+from pipeline.dialects.rows import Look, Origin, Rows
 from pipeline.tables import read_tables
 from pipeline.tables.cells import Cells, Reject
 from pipeline.tables.json_rows import is_json
@@ -62,7 +52,6 @@ class Reading:
     # A markdown twin has no column for errors, so it does not say that its rows had none.
     can_have_errors: bool = False
     rejects: list[Reject] = field(default_factory=list)
-    unknown_columns: set[str] = field(default_factory=set)
     # Its rows of tables other than `traces`. They lack the feed, the run and the page.
     tables: dict[str, list[pa.RecordBatch]] = field(default_factory=dict)
     about: AboutPage = field(default_factory=AboutPage)
@@ -70,49 +59,41 @@ class Reading:
     failure: str | None = None
     # Why there is nothing in it to store.
     skipped: str | None = None
-    _surveys: dict[Look[Any], set[Any]] = field(default_factory=dict)
+    _surveys: dict[Look, set[Any]] = field(default_factory=dict)
 
-    def rows(self) -> Iterator[Cells | Trace | TraceColumns]:
+    def rows(self) -> Iterator[Cells | TraceColumns]:
         """The cells of its trace tables, or the records of the reader that claims it."""
         head = None
         try:
             with self._text() as text:
                 head = text.head
-                document = Document(self.page.name, text, self._text, self.page.source, self.page.model, self.run_pages)
-                reader = self._reader_that_claims(document)
-                yield from self._records(reader, document) if reader else self._tables(text)
+                yield from self._sorted_out(self._found_in(text))
                 if not (self.dialect or self.rejects):
-                    self._judge_without_table(text.head)
+                    self._judge_without_table(head)
         except SkippedPageError as reason:
             self.skipped = str(reason)
         except PageError as error:
-            if head is not None and self._is_other_file(head):
-                self.skipped = f"{NO_TABLE}: {error}"
-            else:
+            # Weights or a minified script are past the limit on a line, but are no page that the run lacks.
+            is_page = self.dialect or self.rejects or has_page_extension(self.page.name)
+            if is_page or head is None or TRACE_TEXT.search(head):
                 self.failure = str(error)
-
-    def _is_other_file(self, head: str) -> bool:
-        """Weights or a minified script are past the limit on a line, but are no page that the run lacks."""
-        return not (self.dialect or self.rejects or has_page_extension(self.page.name) or TRACE_TEXT.search(head))
+            else:
+                self.skipped = f"{NO_TABLE}: {error}"
 
     def keep(self, rejects: list[Reject]) -> None:
         self.rejects += [replace(reject, text=reject.text[:_REJECT_CHARS]) for reject in rejects]
         if len(self.rejects) > limits.REJECTS_PER_PAGE:
-            first = self.rejects[0]
-            self.failure = (
-                f"more than the limit of {limits.REJECTS_PER_PAGE:,} rows cannot be read; "
-                f"line {first.line}: {first.reason}"
-            )
+            first = f"line {self.rejects[0].line}: {self.rejects[0].reason}"
+            self.failure = f"more than the limit of {limits.REJECTS_PER_PAGE:,} rows cannot be read; {first}"
 
     def origin_of(self, cells: Cells) -> Origin:
         return Origin(cells.title or op_in_name(self.page.name) or "", self._survey)
 
-    def _survey(self, look: Look[Any]) -> set[Any]:
+    def _survey(self, look: Look) -> set[Any]:
         if look not in self._surveys:
-            again = Reading(self.page, self.open)
-            tables = (part for part in again.rows() if isinstance(part, Cells))
-            batches = (rows_of([(again.origin_of(cells), cells)])[0] for cells in tables)
-            self._surveys[look] = {seen for rows in batches for seen in look(rows)}
+            tables = (part for part in Reading(self.page, self.open).rows() if isinstance(part, Cells))
+            batches = (Rows(known_header(cells).roles, [(self.origin_of(cells), cells)]) for cells in tables)
+            self._surveys[look] = set().union(*map(look, batches))
         return self._surveys[look]
 
     @contextmanager
@@ -120,51 +101,50 @@ class Reading:
         with self.open() as stream:
             yield Text(stream)
 
-    def _reader_that_claims(self, document: Document) -> RecordReader | None:
+    def _found_in(self, text: Text) -> Iterable[object]:
+        document = Document(self.page.name, text, self._text, self.page.source, self.page.model, self.run_pages)
         for dialect in DIALECTS:
             for reader in dialect.readers:
                 if isinstance(reader, RecordReader) and reader.claims(document):
                     self.dialect, self.form, self.can_have_errors = dialect, reader.form, True
-                    return reader
-        return None
+                    if reader.essence and self.known is not None:
+                        with self.open() as stream:
+                            self.essence = reader.essence(document, stream)
+                    return () if self.essence and self.essence in (self.known or ()) else reader.read(document)
+        self.form, found = read_tables(text, HEADERS)
+        return found
 
-    def _records(self, reader: RecordReader, document: Document) -> Iterator[Trace | TraceColumns]:
-        if reader.essence and self.known is not None:
-            with self.open() as stream:
-                self.essence = reader.essence(document, stream)
-            if self.essence and self.essence in self.known:
-                return
-        for item in reader.read(document):
-            if isinstance(item, Reject):
-                self.keep([item])
-            elif isinstance(item, OtherRows):
-                rows = pa.RecordBatch.from_pylist(item.rows, arrow_schema(TABLES[item.table]))
-                self.tables.setdefault(item.table, []).append(rows)
-                # An empty batch, so that whoever only wants to know what the page is can stop here.
-                yield TraceColumns()
-            elif isinstance(item, AboutPage):
-                self.about = item
-            elif isinstance(item, UnknownColumns):
-                self.unknown_columns.update(item.names)
-            else:
-                yield item
-            if self.failure:
-                return
-
-    def _tables(self, text: Text) -> Iterator[Cells]:
-        self.form, found = read_tables(text, TraceHeaders())
+    def _sorted_out(self, found: Iterable[object]) -> Iterator[Cells | TraceColumns]:
+        """Traces go on in batches, and all else is noted."""
+        traces = TraceColumns()
         for item in found:
-            if isinstance(item, Reject):
-                self.keep([item])
-            else:
-                header = known_header(item.names)
-                self.dialect, self.title = header.dialect, self.title or item.title
-                self.can_have_errors |= "error" in header.roles
-                self.unknown_columns.update(unknown_columns(item.names, header))
+            match item:
+                case Trace():
+                    traces.add(*item)
+                case TraceColumns():
+                    yield item
+                case Reject():
+                    self.keep([item])
+                case AboutPage():
+                    self.about = item
+                case OtherRows(table, rows):
+                    batch = pa.RecordBatch.from_pylist(rows, arrow_schema(TABLES[table]))
+                    self.tables.setdefault(table, []).append(batch)
+                case Cells(names, title):
+                    header = known_header(item)
+                    self.dialect, self.title = header.dialect, self.title or title
+                    self.can_have_errors |= "error" in header.roles
+                    unknown = {*self.about.unknown_columns, *header.unknown(names)}
+                    self.about = AboutPage(unknown_columns=sorted(unknown))
+                    yield from [item] if item.columns else ()
             if self.failure:
                 return
-            if isinstance(item, Cells):
-                yield item
+            # After other rows even an empty batch is given: whoever only asks what the page is can stop there.
+            if len(traces.lines) == traces.FULL or isinstance(item, OtherRows):
+                yield traces
+                traces = TraceColumns()
+        if traces.lines:
+            yield traces
 
     def _judge_without_table(self, head: str) -> None:
         """Such a page is skipped, unless its name or its text says that it should have had rows."""
@@ -176,7 +156,7 @@ class Reading:
             self.failure = reason
         elif has_results:
             self.failure = "it seems to hold results, but is no JUnit XML or benchmark report that can be read"
-        elif len(TABLE_ROW_TEXT.findall(head)) > _SHAPES_IN_PROSE:
+        elif len(HEADERS.row_text.findall(head)) > _SHAPES_IN_PROSE:
             self.failure = f"it seems to hold traces, but {NO_TABLE} that can be read"
         else:
             self.skipped = reason

@@ -1,6 +1,7 @@
 """Plain records: what a reader gives for one row of a page."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
@@ -106,14 +107,11 @@ class OtherRows(NamedTuple):
     rows: Sequence[Mapping[str, Any]]
 
 
-class AboutPage(NamedTuple):
+@dataclass(frozen=True)
+class AboutPage:
     """The fields of the same names of the page's record."""
 
     stamp: str | None = None
     note: str | None = None
-
-
-class UnknownColumns(NamedTuple):
-    """Fields that the dialect does not know. The user is told that they are only kept in `extra`."""
-
-    names: Sequence[str]
+    # Fields that the dialect does not know. The user is told that they are only kept in `extra`.
+    unknown_columns: list[str] = field(default_factory=list)

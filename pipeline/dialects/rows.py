@@ -15,20 +15,21 @@ import pyarrow.compute as pc
 from xxhash import xxh3_64_hexdigest
 
 from pipeline.core.schema import COLUMNS
-from pipeline.core.vectors import NO_TEXT, arrow_type, concat, integers, literal, positions, rewrite, sequence, strings
+from pipeline.core.vectors import ZERO, arrow_type, concat, integers, keep_items, positions, sequence, strings
 from pipeline.dialects.records import Call, UnreadableError
 from pipeline.dialects.syntax import NOTHING, bare, items
 from pipeline.dialects.values import Value
+from pipeline.tables.cells import Cells
 
 T = TypeVar("T")
 _Tensors = Sequence[Mapping[str, Any]]
 
 TENSORS = arrow_type(COLUMNS["inputs"].type)
 ATTRIBUTES = arrow_type(COLUMNS["attributes"].type)
-
-
 # Looks at a batch of rows, and returns what it saw.
-Look = Callable[["Rows"], set[T]]
+Look = Callable[["Rows"], set[Any]]
+# The columns `op`, `signature`, `config_id`, `variant_id`, `inputs`, `outputs` and `attributes`.
+Calls = dict[str, pa.Array]
 
 ROLES = {
     "pcc": "pcc",
@@ -43,7 +44,7 @@ ROLES = {
     "compilationstatus": "stage",
 }
 # The text of these is kept in `extra` too.
-ROLES_KEPT_AS_TEXT = ("runs", "isolated", "success", "skipped", "host")
+_ROLES_KEPT_AS_TEXT = ("runs", "isolated", "success", "skipped", "host")
 # A table reader may give a column one of the last two.
 ALL_ROLES = {*ROLES.values(), "skipped", "host"}
 
@@ -60,21 +61,26 @@ class Origin(NamedTuple):
     # The op that the page's title or file name gives.
     op: str
     # All that a look sees on the whole page. It costs a second pass, so it is for what one row cannot tell.
-    survey: Callable[[Look[Any]], set[Any]]
+    survey: Callable[[Look], set[Any]]
 
 
 class Rows:
     """A batch of rows with their columns by role. It collects the reasons to reject some."""
 
-    def __init__(self, columns: dict[str, pa.DictionaryArray], origins: Sequence[Origin]) -> None:
-        self.columns, self.origins, self.count = columns, origins, len(origins)
+    def __init__(self, roles: Sequence[str | None], parts: Sequence[tuple[Origin, Cells]]) -> None:
+        """The parts have one header."""
+        self._names, self._roles, clean = parts[0][1].names, roles, parts[0][1].clean
+        self._all = [_encoded([cells.columns[place] for _, cells in parts], clean) for place in range(len(roles))]
+        self.columns = {role: column for role, column in zip(roles, self._all, strict=True) if role}
+        self.origins = list(chain.from_iterable([origin] * len(cells.lines) for origin, cells in parts))
+        self.count = len(self.origins)
         self.faults: dict[int, str] = {}
 
     def column(self, role: str) -> pa.DictionaryArray:
         """The role's cells; empty ones if the table has no such column."""
         if role in self.columns:
             return self.columns[role]
-        return pa.DictionaryArray.from_arrays(pa.repeat(pa.scalar(0, pa.int32()), self.count), strings([""]))
+        return pa.DictionaryArray.from_arrays(pa.repeat(ZERO, self.count), strings([""]))
 
     def reject(self, mask: pa.Array, reason: str) -> None:
         for row in positions(mask):
@@ -82,59 +88,71 @@ class Rows:
 
     def typed(self, role: str, read: Callable[[str], Any], kind: pa.DataType) -> pa.Array:
         """Each distinct cell is read once."""
-        if role not in self.columns:
-            return pa.nulls(self.count, kind)
-        column = self.columns[role]
+        column = self.column(role)
+        return pa.array(self._read(column, column.dictionary, read, None), kind).take(column.indices)
+
+    def rewrite(self, role: str, which: pa.Array, change: Callable[[str], str]) -> None:
+        """Changes the distinct cells that a mask marks. One that cannot be read is left empty."""
+        if which.true_count:
+            column = self.column(role)
+            changed = strings(self._read(column, column.dictionary.filter(which), change, ""))
+            cells = pc.replace_with_mask(column.dictionary, which, changed)
+            self.columns[role] = pa.DictionaryArray.from_arrays(column.indices, cells, safe=False)
+
+    def _read(self, column: pa.DictionaryArray, cells: pa.Array, read: Callable[[str], T], instead: T) -> list[T]:
+        """It rejects each row whose cell cannot be read."""
         values, faults = [], {}
-        for cell in column.dictionary.to_pylist():
+        for cell in cells.to_pylist():
             try:
                 values.append(read(cell))
             except UnreadableError as error:
+                values.append(instead)
                 faults[cell] = str(error)
-                values.append(None)
-        self.reject_cells(role, faults)
-        return pa.array(values, kind).take(column.indices)
+        for row, cell in enumerate(column.dictionary_decode().to_pylist() if faults else ()):
+            if cell in faults:
+                self.faults.setdefault(row, faults[cell])
+        return values
 
-    def rewrite(self, role: str, pattern: str, change: Callable[[str], str]) -> None:
-        """Change the cells that match a regex."""
-        column = self.column(role)
-        cells = rewrite(column.dictionary, pc.match_substring_regex(column.dictionary, pattern), change)
-        self.columns[role] = pa.DictionaryArray.from_arrays(column.indices, cells, safe=False)
-
-    def reject_cells(self, role: str, faults: Mapping[str, str]) -> None:
-        """Rejects each row whose cell is a key of `faults`."""
-        if faults:
-            for row, cell in enumerate(self.column(role).dictionary_decode().to_pylist()):
-                if cell in faults:
-                    self.faults.setdefault(row, faults[cell])
-
-
-class Calls(NamedTuple):
-    """One value a row."""
-
-    op: pa.Array
-    signature: pa.Array
-    config_id: pa.Array
-    variant_id: pa.Array
-    inputs: pa.Array
-    outputs: pa.Array
-    attributes: pa.Array
+    def extra(self) -> pa.Array:
+        """The cells that are kept as text, unless they are empty."""
+        kept = {}
+        for place, (name, role, column) in enumerate(zip(self._names, self._roles, self._all, strict=True), 1):
+            # An unnamed first column only numbers the rows.
+            if (role is None and (name or place > 1)) or role in _ROLES_KEPT_AS_TEXT:
+                name = name or f"column {place}"
+                kept[f"{name} (column {place})" if name in kept else name] = column.dictionary_decode()
+        if not kept:
+            return pa.MapArray.from_arrays(pa.repeat(ZERO, self.count + 1), strings([]), strings([]))
+        # The cells lie column by column, and are taken row by row.
+        cells, width = pa.concat_arrays(list(kept.values())), len(kept)
+        order = pc.sort_indices(pa.concat_arrays([sequence(0, self.count)] * width))
+        by_row = pa.ListArray.from_arrays(pa.arange(0, len(cells) + 1, width), order)
+        filled = keep_items(by_row, pc.binary_length(cells).cast(pa.bool_()).take(order))
+        names = strings(list(kept)).take(pc.divide(filled.values, self.count))
+        return pa.MapArray.from_arrays(filled.offsets, names, cells.take(filled.values))
 
 
-def identities(signatures: pa.Array, placements: pa.Array) -> tuple[pa.Array, pa.Array, pa.Array]:
-    """The signatures, config ids and variant ids. A placement is whatever tells two variants of one config apart."""
+def _encoded(pieces: list[pa.Array], clean: Callable[[pa.Array], pa.Array]) -> pa.DictionaryArray:
+    chunks = pa.chunked_array(pieces).dictionary_encode().chunks
+    indices = pa.concat_arrays([chunk.indices for chunk in chunks])
+    return pa.DictionaryArray.from_arrays(indices, clean(chunks[-1].dictionary), safe=False)
+
+
+def identities(ops: pa.Array, signatures: pa.Array, *placement: pa.Array | str) -> Calls:
+    """The parts of `placement` are whatever tells two variants of one config apart."""
     config_ids = _hashes(signatures)
-    return signatures, config_ids, _hashes(concat(config_ids, " @ ", placements))
+    variant_ids = _hashes(concat(config_ids, " @ ", *placement))
+    return {"op": ops, "signature": signatures, "config_id": config_ids, "variant_id": variant_ids}
 
 
 def calls_of(of_rows: Sequence[Call]) -> Calls:
     """A reader may share an object among rows: a call, a tensor, attributes or a value. It is converted once."""
     calls, places = distinct_objects(of_rows)
     ops, signatures, inputs, outputs, attributes, placements = zip(*calls, strict=True)
-    names = (strings(ops), *identities(strings(signatures), strings(placements)))
-    op, signature, config_id, variant_id = (texts.take(places) for texts in names)
+    named = identities(strings(ops), strings(signatures), strings(placements))
     given, made = _tensors(inputs, outputs, places)
-    return Calls(op, signature, config_id, variant_id, given, made, _attributes(attributes, places))
+    typed = {"inputs": given, "outputs": made, "attributes": _attributes(attributes, places)}
+    return typed | {name: texts.take(places) for name, texts in named.items()}
 
 
 def row_by_row(read: Callable[..., Call], *roles: str) -> Callable[[Rows], Calls]:
@@ -199,44 +217,20 @@ def read_outcome(rows: Rows, threshold: float) -> dict[str, pa.Array]:
             passed = pcc >= threshold
         return None if passed is None else "pass" if passed else "fail"
 
-    def verdicts(role: str, read: Callable[[str], str | None]) -> list[pa.Array]:
-        return [rows.typed(role, read, pa.string())] if role in rows.columns else []
-
-    succeeded = verdicts("success", lambda cell: {True: "pass", False: "fail", None: None}[read_truth(cell)])
-    in_order_of_precedence = [
-        *verdicts("skipped", lambda cell: "unknown" if read_truth(cell) else None),
-        *verdicts("error", lambda cell: read_error(cell) and "fail"),
-        *verdicts("runs", lambda cell: "fail" if read_truth(cell) is False else None),
-        *(pc.if_else(pc.equal(one, literal("fail")), one, NO_TEXT) for one in succeeded),
-        *verdicts("isolated", _isolated),
-        *verdicts("pcc", measured),
-        *succeeded,
-        pa.repeat(literal("unknown"), rows.count),
+    in_order_of_precedence: list[tuple[str, Callable[[str], str | None]]] = [
+        ("skipped", lambda cell: "unknown" if read_truth(cell) else None),
+        ("error", lambda cell: read_error(cell) and "fail"),
+        ("runs", lambda cell: "fail" if read_truth(cell) is False else None),
+        ("success", lambda cell: "fail" if read_truth(cell) is False else None),
+        ("isolated", _isolated),
+        ("pcc", measured),
+        ("success", lambda cell: "pass" if read_truth(cell) else None),
     ]
-    models_role, read_models = (
-        ("joined_models", split_models) if "joined_models" in rows.columns else ("models", _models)
-    )
-    return {
-        "pcc": rows.typed("pcc", _pcc, pa.float64()),
-        "pcc_text": _text(rows, "pcc"),
-        "atol": rows.typed("atol", _atol, pa.float64()),
-        "atol_text": _text(rows, "atol"),
-        "verdict": pc.coalesce(*in_order_of_precedence),
-        "error": rows.typed("error", read_error, pa.string()),
-        "models": _lists_of_text(rows, models_role, read_models),
-        "stage": rows.typed("stage", _stage, pa.int32()),
-        "host_fallbacks": rows.typed("host", _host_fallbacks, pa.int32()),
-    }
-
-
-def _text(rows: Rows, role: str) -> pa.Array:
-    return rows.columns[role].dictionary_decode() if role in rows.columns else pa.nulls(rows.count, pa.string())
-
-
-def _lists_of_text(rows: Rows, role: str, read: Callable[[str], list[str]]) -> pa.Array:
-    if role in rows.columns:
-        return rows.typed(role, read, pa.list_(pa.string()))
-    return pa.ListArray.from_arrays(pa.repeat(pa.scalar(0, pa.int32()), rows.count + 1), strings([]))
+    verdicts = [rows.typed(role, read, pa.string()) for role, read in in_order_of_precedence if role in rows.columns]
+    values = {name: rows.typed(role, read, kind) for name, role, read, kind in _OUTCOME if role in rows.columns}
+    values |= {f"{role}_text": rows.column(role).dictionary_decode() for role in ("pcc", "atol") if role in values}
+    values.setdefault("models", pa.ListArray.from_arrays(pa.repeat(ZERO, rows.count + 1), strings([])))
+    return values | {"verdict": pc.coalesce(*verdicts, pa.repeat(pa.scalar("unknown", pa.string()), rows.count))}
 
 
 def _number(cell: str, expected: str) -> float | None:
@@ -308,3 +302,15 @@ def _stage(cell: str) -> int | None:
     if stage is not None and stage not in range(_LAST_STAGE + 1):
         raise UnreadableError(cell, f"a compile stage from 0 to {_LAST_STAGE}")
     return None if stage is None else int(stage)
+
+
+# A column of `traces`, the role that it is read from, how, and its type.
+_OUTCOME: list[tuple[str, str, Callable[[str], Any], pa.DataType]] = [
+    ("pcc", "pcc", _pcc, pa.float64()),
+    ("atol", "atol", _atol, pa.float64()),
+    ("error", "error", read_error, pa.string()),
+    ("models", "models", _models, pa.list_(pa.string())),
+    ("models", "joined_models", split_models, pa.list_(pa.string())),
+    ("stage", "stage", _stage, pa.int32()),
+    ("host_fallbacks", "host", _host_fallbacks, pa.int32()),
+]

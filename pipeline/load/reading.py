@@ -271,7 +271,7 @@ def _outcome(reading: Reading, traces: _Traces, looks_at_others: bool) -> Loaded
     record = PageRecord.of(
         page,
         **read_as,
-        **reading.about._asdict(),
+        **vars(reading.about),
         **(_digests(page, dialect, traces, tables) if dialect else {}),
         status="stored" if not first else "partial" if traces.count or tables else "missing",
         reason=reason,
@@ -281,7 +281,6 @@ def _outcome(reading: Reading, traces: _Traces, looks_at_others: bool) -> Loaded
         rejects=len(rejects),
         errors=traces.errors if reading.can_have_errors else None,
         is_cut_off=bool(cut),
-        unknown_columns=sorted(reading.unknown_columns),
         # `assemble` gives the paths.
         files=dict.fromkeys(traces.pieces, ""),
     )

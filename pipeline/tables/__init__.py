@@ -3,16 +3,12 @@
 import io
 import re
 from collections.abc import Iterator
-from typing import Literal
 
 from pipeline.core import limits
 from pipeline.core.errors import PageError
 from pipeline.tables import delimited, html, json_rows, markdown
 from pipeline.tables.cells import Found, Headers
-from pipeline.tables.json_rows import is_json
 from pipeline.tables.text import Text
-
-Form = Literal["json", "markdown", "csv", "html"]
 
 _HTML = re.compile(r"(?i)\s*<(?:!doctype|html|\?xml)")
 _HTML_ROW = re.compile(r"(?i)<tr[\s>]")
@@ -20,10 +16,10 @@ _WEB_ARCHIVE = re.compile(r"(?im)^content-type: multipart/related")
 _LINES_BEFORE_HEADER = 500
 
 
-def read_tables(text: Text, headers: Headers) -> tuple[Form, Iterator[Found]]:
+def read_tables(text: Text, headers: Headers) -> tuple[str, Iterator[Found]]:
     """The page's form, and its trace tables. Nothing is yielded for a page that has none."""
     head = text.head
-    if is_json(head):
+    if json_rows.is_json(head):
         return "json", json_rows.read(text, headers)
     if _WEB_ARCHIVE.search(head, 0, 2048):
         return "html", _read_web_archive(text, headers)
@@ -31,10 +27,11 @@ def read_tables(text: Text, headers: Headers) -> tuple[Form, Iterator[Found]]:
     if _HTML.match(head) and (_HTML_ROW.search(head) or "<pre" not in head[:2048]):
         return "html", html.read(text, headers)
     lines = head.split("\n", _LINES_BEFORE_HEADER)[:_LINES_BEFORE_HEADER]
-    if not any(headers.resembles(line.split("|")) for line in lines if "|" in line):
+    if not any(headers.of(line.split("|")) for line in lines if "|" in line):
         if _HTML_ROW.search(head):
             return "html", html.read(text, headers)
-        if delimiter := delimited.delimiter_of(lines, headers):
+        delimiters = (mark for line in lines for mark in "\t;," if mark in line and headers.of(line.split(mark)))
+        if delimiter := next(delimiters, None):
             return "csv", delimited.read(text, headers, delimiter)
     return "markdown", markdown.read(text, headers)
 

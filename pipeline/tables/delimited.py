@@ -3,55 +3,29 @@
 import csv
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, chain
-from typing import NamedTuple
 
 import pyarrow.compute as pc
 
 from pipeline.core import limits
 from pipeline.core.vectors import integers, strings
-from pipeline.tables.cells import CHARS_PER_BATCH, ROWS_PER_BATCH, Found, Headers, Reject, cut_off
+from pipeline.tables.cells import Found, Headers, Reject, Row, cut_off, in_batches
 from pipeline.tables.grid import TITLE, Grid, Tables
 from pipeline.tables.text import Text
 
 csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_CHARS))
 
 
-class Row(NamedTuple):
-    line: int
-    text: str
-    cells: list[str]
-
-
-def delimiter_of(lines: Sequence[str], headers: Headers) -> str | None:
-    """The delimiter that makes a trace table's header of one of these lines."""
-    for line in lines:
-        for delimiter in "\t;,":
-            if delimiter in line and headers.resembles(line.split(delimiter)):
-                return delimiter
-    return None
-
-
 def read(text: Text, headers: Headers, delimiter: str) -> Iterator[Found]:
-    tables = Tables(headers)
-    batch: list[Row] = []
-    chars, line_above = 0, ""
-    unended: Row | None = None
-    for row in csv_rows(text, delimiter):
-        if isinstance(row, Reject):
-            yield row
-        elif not row.text.endswith("\n"):
-            unended = row
+    tables, line_above = Tables(headers), ""
+    for batch in in_batches(csv_rows(text, delimiter), lambda row: row.text.endswith("\n")):
+        if isinstance(batch, Reject):
+            yield batch
+        elif batch[0].text.endswith("\n"):
+            yield from tables.read(_grid(batch, headers, delimiter))
+            line_above = batch[-1].text
         else:
-            batch.append(row)
-            chars, line_above = chars + len(row.text), row.text
-            if len(batch) == ROWS_PER_BATCH or chars > CHARS_PER_BATCH:
-                yield from tables.read(_grid(batch, headers, delimiter))
-                batch, chars = [], 0
-    yield from tables.read(_grid(batch, headers, delimiter))
-    if unended:
-        yield from tables.read_last_line(
-            _grid([unended], headers, delimiter), tables.starts_row("".join(unended.cells), line_above)
-        )
+            is_row = tables.starts_row("".join(batch[0].cells), line_above)
+            yield from tables.read_last_line(_grid(batch, headers, delimiter), is_row)
 
 
 def csv_rows(text: Text, delimiter: str) -> Iterator[Row | Reject]:
@@ -89,8 +63,8 @@ def _grid(rows: Sequence[Row], headers: Headers, delimiter: str) -> Grid:
     split = [unpadded(row.cells) for row in rows]
     widths = [len(cells) for cells in split]
     return Grid(
-        pc.utf8_rtrim(strings([text for _, text, _ in rows]), "\n"),
-        integers([line for line, _, _ in rows]),
+        pc.utf8_rtrim(strings([row.text for row in rows]), "\n"),
+        integers([row.line for row in rows]),
         strings([cell for cells in split for cell in cells]),
         integers(list(accumulate(widths, initial=0))[:-1]),
         integers(widths),

@@ -1,14 +1,13 @@
 """Finds the trace tables among rows of cells, whichever format the rows were split from.
 
-Nearly every row is an ordinary one and stays in Arrow. Only the others, and rows of the wrong width, are looked at
-in Python.
+Nearly every row is an ordinary one and stays in Arrow. Python looks at the others, and at a table that has
+rows of the wrong width.
 """
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from itertools import islice
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,13 +15,12 @@ import pyarrow.compute as pc
 from pipeline.core import limits
 from pipeline.core.errors import PageError
 from pipeline.core.page import stem_of
-from pipeline.core.vectors import ONE, integers, positions, sequence
-from pipeline.tables.cells import Cells, Found, Headers, Realign, Reject, TableStart, cells_of, cut_off, trim
+from pipeline.core.vectors import integers, positions, sequence
+from pipeline.tables.cells import Cells, Found, Header, Headers, Realign, Reject, Row, cells_of, cut_off, trim
 from pipeline.tables.text import too_long
 
 
-@dataclass(frozen=True)
-class Grid:
+class Grid(NamedTuple):
     """Row `i` is `texts[i]`, and its cells are `values[first[i] : first[i] + widths[i]]`."""
 
     texts: pa.Array
@@ -34,24 +32,12 @@ class Grid:
     # Tells a row of the wrong width, which is rejected, from prose around the table.
     is_row: Callable[[str], bool] = lambda _: True
 
-    def cells(self, rows: pa.Array) -> list[list[str]]:
-        widths = self.widths.take(rows)
-        lists = pa.ListViewArray.from_arrays(self.first.take(rows), widths, self.values)
+    def rows(self, places: pa.Array) -> list[Row]:
+        widths = self.widths.take(places)
+        lists = pa.ListViewArray.from_arrays(self.first.take(places), widths, self.values)
         flat = iter(self.clean(lists.flatten()).to_pylist())
-        return [list(islice(flat, width)) for width in widths.to_pylist()]
-
-    def reject(self, row: int, reason: str) -> Reject:
-        return Reject(self.lines[row].as_py(), self.texts[row].as_py(), reason)
-
-    def rows_without(self, pattern: str) -> dict[int, list[str]]:
-        """The cells of each row in which the regex finds nothing."""
-        rows = pc.indices_nonzero(pc.invert(pc.match_substring_regex(self.texts, pattern)))
-        return dict(zip(rows.to_pylist(), self.cells(rows), strict=True))
-
-    def check_line_length(self) -> None:
-        if self.texts.get_total_buffer_size() > limits.LINE_CHARS:
-            for row in positions(pc.greater(pc.utf8_length(self.texts), limits.LINE_CHARS)):
-                raise too_long(self.lines[row].as_py())
+        cells = [list(islice(flat, width)) for width in widths.to_pylist()]
+        return list(map(Row, self.lines.take(places).to_pylist(), self.texts.take(places).to_pylist(), cells))
 
 
 _RULE = re.compile(r"\s*:?-+:?\s*")
@@ -71,12 +57,12 @@ class Tables:
         # Whether the last row so far is a trace table's header, and whether that table has had a row.
         self.ends_in_header = self._has_rows = False
         self._names: list[str] | None = None
-        self._fault: str | None = None
+        self._header = Header(None, None)
         self._title: str | None = None
         self._title_is_used = False
         self._has_markdown_heading = False
         # The width of a trace table that another table has interrupted.
-        self._interrupted_width = 0
+        self._interrupted_width: int | None = None
 
     @property
     def in_trace_table(self) -> bool:
@@ -102,51 +88,47 @@ class Tables:
             self._title = None
 
     def read(self, grid: Grid) -> Iterator[Found]:
-        grid.check_line_length()
-        spans: list[range] = []
-        start = 0
-        unusual = grid.rows_without(self._ordinary_row)
-        for row, cells in unusual.items():
-            kind = self._kind_of(cells, unusual.get(row + 1, []))
-            if kind == "title" and self._names and grid.is_row(grid.texts[row].as_py()):
-                kind = "body"
-            if kind == "body":
+        if grid.texts.get_total_buffer_size() > limits.LINE_CHARS:
+            for place in positions(pc.greater(pc.utf8_length(grid.texts), limits.LINE_CHARS)):
+                raise too_long(grid.lines[place].as_py())
+        places = pc.indices_nonzero(pc.invert(pc.match_substring_regex(grid.texts, self._ordinary_row)))
+        unusual = {place: row.cells for place, row in zip(places.to_pylist(), grid.rows(places), strict=True)}
+        start, count = 0, len(grid.texts)
+        fillers: list[int] = []
+        for place, cells in unusual.items():
+            kind = self._kind_of(cells, unusual.get(place + 1, []))
+            if kind == "body" or (kind == "title" and self._names and grid.is_row(grid.texts[place].as_py())):
                 continue
-            if row > start:
-                spans.append(range(start, row))
-            start = row + 1
             if kind == "filler":
+                fillers.append(place)
                 continue
-            yield from self._body(grid, spans)
-            spans = []
+            yield from self._body(grid, start, place, fillers)
+            start, fillers = place + 1, []
             if kind == "title":
-                title = "".join(cells)
-                self._has_markdown_heading |= title.startswith("#")
-                self.heading(title)
+                self._has_markdown_heading |= "".join(cells).startswith("#")
+                self.heading("".join(cells))
             else:
-                yield from self._set_header(cells if kind == "header" else None)
-        spans.append(range(start, len(grid.texts)))
-        yield from self._body(grid, spans)
-        if len(grid.texts):
-            self.ends_in_header = unusual.get(len(grid.texts) - 1, []) == self._names
+                yield from self._set_header(cells)
+        yield from self._body(grid, start, count, fillers)
+        if count:
+            self.ends_in_header = unusual.get(count - 1, []) == self._names
 
     def read_last_line(self, grid: Grid, is_row: bool) -> Iterator[Found]:
         """A line that no newline ends is cut, unless it is a whole trace or has nothing to do with the table."""
         found = list(self.read(grid))
         yield from (item for item in found if not isinstance(item, Reject))
-        if (found or is_row or self.ends_in_header) and not any(isinstance(item, Cells) for item in found):
+        is_whole = any(isinstance(item, Cells) and item.columns for item in found)
+        if (found or is_row or self.ends_in_header) and not is_whole:
             yield cut_off(grid.lines[0].as_py(), grid.texts[0].as_py())
 
-    def _kind_of(
-        self, cells: list[str], below: list[str]
-    ) -> Literal["body", "filler", "title", "header", "other header"]:
+    def _kind_of(self, cells: list[str], below: list[str]) -> Literal["body", "filler", "title", "header"]:
         filled = [cell for cell in cells if cell]
         if not filled or cells == self._names:
             return "filler"
         if _is_rule(cells):
             # Without outer pipes an unnamed first column leaves no trace in the header.
             if self._names and len(cells) == len(self._names) + 1 and self._names[0]:
-                self._names = ["", *self._names]
+                self._names, self._header = ["", *self._names], Header(self._header.fault, None)
             return "filler"
         if len(filled) == 1:
             stands_alone = len(cells) == 1 or not self._names
@@ -154,87 +136,55 @@ class Tables:
             is_op = (dotted := TITLE.fullmatch(filled[0])) and self._headers.op_name.fullmatch(dotted[1].lower())
             if stands_alone and (filled[0].startswith("#") or is_op):
                 return "title"
-        if self._headers.resembles(cells):
-            return "header"
         is_other_width = len(cells) not in (1, len(self._names or ()))
-        return "other header" if is_other_width and _is_rule(below) else "body"
+        return "header" if self._headers.of(cells) or (is_other_width and _is_rule(below)) else "body"
 
-    def _set_header(self, names: list[str] | None) -> Iterator[TableStart]:
-        if names and len(names) > limits.COLUMNS:
+    def _set_header(self, names: list[str]) -> Iterator[Cells]:
+        """Of a trace table, or of any other."""
+        self._has_rows = False
+        if not (header := self._headers.of(names)):
+            self._names, self._interrupted_width = None, len(self._names or ()) or self._interrupted_width
+            return
+        if len(names) > limits.COLUMNS:
             raise PageError(f"a table has more than the limit of {limits.COLUMNS} columns")
-        self._interrupted_width = 0 if names else len(self._names or ()) or self._interrupted_width
-        self._names, self._has_rows = names, False
-        self._fault = self._headers.fault(names) if names else None
-        if names and not self._fault:
+        self._names, self._header, self._interrupted_width = names, header, None
+        if not header.fault:
             self.has_begun = self._title_is_used = True
-            yield TableStart(tuple(names), self._title)
+            yield Cells(tuple(names), self._title)
 
-    def _body(self, grid: Grid, spans: list[range]) -> Iterator[Cells | Reject]:
-        spans = [span for span in spans if span]
-        if not spans:
+    def _body(self, grid: Grid, start: int, stop: int, fillers: list[int]) -> Iterator[Found]:
+        if stop - start == len(fillers):
             return
-        numbers = sequence(0, spans[-1].stop)
-        rows = pa.concat_arrays([numbers[span.start : span.stop] for span in spans])
+        places = sequence(start, stop - start)
+        places = places.filter(pc.invert(pc.is_in(places, integers(fillers))))
         if self._names is None:
-            stray = pc.and_(
-                pc.match_substring_regex(grid.texts.take(rows), self._headers.row_text.pattern),
-                pc.greater(grid.widths.take(rows), pa.scalar(2, pa.int32())),
-            )
-            stray = pc.or_(stray, pc.equal(grid.widths.take(rows), integers([self._interrupted_width or -1])[0]))
-            for row in rows.filter(stray).to_pylist():
-                yield grid.reject(row, "the row has no header of a trace table above it")
+            for line, text, cells, _ in grid.rows(places):
+                if len(cells) == self._interrupted_width or (len(cells) > 2 and self._headers.row_text.search(text)):
+                    yield Reject(line, text, "the row has no header of a trace table above it")
             return
-        self._has_rows = True
-        scraped = not self._fault and self._may_be_scraped(self._has_markdown_heading)
-        if scraped and (realign := self._headers.realigner(self._names)):
-            yield from self._one_by_one(grid, rows, realign)
+        self._has_rows, names, fault = True, self._names, self._header.fault
+        realign = self._header.realign if self._may_be_scraped(self._has_markdown_heading) else None
+        if fault or realign or grid.widths.take(places).unique().to_pylist() != [len(names)]:
+            yield from self._one_by_one(grid, places, names, realign)
             return
-        fits = pc.equal(grid.widths.take(rows), pa.scalar(-1 if self._fault else len(self._names), pa.int32()))
-        misfits = list(self._one_by_one(grid, rows.filter(pc.invert(fits)), self._unpadded)) if fits.false_count else []
-        if any(isinstance(item, Cells) for item in misfits):
-            # Padded rows keep their places among the others.
-            yield from self._one_by_one(grid, rows, self._unpadded)
-            return
-        if fits.true_count:
-            yield self._columns(grid, rows.filter(fits), self._names)
-        yield from misfits
-
-    def _columns(self, grid: Grid, rows: pa.Array, names: list[str]) -> Cells:
         # The cells outlive the grid, and must not keep all of it.
-        columns, position, texts = [], grid.first.take(rows), grid.texts
-        for _ in names:
-            columns.append(grid.values.take(position))
-            position = pc.add(position, ONE)
-        return Cells(
-            tuple(names),
-            self._title,
-            columns,
-            grid.lines.take(rows),
-            lambda i: texts[rows[i].as_py()].as_py(),
-            grid.clean,
-        )
+        first, texts, lines = grid.first.take(places), grid.texts, grid.lines.take(places)
+        columns = [grid.values.take(pc.add(first, column)) for column in sequence(0, len(names))]
+        yield Cells(tuple(names), self._title, columns, lines, lambda i: texts[places[i].as_py()].as_py(), grid.clean)
 
-    def _unpadded(self, cells: list[str]) -> list[str] | None:
-        width = len(self._names or ())
-        return cells[:width] if len(cells) >= width and not any(cells[width:]) and not self._fault else None
-
-    def _one_by_one(self, grid: Grid, rows: pa.Array, fit: Realign) -> Iterator[Cells | Reject]:
-        assert self._names is not None
-        fitted = []
-        texts, lines = grid.texts.take(rows).to_pylist(), grid.lines.take(rows).to_pylist()
-        for line, text, cells in zip(lines, texts, grid.cells(rows), strict=True):
-            if (aligned := fit(cells)) is not None:
-                fitted.append((line, text, aligned))
-            elif grid.is_row(text) or len(cells) == len(self._names) or self._headers.row_text.search(text):
-                yield Reject(line, text, self._fault or _misfit(len(cells), len(self._names)))
+    def _one_by_one(self, grid: Grid, places: pa.Array, names: list[str], realign: Realign | None) -> Iterator[Found]:
+        fitted, width, fault = [], len(names), self._header.fault
+        for line, text, cells, _ in grid.rows(places):
+            # A spreadsheet may have padded the row.
+            aligned = realign(cells) if realign else None if any(cells[width:]) else cells[:width]
+            if aligned and len(aligned) == width and not fault:
+                fitted.append(Row(line, text, aligned))
+            elif len(cells) == width:
+                yield Reject(line, text, fault or "the row's cells are not in their columns")
+            elif grid.is_row(text) or self._headers.row_text.search(text):
+                yield Reject(line, text, fault or f"the row has {len(cells)} cells, and its header has {width}")
         if fitted:
-            yield cells_of(self._names, fitted, self._title)
-
-
-def _misfit(width: int, expected: int) -> str:
-    if width == expected:
-        return "the row's cells are not in their columns"
-    return f"the row has {width} cells, and its header has {expected}"
+            yield cells_of(names, fitted, self._title)
 
 
 def _is_rule(cells: list[str]) -> bool:

@@ -18,7 +18,7 @@ from pipeline.tables.cells import Found, Headers, cut_off, trim
 from pipeline.tables.grid import Grid, Tables
 from pipeline.tables.text import Comments, Text, as_typed, in_chunks
 
-_UNSEEN = re.compile(r"<(?:!--|(?i:(script|style))(?=[\s>]))")
+_UNSEEN = re.compile(r"(?is)(?P<opening><(?:!--|(script|style)(?=[\s>]))).*?(?:(?P<end>(?(2)</\2>|-->))|\Z)")
 # Nearly every tag is a row's or a cell's, and the lookahead passes over those quickly.
 _LANDMARK = re.compile(r"<(?!t[dr]>|/t[dr]>)(?i:(/?(?:table|h[1-6])))(?:\s[^<>]*)?>")
 _ODD_TAG = re.compile(r"<(?!t[dr]>|/t[dhr]>)(?i:(t[dhr]|/tr))(?:\s[^<>]*)?>")
@@ -50,7 +50,7 @@ def read(text: Text, headers: Headers) -> Iterator[Found]:
             if landmark:
                 tag, start = landmark[1].lower(), landmark.end()
                 is_table_open = tag == "table"
-    is_in_header = is_table_open and headers.resembles([_TAG.sub("", cell) for cell in open_row.split("<td>")])
+    is_in_header = is_table_open and headers.of([_TAG.sub("", cell) for cell in open_row.split("<td>")])
     if tables.in_trace_table or is_in_header or (tables.has_begun and is_table_open):
         yield cut_off(line - open_row.count("\n"), open_row)
 
@@ -63,7 +63,7 @@ def _after_last_row(text: str) -> int:
 
 def unescape(cells: pa.Array) -> pa.Array:
     cells = pc.replace_substring(pc.replace_substring(cells, "&lt;", "<"), "&gt;", ">")
-    return rewrite(cells, pc.match_substring_regex(cells, "&"), _unescape_rare)
+    return trim(rewrite(cells, pc.match_substring_regex(cells, "&"), _unescape_rare))
 
 
 def _unescape_rare(cell: str) -> str:
@@ -97,4 +97,4 @@ def _clean(cells: pa.Array) -> pa.Array:
     cells = trim(pc.replace_substring_regex(cells, _FORMATTING, ""))
     if pc.match_substring_regex(cells, "\n").true_count:
         cells = pc.replace_substring_regex(cells, r"\s+", " ")
-    return trim(unescape(cells))
+    return unescape(cells)

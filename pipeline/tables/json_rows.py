@@ -6,21 +6,12 @@ A row's values are written as the markdown would have them, so that one dialect 
 import json
 import re
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 
 from pipeline.core import limits
 from pipeline.core.errors import PageError
-from pipeline.tables.cells import (
-    CHARS_PER_BATCH,
-    CUT_OFF,
-    ITEM_SEPARATOR,
-    ROWS_PER_BATCH,
-    Found,
-    Headers,
-    Reject,
-    cells_of,
-    cut_off,
-)
+from pipeline.tables.cells import CUT_OFF, ITEM_SEPARATOR, Found, Headers, Reject, Row, cells_of, cut_off, in_batches
 from pipeline.tables.text import CHUNK_CHARS, Text, as_typed
 
 _START = re.compile(r'\s*(?:\[\s*(?:\{|\[\s*[\[{]|\]\s*$)|\{\s*"|[\[{]\s*$)')
@@ -33,6 +24,13 @@ class JsonValue(NamedTuple):
     line: int
     text: str
     value: Any
+
+    def lines_with(self, key: str) -> Iterator[int]:
+        """The line of each string that starts so, since the decoder keeps no places."""
+        line = self.line
+        for before in self.text.split(f'"{key}')[:-1]:
+            line += before.count("\n")
+            yield line
 
 
 def is_json(head: str) -> bool:
@@ -79,9 +77,8 @@ class _Window:
 
     def next_character(self) -> str:
         while True:
-            gap = _BETWEEN_VALUES.match(self.buffer, self.start)
-            assert gap
-            self.take(gap.end())
+            if gap := _BETWEEN_VALUES.match(self.buffer, self.start):
+                self.take(gap.end())
             if self.start < len(self.buffer) or not self.grow():
                 return self.buffer[self.start : self.start + 1]
 
@@ -118,58 +115,36 @@ def _next_value(window: _Window) -> JsonValue | Reject:
 
 
 def read(text: Text, headers: Headers) -> Iterator[Found]:
-    names: tuple[str, ...] = ()
-    rows: list[tuple[int, str, list[str]]] = []
-    chars = 0
-    for found in _rows(text, headers):
+    for batch in in_batches(_rows(text, headers), lambda row: row.names):
+        yield batch if isinstance(batch, Reject) else cells_of(list(map(_plain, batch[0].names)), batch)
+
+
+def _rows(text: Text, headers: Headers) -> Iterator[Row | Reject]:
+    # Other values count as rejects only once the file has shown itself to be a trace page.
+    not_traces: list[Reject] = []
+    rows = _values_as_rows(text, headers)
+    for row in rows:
+        # A file that is cut before its first trace may have had thousands.
+        if isinstance(row, Row) or headers.row_text.search(row.text) or row.reason == CUT_OFF:
+            yield from chain(not_traces, [row], rows)
+        elif len(not_traces) == limits.REJECTS_PER_PAGE:
+            return
+        else:
+            not_traces.append(row)
+
+
+def _values_as_rows(text: Text, headers: Headers) -> Iterator[Row | Reject]:
+    for found in values_in(text):
         if isinstance(found, Reject):
             yield found
             continue
-        line, row_text, record = found
-        if rows and (tuple(record) != names or len(rows) == ROWS_PER_BATCH or chars > CHARS_PER_BATCH):
-            yield cells_of([_plain(name) for name in names], rows)
-            rows, chars = [], 0
-        names = tuple(record)
-        chars += len(row_text)
-        rows.append((line, row_text, [cell_of(value) for value in record.values()]))
-    if rows:
-        yield cells_of([_plain(name) for name in names], rows)
-
-
-def _rows(text: Text, headers: Headers) -> Iterator[tuple[int, str, dict[str, Any]] | Reject]:
-    # Other values count as rejects only once the file has shown itself to be a trace page.
-    not_traces: list[Reject] | None = []
-    for value in values_in(text):
-        found = [value] if isinstance(value, Reject) else list(_rows_in(value, headers))
-        for item in found:
-            # A file that is cut before its first trace may have had thousands.
-            if (
-                not_traces is not None
-                and isinstance(item, Reject)
-                and not (headers.row_text.search(item.text) or item.reason == CUT_OFF)
-            ):
-                not_traces.append(item)
-                if len(not_traces) > limits.REJECTS_PER_PAGE:
-                    return
-                continue
-            yield from not_traces or ()
-            not_traces = None
-            yield item
-
-
-def _rows_in(value: JsonValue, headers: Headers) -> Iterator[tuple[int, str, dict[str, Any]] | Reject]:
-    records = list(_records(value.value, headers, 0))
-    if not records:
-        yield Reject(value.line, value.text, "the JSON value is no trace")
-    for record in records:
-        line = value.line
-        row_text = value.text if record is value.value else json.dumps(record)
-        if not isinstance(record, dict) or not headers.resembles(tuple(record)):
-            yield Reject(line, row_text, "the JSON value is no trace")
-        elif fault := headers.fault(tuple(record)):
-            yield Reject(line, row_text, fault)
-        else:
-            yield line, row_text, record
+        for record in list(_records(found.value, headers, 0)) or [found.value]:
+            row_text, names = found.text if record is found.value else json.dumps(record), tuple(as_dict(record))
+            header = headers.of(names)
+            if fault := header.fault if header else "the JSON value is no trace":
+                yield Reject(found.line, row_text, fault)
+            else:
+                yield Row(found.line, row_text, list(map(cell_of, record.values())), names)
 
 
 def _records(value: Any, headers: Headers, depth: int) -> Iterator[Any]:
@@ -180,24 +155,23 @@ def _records(value: Any, headers: Headers, depth: int) -> Iterator[Any]:
         holds_rows = any(inner and inner[0] is item for inner, item in zip(found, value, strict=True))
         for inner, item in zip(found, value, strict=True):
             yield from inner or ([item] if holds_rows else [])
-    elif isinstance(value, dict):
-        if headers.resembles(tuple(value)):
-            yield value
-            return
-        for inner in value.values():
+    elif isinstance(value, dict) and headers.of(tuple(value)):
+        yield value
+    else:
+        for inner in as_dict(value).values():
             yield from _records(inner, headers, depth + 1)
 
 
+def as_dict(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
 def cell_of(value: Any) -> str:
-    return _plain(_spelled(value)).strip()
-
-
-def _spelled(value: Any) -> str:
     if isinstance(value, list):
-        return ITEM_SEPARATOR.join([_item(item, 1) for item in value])
-    if isinstance(value, dict):
-        return ITEM_SEPARATOR.join([f"{key}: {_item(item, 1)}" for key, item in value.items()])
-    return "" if value is None else str(value)
+        value = ITEM_SEPARATOR.join([_item(item, 1) for item in value])
+    elif isinstance(value, dict):
+        value = ITEM_SEPARATOR.join([f"{key}: {_item(item, 1)}" for key, item in value.items()])
+    return "" if value is None else _plain(str(value)).strip()
 
 
 def _item(value: Any, depth: int) -> str:

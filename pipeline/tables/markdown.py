@@ -20,7 +20,7 @@ _FIRST_CELL = re.compile(r"[\s>]*(?:\d+|\w+\.[\w.]+)\s*\|")
 _SCRAPED = re.compile(r" (?:(?<=> )(?:tensor<|!)|(?<![,|] )[A-Za-z_]\w*: |#ttnn\.layout |\| \|\n)")
 _SAMPLE_CHARS = 1 << 15
 # It opens a line. The look behind comes last so that the search can skip to the next `<`.
-_COMMENT = re.compile(r"<!--(?<![^\n]<!--)")
+_COMMENT = re.compile(r"(?s)(?P<opening><!--)(?<![^\n]<!--).*?(?:(?P<end>-->)|\Z)")
 _RULE = re.compile(r"[\s>|:]*-[\s|:-]*")
 
 
@@ -31,20 +31,20 @@ def read(text: Text, headers: Headers) -> Iterator[Found]:
     has_breaks = "<br" in text.head.lower()
     looks_scraped = not has_breaks and bool(_SCRAPED.search(text.head, 0, _SAMPLE_CHARS))
     tables = Tables(headers, may_be_scraped=lambda has_heading: looks_scraped or not (has_breaks or has_heading))
-    line_above, last, first_line, chunk = "", "", 1, ""
+    line_above, last, last_line = "", "", 1
     for first_line, chunk in in_chunks(shown, _before_last_row):
-        end = chunk.rfind("\n")
-        if end >= 0:
-            yield from tables.read(_grid(chunk, first_line))
-            line_above = chunk[chunk.rfind("\n", 0, end) + 1 : end]
-        last = chunk[end + 1 :].rstrip()
-    if comments.cut_on_line:
-        yield cut_off(comments.cut_on_line, "<!--")
+        grid, end = _grid(chunk, first_line), chunk.rfind("\n")
+        yield from tables.read(grid)
+        line_above = chunk[chunk.rfind("\n", 0, end) + 1 : end] if end >= 0 else line_above
+        last, last_line = chunk[end + 1 :].rstrip(), first_line + len(grid.texts)
+    if comments.hides_rows:
+        # Nobody can tell which of the rows in a comment that never ends were meant.
+        yield cut_off(last_line - comments.open_lines, "<!--")
     elif last:
-        yield from _unended_line(tables, last, first_line + chunk.count("\n"), line_above)
+        yield from _unended_line(tables, last, last_line, line_above)
     elif tables.ends_in_header:
         # The rule under it is missing.
-        yield cut_off(first_line + chunk.count("\n") - 1, line_above)
+        yield cut_off(last_line - 1, line_above)
 
 
 def _before_last_row(text: str) -> int:
@@ -92,18 +92,14 @@ def _grid(chunk: str, first_line: int) -> Grid:
         split.values,
         pc.add(starts, opens),
         pc.subtract(widths, pc.add(opens, closes)),
-        _unescaped if has_escapes else _without_entities if "&" in chunk else trim,
+        _unescaped if has_escapes else unescape if "&" in chunk else trim,
         is_row=lambda text: bool(_OPENS_ROW.match(text) or _FIRST_CELL.match(text)),
     )
 
 
-def _without_entities(cells: pa.Array) -> pa.Array:
-    return trim(unescape(cells))
-
-
 def _unescaped(cells: pa.Array) -> pa.Array:
     cells = pc.replace_substring(cells, _ESCAPED_PIPE, "|")
-    return _without_entities(pc.replace_substring_regex(cells, r"\\([[:punct:]])", r"\1"))
+    return unescape(pc.replace_substring_regex(cells, r"\\([[:punct:]])", r"\1"))
 
 
 def _is_blank(cells: pa.Array) -> pa.Array:

@@ -1,9 +1,9 @@
 """A page's text, in chunks of bounded size, and without what a reader of the page would not see."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import IO, NamedTuple
+from typing import IO
 
 from pipeline.core import limits
 from pipeline.core.errors import PageError
@@ -21,15 +21,10 @@ _TYPOGRAPHY = {
     **dict.fromkeys("\u200b\ufeff", ""),
     "\u2212": "-",
 }
-
-
 # The last place in a text at which a chunk may end, or 0 if there is none.
 EndOfChunk = Callable[[str], int]
-
-
-class Chunk(NamedTuple):
-    first_line: int
-    text: str
+# Each one's first line, and its text.
+Chunks = Iterator[tuple[int, str]]
 
 
 class Text:
@@ -44,7 +39,7 @@ class Text:
         taken, self._unread = self._unread[:size], self._unread[size:]
         return taken + self._file.read(size - len(taken))
 
-    def chunks(self, end_of: EndOfChunk, limit: int = limits.LINE_CHARS) -> Iterator[Chunk]:
+    def chunks(self, end_of: EndOfChunk, limit: int = limits.LINE_CHARS) -> Chunks:
         return in_chunks(map(as_typed, iter(partial(self.read, CHUNK_CHARS), "")), end_of, limit)
 
     def lines(self, limit: int = limits.LINE_CHARS) -> Iterator[str]:
@@ -55,12 +50,12 @@ class Text:
             yield from [last] if last else ()
 
 
-def in_chunks(pieces: Iterator[str], end_of: EndOfChunk, limit: int = limits.LINE_CHARS) -> Iterator[Chunk]:
+def in_chunks(pieces: Iterator[str], end_of: EndOfChunk, limit: int = limits.LINE_CHARS) -> Chunks:
     """The same text, cut only where `end_of` allows."""
     line, pending = 1, next(pieces, "")
     for more in pieces:
         if end := end_of(pending):
-            yield Chunk(line, pending[:end])
+            yield line, pending[:end]
             line += pending.count("\n", 0, end)
             pending = pending[end:]
         if len(pending) > limit and (unended := len(pending) - pending.rfind("\n") - 1) > limit:
@@ -68,7 +63,7 @@ def in_chunks(pieces: Iterator[str], end_of: EndOfChunk, limit: int = limits.LIN
         if len(pending) > _LINES_HELD_BACK * limit:
             raise too_long(line, limit)
         pending += more
-    yield Chunk(line, pending)
+    yield line, pending
 
 
 def after_last_line(text: str) -> int:
@@ -87,43 +82,27 @@ def too_long(line: int, limit: int = limits.LINE_CHARS) -> PageError:
 
 
 class Comments:
-    def __init__(self, opening: re.Pattern[str], row_text: re.Pattern[str], mark: str = "<") -> None:
-        """`opening` matches `<!--`, or a tag such as `<script` with the tag's name as its group.
+    def __init__(self, comment: re.Pattern[str], row_text: re.Pattern[str], mark: str = "<") -> None:
+        """`comment` has the groups `opening` and `end`, and matches to the end of a text that lacks the latter.
 
         Every opening contains `mark`, which is much quicker to look for.
         """
-        self._opening, self._row_text, self._mark = opening, row_text, mark
-        self._closing: re.Pattern[str] | None = None
-        self._opened_on, self._hides_rows = 0, False
+        self._comment, self._row_text, self._mark = comment, row_text, mark
+        # Of a comment that has not ended: how it opened, its newlines, and whether it has rows in it.
+        self._opening, self.open_lines, self.hides_rows = "", 0, False
 
-    @property
-    def cut_on_line(self) -> int | None:
-        """Where a comment starts that has rows in it and never ends. Nobody can tell which of them were meant."""
-        return self._opened_on if self._closing and self._hides_rows else None
-
-    def removed_from(self, chunks: Iterable[Chunk]) -> Iterator[str]:
+    def removed_from(self, chunks: Chunks) -> Iterator[str]:
         """Only the newlines of a comment stay. No chunk may end within the mark that opens or closes one."""
-        for chunk in chunks:
+        for _, chunk in chunks:
+            text = self._opening + chunk
             # A search for one character is ten times as fast as one for several.
-            may_open = self._mark[0] in chunk.text and self._mark in chunk.text
-            yield "".join(self._parts(chunk)) if self._closing or may_open else chunk.text
+            yield self._comment.sub(self._blanked, text) if self._mark[0] in text and self._mark in text else text
 
-    def _parts(self, chunk: Chunk) -> Iterator[str]:
-        line, text = chunk
-        start = 0
-        while True:
-            if self._closing:
-                closed = self._closing.search(text, start)
-                end = closed.end() if closed else len(text)
-                self._hides_rows = self._hides_rows or bool(self._row_text.search(text, start, end))
-                yield "\n" * (newlines := text.count("\n", start, end))
-                if not closed:
-                    return
-                self._closing, start, line = None, end, line + newlines
-            opened = self._opening.search(text, start)
-            yield text[start : opened.start() if opened else None]
-            if not opened:
-                return
-            line += text.count("\n", start, opened.start())
-            self._closing = re.compile(f"(?i)</{opened[1]}>" if opened.lastindex else "-->")
-            self._opened_on, self._hides_rows, start = line, False, opened.end()
+    def _blanked(self, comment: re.Match[str]) -> str:
+        newlines = comment[0].count("\n")
+        if comment["end"]:
+            self._opening, self.open_lines, self.hides_rows = "", 0, False
+        else:
+            self._opening, self.open_lines = f"{comment['opening']} ", self.open_lines + newlines
+            self.hides_rows |= bool(self._row_text.search(comment[0]))
+        return "\n" * newlines

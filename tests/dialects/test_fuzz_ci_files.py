@@ -62,7 +62,8 @@ def test_a_mutated_file_gives_sound_traces_or_a_reason(name):
                     traces += 1
             for row in rows_of(reading, "tests"):
                 assert row["test"]
-                assert row["verdict"] == "fail" or not (row["error"] or row["is_expected"] or row["is_inaccurate"])
+                assert row["verdict"] == "fail" or not (row["error"] or row["is_inaccurate"])
+                assert row["verdict"] != "pass" or not row["is_expected"]
                 traces += 1
             for row in rows_of(reading, "measures"):
                 assert all((row["subject"], row["metric"], math.isfinite(row["value"])))

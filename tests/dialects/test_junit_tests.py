@@ -39,7 +39,7 @@ ENDINGS = [
     (model_case(pcc="np.float64(0.5)", pcc_threshold=0.99), "fail", False, True, None),
     (model_case(pcc=float("nan"), pcc_threshold=0.99), "fail", False, True, None),
     (model_case(result("failure", "[XPASS(strict)] was broken")), "pass", False, False, None),
-    (model_case(xfail("Execution marked as skip for this target")), "unknown", False, False, None),
+    (model_case(xfail("Execution marked as skip for this target")), "unknown", True, False, None),
     (model_case(result("skipped", "Too big", "pytest.skip"), **WRONG), "unknown", False, False, None),
     (model_case(xfail("Out of memory")), "fail", True, False, "Out of memory"),
     (model_case(xfail("An old reason"), **WRONG), "fail", True, True, "An old reason"),

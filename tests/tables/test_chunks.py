@@ -36,8 +36,7 @@ def outcome_in_chunks(page, size):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("pipeline.tables.text.CHUNK_CHARS", size)
         patch.setattr("pipeline.tables.json_rows.CHUNK_CHARS", size)
-        patch.setattr("pipeline.tables.delimited.ROWS_PER_BATCH", 1 + size % 3)
-        patch.setattr("pipeline.tables.json_rows.ROWS_PER_BATCH", 1 + size % 3)
+        patch.setattr("pipeline.tables.cells.ROWS_PER_BATCH", 1 + size % 3)
         return outcome(page)
 
 

@@ -115,7 +115,7 @@ def _rows(text: Text, delimiter: str) -> Iterator[tuple[Header, int, str, list[s
         if isinstance(row, Reject):
             yield row
             continue
-        line, row_text, cells = row
+        line, row_text, cells, _ = row
         op_type = header.cell(cells, "optype").lower() if header else ""
         is_known = op_type in (_ON_DEVICE, _SIGNPOST, *_ON_HOST)
         if not is_known and is_header(cells):

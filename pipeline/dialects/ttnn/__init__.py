@@ -26,7 +26,7 @@ _NEXT_ITEM = {
 _OUTPUT_DTYPE = re.compile(r"(\w+)\]>")
 
 
-def _realigner(roles: Sequence[str]) -> Realign | None:
+def _realigner(roles: Sequence[str | None]) -> Realign | None:
     """Repairs a scraper's copy of a row. None unless the columns are in the published order.
 
     The scraper drops empty cells, so later cells shift left. It turns `<br>` into a space, and loses
@@ -82,19 +82,12 @@ def _read(rows: Rows) -> Calls:
     between = pc.if_else(has_both, literal("; "), literal(""))
     # The same spelling as `syntax.signature`.
     signatures = concat(op, "(", given.shapes, between, attributes.spelled, arrow, made.shapes)
-    placements = concat(given.layouts, " -> ", made.layouts, attributes.placement)
-    return Calls(op, *identities(signatures, placements), given.tensors, made.tensors, attributes.typed)
+    typed = {"inputs": given.tensors, "outputs": made.tensors, "attributes": attributes.typed}
+    return identities(op, signatures, given.layouts, " -> ", made.layouts, attributes.placement) | typed
 
 
 _TABLE = TableReader(
-    roles={
-        "name": "name",
-        "inputshapes": "input_shapes",
-        "inputlayouts": "input_layouts",
-        "attributes": "attributes",
-        "outputshapes": "output_shapes",
-        "outputlayouts": "output_layouts",
-    },
+    roles={role.replace("_", ""): role for role in _CALL},
     roles_to_recognise=3,
     required=["name", "input_shapes", "attributes", "output_shapes"],
     read=_read,

@@ -2,40 +2,28 @@
 
 import re
 from functools import lru_cache
-from itertools import chain
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.core.vectors import (
-    NO_TEXT,
-    ZERO,
-    concat,
-    integers,
-    keep_items,
-    literal,
-    pieces,
-    positions,
-    strings,
-    with_items,
-)
+from pipeline.core.vectors import NO_TEXT, ZERO, concat, keep_items, literal, pieces, positions, strings, with_items
 from pipeline.dialects.rows import ATTRIBUTES, Rows
 from pipeline.dialects.ttnn.spelling import ATTRIBUTE_ITEMS, dtype_name, items_in
 from pipeline.dialects.values import Value, read_value
 from pipeline.tables.cells import ITEM_SEPARATOR
 
 PAIRS = {"kernel": "kernel_size", "stride": "stride", "padding": "padding", "dilation": "dilation"}
-HALVES = ("height", "width")
-_HALF = re.compile(rf"[\s>`]({'|'.join(PAIRS)})_(height|width)\s*:\s*([^\s<]*)")
+_HALVES = ("height", "width")
+_HALF = re.compile(rf"(?:^|[\s>`])({'|'.join(PAIRS)})_(height|width)\s*:\s*([^\s<]*)")
+_halves_in = lru_cache(maxsize=1024)(_HALF.findall)
 # They say where the result is kept, or repeat what the signature has elsewhere.
-_NOT_COMPUTED = ("operandSegmentSizes", "dtype", "memory_config", *(f"{p}_{half}" for p in PAIRS for half in HALVES))
+_NOT_COMPUTED = ("operandSegmentSizes", "dtype", "memory_config", *(f"{p}_{half}" for p in PAIRS for half in _HALVES))
 _DEFAULTS = ("transpose_a=False", "transpose_b=False", "mesh_offset=0x0")
 _OUTPUT_SHAPE = "#ttnn.shape"
 # A scraper drops these two words, so only a placement other than this one tells variants apart.
-_USUAL_PLACEMENT = strings(["dram", "interleaved"])
+_USUAL_PLACEMENT = ("dram", "interleaved")
 _MEMORY_LAYOUT = re.compile(r"interleaved|single_bank|[a-z]+_sharded")
-
 
 _INT = "(?:0|-?[1-9][0-9]{0,17})"
 _LIST = rf"^(?:\[{_INT} : i32(?:, {_INT} : i32)*\]|array<i(?:32|64): {_INT}(?:, {_INT})*>)$"
@@ -64,8 +52,10 @@ def is_in_config(name: str, text: str, spelling: str) -> bool:
 
 
 def read_attributes(rows: Rows) -> Attributes:
-    rows.rewrite("attributes", r"(kernel|stride|padding|dilation)_(height|width)", _with_pairs_merged)
-    items, cells, (cell_of_row,) = items_in(rows, ["attributes"], ATTRIBUTE_ITEMS)
+    has_halves = pc.match_substring_regex(rows.column("attributes").dictionary, f"({'|'.join(PAIRS)})_(height|width)")
+    rows.rewrite("attributes", has_halves, _with_pairs_merged)
+    items, (cells,) = items_in(rows, ["attributes"], ATTRIBUTE_ITEMS)
+    cell_of_row = rows.column("attributes").indices
     names, texts = pieces(items, ": ", 2)
     values, spellings = _read_values(texts)
     spelled = concat(names, "=", spellings)
@@ -75,65 +65,46 @@ def read_attributes(rows: Rows) -> Attributes:
     in_order = _sorted_by_name(rows, names, cells, cell_of_row)
 
     def joined(parts: pa.Array, wanted: pa.Array, separator: str = "") -> pa.Array:
-        """For each row, the parts of its wanted items."""
+        """For each cell, the parts of its wanted items."""
         own = keep_items(in_order, wanted.take(in_order.values))
-        return pc.binary_join(with_items(own, parts.take(own.values)), literal(separator)).take(cell_of_row)
+        return pc.binary_join(with_items(own, parts.take(own.values)), literal(separator))
 
-    words = values.field("words")
-    unusual_words = keep_items(words, pc.invert(pc.is_in(words.values, _USUAL_PLACEMENT)))
-    placements = pc.binary_join(with_items(unusual_words, concat(" ", unusual_words.values)), literal(""))
-    segments = joined(spellings, pc.equal(names, literal("operandSegmentSizes")))
-    is_memory_config = pc.equal(names, literal("memory_config"))
+    words = pc.binary_join(values.field("words"), literal(" ")).fill_null(literal(""))
+    memory = joined(words, pc.equal(names, literal("memory_config"))).dictionary_encode().take(cell_of_row)
+    placements, layouts = zip(*(_memory(text.split()) for text in memory.dictionary.to_pylist()), strict=True)
     of_row = cells.take(cell_of_row)
     return Attributes(
         pa.MapArray.from_arrays(of_row.offsets, names.take(of_row.values), values.take(of_row.values), ATTRIBUTES),
-        joined(spelled, pc.invert(left_out), ", "),
-        joined(placements, is_memory_config),
-        _memory_layouts(joined(pc.binary_join(words, literal(" ")).fill_null(literal("")), is_memory_config)),
-        pc.ends_with(segments, ",1]"),
+        joined(spelled, pc.invert(left_out), ", ").take(cell_of_row),
+        strings(placements).take(memory.indices),
+        strings(layouts).take(memory.indices),
+        pc.ends_with(joined(spellings, pc.equal(names, literal("operandSegmentSizes"))), ",1]").take(cell_of_row),
     )
 
 
-def _memory_layouts(words_of_row: pa.Array) -> pa.Array:
-    def layout_in(words: list[str]) -> str | None:
-        named = next((word for word in words if _MEMORY_LAYOUT.fullmatch(word)), None)
-        # On the device there always is one. A scraper loses `<interleaved>`, and no other.
-        return named or ("interleaved" if {"dram", "l1"} & set(words) else None)
-
-    encoded = words_of_row.dictionary_encode()
-    return strings([layout_in(words.split()) for words in encoded.dictionary.to_pylist()]).take(encoded.indices)
+def _memory(words: list[str]) -> tuple[str, str | None]:
+    """The placement and the memory layout that a memory config gives."""
+    # On the device there always is a layout. A scraper loses `<interleaved>`, and no other.
+    layout = next(filter(_MEMORY_LAYOUT.fullmatch, words), "interleaved" if {"dram", "l1"} & set(words) else None)
+    return "".join(f" {word}" for word in words if word not in _USUAL_PLACEMENT), layout
 
 
 def _sorted_by_name(rows: Rows, names: pa.Array, cells: pa.ListArray, cell_of_row: pa.Array) -> pa.ListArray:
     """In the order of their `name=value` texts. A row that has a name twice is rejected."""
-    encoded = names.dictionary_encode()
-    distinct = encoded.dictionary.to_pylist()
-    rank_of = {name: rank for rank, name in enumerate(sorted(distinct, key=lambda name: f"{name}="))}
-    ranks = integers([rank_of[name] for name in distinct]).take(encoded.indices.take(cells.values))
-    keys = pc.add(pc.multiply(pc.list_parent_indices(cells), len(distinct)), ranks)
-    if pc.less_equal(pc.pairwise_diff(keys), ZERO).true_count:
-        order = pc.sort_indices(keys)
-        cells, keys = with_items(cells, cells.values.take(order)), keys.take(order)
-        repeats = keep_items(cells, pc.equal(pc.pairwise_diff(keys), ZERO).fill_null(False)).take(cell_of_row)
-        for row in positions(pc.list_value_length(repeats).cast(pa.bool_())):
-            rows.faults.setdefault(row, f"the attribute `{names[repeats[row][0].as_py()]}` stands twice")
+    ranks = pc.rank(concat(names, "="), tiebreaker="dense").cast(pa.int64()).take(cells.values)
+    keys = pc.add(pc.multiply(pc.list_parent_indices(cells), len(names)), ranks)
+    order = pc.sort_indices(keys)
+    cells = with_items(cells, cells.values.take(order))
+    repeats = keep_items(cells, pc.equal(pc.pairwise_diff(keys.take(order)), ZERO).fill_null(False)).take(cell_of_row)
+    for row in positions(pc.list_value_length(repeats).cast(pa.bool_())):
+        rows.faults.setdefault(row, f"the attribute `{names[repeats[row][0].as_py()]}` stands twice")
     return cells
 
 
 def _with_pairs_merged(cell: str) -> str:
     """Older pages write `kernel_height` and `kernel_width` where newer ones write `kernel_size`. Both are kept."""
-    return cell + _merged(tuple(chain.from_iterable(map(_halves_in, cell.split(ITEM_SEPARATOR)))))
-
-
-@lru_cache(maxsize=1024)
-def _halves_in(item: str) -> list[tuple[str, str, str]]:
-    return _HALF.findall(f" {item}")
-
-
-@lru_cache(maxsize=1024)
-def _merged(found: tuple[tuple[str, str, str], ...]) -> str:
-    halves = {(pair, half): value for pair, half, value in found}
-    return "".join(
+    halves = {(pair, half): size for item in cell.split(ITEM_SEPARATOR) for pair, half, size in _halves_in(item)}
+    return cell + "".join(
         f"{ITEM_SEPARATOR}{PAIRS[pair]}: [{halves.get((pair, 'height'), '?')}, {halves.get((pair, 'width'), '?')}]"
         for pair in dict.fromkeys(pair for pair, _ in halves)
     )
@@ -162,12 +133,8 @@ def _read_values(texts: pa.Array) -> tuple[pa.StructArray, pa.Array]:
     fields = dict(zip(Value._fields, values.flatten(), strict=True))
     fields["text"] = pc.utf8_trim_whitespace(texts)
     fields["ints"] = pc.coalesce(split.cast(fields["ints"].type), fields["ints"])
-    return (
-        pa.StructArray.from_arrays(list(fields.values()), fields=list(ATTRIBUTES.item_type)),
-        pc.if_else(
-            memory.is_valid(), texts, pc.coalesce(spelled, strings([text for _, text in read]).take(rest.indices))
-        ),
-    )
+    spelled = pc.coalesce(memory, spelled, strings([text for _, text in read]).take(rest.indices))
+    return pa.StructArray.from_arrays(list(fields.values()), fields=list(ATTRIBUTES.item_type)), spelled
 
 
 def read_attribute(text: str) -> tuple[Value, str]:

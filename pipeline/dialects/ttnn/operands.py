@@ -4,42 +4,25 @@ Until 2025-02-14 most ops were passed their output as last input. That destinati
 shapes alone do not prove one: both real inputs of an `add` may have the output's shape.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.core.vectors import (
-    NO_INDEX,
-    NO_TEXT,
-    ONE,
-    ZERO,
-    concat,
-    fill,
-    integers,
-    keep_items,
-    literal,
-    pieces,
-    positions,
-    sequence,
-    strings,
-    with_items,
-)
+from pipeline.core import vectors
+from pipeline.core.vectors import NO_TEXT, ONE, ZERO, concat, keep_items, literal, pieces, strings
 from pipeline.dialects.rows import TENSORS, Rows
 from pipeline.dialects.syntax import bare
 from pipeline.dialects.ttnn.attributes import Attributes, read_attributes
 from pipeline.dialects.ttnn.spelling import LAYOUT_ITEMS, SHAPE_ITEMS, SPELLINGS_OF_U32, items_in
 
+_TENSOR = TENSORS.value_type
 _SIDES = ("input", "output")
 _ELEMENT_FIELDS = (
     r"^'(?:tile<(?P<tile_height>\d+)x(?P<tile_width>\d+), )?"
     r"(?P<element_type>\w*)>?', '(?P<memory_space>\w*)'\)$"
 )
-
-
 _TAKING = {
     1: """abs acos asin atan bitwise_not cbrt ceil clamp cos erf erfc exp expm1 floor gelu isfinite leaky_relu
         log log1p logical_not logit neg reciprocal relu rsqrt sigmoid sign silu sin sqrt tan tanh typecast
@@ -64,93 +47,66 @@ class Assembled(NamedTuple):
     layouts: pa.Array
 
 
-@dataclass(frozen=True)
-class Operands:
-    """Row `i` has operands `offsets[i]` to `offsets[i + 1]`. Each points at a distinct shape and layout."""
+class Operands(NamedTuple):
+    """Row `i` has operands `offsets[i]` to `offsets[i + 1]`."""
 
     offsets: pa.Array
+    # One value a row.
     counts: pa.Array
+    # One value an operand: its row, and the fields of its tensor with its `text` and its `placement`.
     row_of: pa.Array
-    shapes: dict[str, pa.Array]
-    shape_of: pa.Array
-    layouts: dict[str, pa.Array]
-    layout_of: pa.Array
+    fields: dict[str, pa.Array]
 
     def last(self) -> pa.Array:
         """Each row's last operand; null if it has none."""
-        return pc.if_else(pc.equal(self.counts, ZERO), NO_INDEX, pc.subtract(self.offsets[1:], ONE))
+        return pc.if_else(pc.equal(self.counts, ZERO), vectors.NO_INDEX, pc.subtract(self.offsets[1:], ONE))
 
-    def last_shape(self) -> pa.Array:
-        return self.shapes["text"].take(self.shape_of.take(self.last()))
-
-    def dimensions(self, rows: pa.Array) -> list[list[list[int]]]:
-        """The shapes of the rows that the mask selects."""
-        operands = pa.ListArray.from_arrays(self.offsets, self.shape_of).filter(rows)
-        # Each distinct shape is converted once.
-        used = operands.values.dictionary_encode()
-        distinct = self.shapes["shape"].take(used.dictionary).to_pylist()
-        shapes = (distinct[place] for place in used.indices.to_pylist())
-        return [list(islice(shapes, count)) for count in pc.list_value_length(operands).to_pylist()]
+    def by_row(self, values: pa.Array) -> pa.ListArray:
+        return pa.ListArray.from_arrays(self.offsets, values)
 
     def assemble(self, has_destination: pa.Array | None = None, memory_layout: pa.Array | None = None) -> Assembled:
         """Both arguments have one value a row."""
-        count = len(self.shape_of)
-        is_destination = pa.repeat(False, count)
-        if has_destination is not None and has_destination.true_count:
-            destination = pc.if_else(has_destination, self.last(), NO_INDEX).take(self.row_of)
-            is_destination = pc.coalesce(pc.equal(destination, sequence(0, count)), is_destination)
-        values = {
-            **{name: column.take(self.shape_of) for name, column in self.shapes.items()},
-            **{name: column.take(self.layout_of) for name, column in self.layouts.items()},
-            "is_destination": is_destination,
-            "memory_layout": None if memory_layout is None else memory_layout.take(self.row_of),
-        }
-        fields = TENSORS.value_type
-        tensors = pa.StructArray.from_arrays(fill(fields, count, values), fields=list(fields))
+        count = len(self.row_of)
+        last = vectors.integers([]) if has_destination is None else self.last().filter(has_destination)
+        is_destination = pc.is_in(vectors.sequence(0, count), last)
+        values = self.fields | {"is_destination": is_destination}
+        values["memory_layout"] = None if memory_layout is None else memory_layout.take(self.row_of)
+        tensors = pa.StructArray.from_arrays(vectors.fill(_TENSOR, count, values), fields=list(_TENSOR))
 
         def joined(texts: pa.Array, separator: str) -> pa.Array:
-            real = keep_items(pa.ListArray.from_arrays(self.offsets, texts), pc.invert(is_destination))
-            return pc.binary_join(real, literal(separator))
+            return pc.binary_join(keep_items(self.by_row(texts), pc.invert(is_destination)), literal(separator))
 
-        return Assembled(
-            pa.ListArray.from_arrays(self.offsets, tensors, TENSORS),
-            joined(values["text"], ", "),
-            joined(pc.coalesce(values["placement"], literal("")), "; "),
-        )
+        shapes, layouts = joined(values["text"], ", "), joined(values["placement"].fill_null(literal("")), "; ")
+        return Assembled(pa.ListArray.from_arrays(self.offsets, tensors, TENSORS), shapes, layouts)
 
 
-def read_operands(rows: Rows) -> list[Operands]:
+def read_operands(rows: Rows) -> Iterator[Operands]:
     """The inputs and the outputs. They share most of their items, so they are read together."""
-    roles = [f"{side}_shapes" for side in _SIDES]
-    items, cells, of_rows = items_in(rows, roles, SHAPE_ITEMS)
-    shapes, shapes_by_side = _shapes(items), map(cells.take, of_rows)
-    roles = [f"{side}_layouts" for side in _SIDES]
-    items, cells, of_rows = items_in(rows, roles, LAYOUT_ITEMS)
-    layouts, layouts_by_side = _layouts(items), map(cells.take, of_rows)
-    sides = []
-    for side, shapes_of_row, layouts_of_row in zip(_SIDES, shapes_by_side, layouts_by_side, strict=True):
-        counts, layout_counts = pc.list_value_length(shapes_of_row), pc.list_value_length(layouts_of_row)
-        row_of = pc.list_parent_indices(shapes_of_row)
-        layout_of = layouts_of_row.values
-        paired = pc.equal(counts, layout_counts)
+    shape_items, shape_cells = items_in(rows, [f"{side}_shapes" for side in _SIDES], SHAPE_ITEMS)
+    layout_items, layout_cells = items_in(rows, [f"{side}_layouts" for side in _SIDES], LAYOUT_ITEMS)
+    of_shapes, of_layouts = _shapes(shape_items), _layouts(layout_items)
+    for side, shapes, layouts in zip(_SIDES, shape_cells, layout_cells, strict=True):
+        shapes = shapes.take(rows.column(f"{side}_shapes").indices)
+        layouts = layouts.take(rows.column(f"{side}_layouts").indices)
+        counts, layout_counts = pc.list_value_length(shapes), pc.list_value_length(layouts)
+        row_of, paired = pc.list_parent_indices(shapes), pc.equal(counts, layout_counts)
+        layout_of = layouts.values
         if paired.false_count:
             reason = f"the {side} shapes and their layouts differ in number"
             rows.reject(pc.and_not(pc.greater(layout_counts, ZERO), paired), reason)
-            shift = pc.if_else(paired, pc.subtract(layouts_of_row.offsets, shapes_of_row.offsets)[:-1], NO_INDEX)
-            layout_of = layout_of.take(pc.add(sequence(0, len(row_of)), shift.take(row_of)))
-        sides.append(Operands(shapes_of_row.offsets, counts, row_of, shapes, shapes_of_row.values, layouts, layout_of))
-    return sides
+            none = pa.nulls(len(row_of), pa.int32())
+            layout_of = pc.replace_with_mask(none, paired.take(row_of), layouts.filter(paired).values)
+        fields = {name: column.take(shapes.values) for name, column in of_shapes.items()}
+        fields |= {name: column.take(layout_of) for name, column in of_layouts.items()}
+        yield Operands(shapes.offsets, counts, row_of, fields)
 
 
 def _shapes(items: pa.Array) -> dict[str, pa.Array]:
     parts = pc.split_pattern(_cut(items, len("tensor<["), -len("]>")), ",")
     dtype = _dtypes(parts.values.take(pc.subtract(parts.offsets[1:], ONE)))
     sizes = keep_items(parts, pc.ascii_is_decimal(parts.values))
-    return {
-        "shape": with_items(sizes, sizes.values.cast(pa.int64())),
-        "dtype": dtype,
-        "text": concat(dtype, "[", pc.binary_join(sizes, literal(",")), "]"),
-    }
+    text = concat(dtype, "[", pc.binary_join(sizes, literal(",")), "]")
+    return {"shape": sizes.cast(pa.list_(pa.int64())), "dtype": dtype, "text": text}
 
 
 def _layouts(items: pa.Array) -> dict[str, pa.Array]:
@@ -185,16 +141,12 @@ def _cut(texts: pa.Array, start: int, stop: int) -> pa.Array:
 
 
 def _typed(texts: dict[str, pa.Array]) -> dict[str, pa.Array]:
-    return {name: _or_null(text).cast(TENSORS.value_type.field(name).type) for name, text in texts.items()}
+    given = {name: pc.if_else(pc.equal(text, literal("")), NO_TEXT, text) for name, text in texts.items()}
+    return {name: text.cast(_TENSOR.field(name).type) for name, text in given.items()}
 
 
 def _dtypes(names: pa.Array) -> pa.Array:
     return pc.if_else(pc.is_in(names, strings(SPELLINGS_OF_U32)), literal("u32"), names)
-
-
-def _or_null(texts: pa.Array) -> pa.Array:
-    empty = pc.equal(texts, literal(""))
-    return pc.if_else(empty, NO_TEXT, texts) if empty.true_count else texts
 
 
 def is_destination(op: str, inputs: Shapes, dim: int | None = None) -> bool | None:
@@ -203,7 +155,9 @@ def is_destination(op: str, inputs: Shapes, dim: int | None = None) -> bool | No
     None if it may as well be a bias. `dim` is that of a `concat`.
     """
     if op == _CONCAT:
-        return _adds_up(inputs, dim)
+        if dim is None or len(inputs) < 2 or not -(rank := min(map(len, inputs))) <= dim < rank:
+            return False
+        return sum([shape[dim] for shape in inputs[:-1]]) == inputs[-1][dim]
     if op not in _WITH_BIAS:
         return len(inputs) - 1 == _TENSORS_TAKEN.get(op)
     if len(inputs) != 3:
@@ -216,11 +170,8 @@ def is_destination(op: str, inputs: Shapes, dim: int | None = None) -> bool | No
 def destinations(rows: Rows, op: pa.Array, inputs: Operands, outputs: Operands, attributes: Attributes) -> pa.Array:
     """Whether each row has one. Where a row cannot tell, it has one if the page's other rows of its op all do."""
     found = _told_by_row(op, inputs, outputs, attributes)
-    unclear = found.is_null()
-    if not unclear.true_count:
-        return found
-    decided = []
-    for row, name in zip(positions(unclear), op.filter(unclear).to_pylist(), strict=True):
+    unclear, decided = found.is_null(), []
+    for row, name in zip(vectors.positions(unclear), op.filter(unclear).to_pylist(), strict=True):
         seen = rows.origins[row].survey(_ops_with_and_without)
         decided.append((name, True) in seen and (name, False) not in seen)
     return pc.replace_with_mask(found, unclear, pa.array(decided, pa.bool_()))
@@ -240,22 +191,16 @@ def _told_by_row(op: pa.Array, inputs: Operands, outputs: Operands, attributes: 
     """`is_destination` for a column at a time. Only ops that take no fixed number of tensors go through Python."""
     ops = op.dictionary_encode()
     one_more = [_TENSORS_TAKEN.get(name, -2) + 1 for name in ops.dictionary.to_pylist()]
-    expected = pc.or_(attributes.segments_end_in_one, pc.equal(inputs.counts, integers(one_more).take(ops.indices)))
+    expected = pc.or_(
+        attributes.segments_end_in_one, pc.equal(inputs.counts, vectors.integers(one_more).take(ops.indices))
+    )
     varies = pc.is_in(op, strings([_CONCAT, *_WITH_BIAS]))
-    if not expected.true_count and not varies.true_count:
-        return expected
-    same = pc.equal(inputs.last_shape(), outputs.last_shape()).fill_null(False)
-    same = pc.and_(same, pc.equal(outputs.counts, ONE))
+    given, made = (side.fields["text"].take(side.last()) for side in (inputs, outputs))
+    same = pc.and_(pc.equal(given, made).fill_null(False), pc.equal(outputs.counts, ONE))
     undecided = pc.and_not(pc.and_(same, varies), expected)
     if undecided.true_count:
         dims = pc.map_lookup(attributes.typed.filter(undecided), literal("dim"), "first").field("int").to_pylist()
-        found = list(map(is_destination, op.filter(undecided).to_pylist(), inputs.dimensions(undecided), dims))
+        shapes = inputs.by_row(inputs.fields["shape"]).filter(undecided).to_pylist()
+        found = list(map(is_destination, op.filter(undecided).to_pylist(), shapes, dims))
         expected = pc.replace_with_mask(expected, undecided, pa.array(found, pa.bool_()))
     return pc.and_(same, expected)
-
-
-def _adds_up(shapes: Shapes, dim: int | None) -> bool:
-    *parts, whole = shapes
-    if dim is None or not parts or not all(-len(shape) <= dim < len(shape) for shape in shapes):
-        return False
-    return sum(part[dim] for part in parts) == whole[dim]

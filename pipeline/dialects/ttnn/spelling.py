@@ -5,13 +5,13 @@ Items in the usual spelling are taken apart by Arrow alone. Only the rest come t
 
 import re
 from collections.abc import Callable, Sequence
-from functools import cache
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.core.vectors import ONE, keep_items, rewrite, with_items
+from pipeline.core.vectors import keep_items, with_items
 from pipeline.dialects.records import UnreadableError
 from pipeline.dialects.rows import Rows
 from pipeline.dialects.syntax import NOTHING, items
@@ -29,7 +29,7 @@ _USUAL_LAYOUT = (
     rf"mapping_from: \({_USUAL_MAPPING}\), mapping_to: \({_USUAL_MAPPING}\), "
     rf"memory_config: \({_SIZE}?, {_SIZE}?, '{_USUAL_ELEMENT}', '(?:dram|l1|system_memory|)'\)"
 )
-_USUAL_ATTRIBUTE = r"^(?:[A-Za-z_][\w.]*: (?:[^<\n`]|<+[^<bB/\n`]|<+[bB][^rR<\n`])*|)$"
+_USUAL_ATTRIBUTE = r"[A-Za-z_][\w.]*: (?:[^<\n`]|<+[^<bB/\n`]|<+[bB][^rR<\n`])*"
 
 _ATTRIBUTE = re.compile(r"([A-Za-z_][A-Za-z0-9_.]*)\s*:\s*(.*)")
 _LOCATION = re.compile(r"loc\(.*\)$")
@@ -45,107 +45,63 @@ class Spelling(NamedTuple):
 
     # A regex for an item that Arrow can take apart as it is.
     usual: str
-    # Brings a cell that has any other item to the usual spelling, or raises `UnreadableError`.
+    # Brings any other item to the usual spelling, or raises `UnreadableError`.
     respell: Callable[[str], str]
     # A regex for the items to keep. A device is in the usual spelling, but is no tensor.
     wanted: str = "."
+    # A cell with no item.
+    empty: str = "[]"
+
+    def respell_cell(self, cell: str) -> str:
+        is_empty = cell.lower() in NOTHING or cell == self.empty
+        return "" if is_empty else ITEM_SEPARATOR.join(map(self.respell, items(cell)))
 
 
-class Items(NamedTuple):
-    # Each distinct item.
-    texts: pa.Array
-    # Each distinct cell, as indices into `texts`.
-    cells: pa.ListArray
-    # For each column, every row's index into `cells`.
-    cell_of_row: list[pa.Array]
+def items_in(rows: Rows, roles: Sequence[str], spelling: Spelling) -> tuple[pa.Array, list[pa.ListArray]]:
+    """The distinct items of these columns, and each column's distinct cells as indices into those.
 
-
-def items_in(rows: Rows, roles: Sequence[str], spelling: Spelling) -> Items:
-    """The items of these columns. A row with a cell that cannot be respelled is rejected."""
-    distinct_cells: list[pa.Array] = []
-    cell_of_row = []
-    for column in map(rows.column, roles):
-        cell_of_row.append(pc.add(column.indices, sum(map(len, distinct_cells))))
-        distinct_cells.append(column.dictionary)
-    cell_texts = pa.concat_arrays(distinct_cells)
-    texts, cells = _split(cell_texts)
-    is_unusual = pc.invert(pc.match_substring_regex(texts, spelling.usual))
-    if is_unusual.true_count:
-        has_unusual = pc.list_value_length(keep_items(cells, is_unusual.take(cells.values))).cast(pa.bool_())
-        respelled, faults = _respelled(cell_texts, has_unusual, spelling)
-        texts, cells = _split(respelled)
+    A row with a cell that cannot be respelled is rejected.
+    """
+    texts, cells = _split(rows, roles)
+    item = f"(?:{spelling.usual})?"
+    if pc.match_substring_regex(texts, f"^{item}$").false_count:
         for role in roles:
-            rows.reject_cells(role, faults)
-    return Items(*_only(pc.match_substring_regex(texts, f"(?s)^{spelling.wanted}"), texts, cells), cell_of_row)
+            is_usual = pc.match_substring_regex(rows.column(role).dictionary, f"^{item}(?:{ITEM_SEPARATOR}{item})*$")
+            rows.rewrite(role, pc.invert(is_usual), spelling.respell_cell)
+        texts, cells = _split(rows, roles)
+    cells = keep_items(cells, pc.match_substring_regex(texts, f"^{spelling.wanted}").take(cells.values))
+    kept = cells.values.dictionary_encode()
+    ends = accumulate((len(rows.column(role).dictionary) for role in roles), initial=0)
+    return texts.take(kept.dictionary), [with_items(cells, kept.indices)[start:end] for start, end in pairwise(ends)]
 
 
-def _split(cell_texts: pa.Array) -> tuple[pa.Array, pa.ListArray]:
-    lists = pc.split_pattern(cell_texts, ITEM_SEPARATOR)
+def _split(rows: Rows, roles: Sequence[str]) -> tuple[pa.Array, pa.ListArray]:
+    lists = pc.split_pattern(pa.concat_arrays([rows.column(role).dictionary for role in roles]), ITEM_SEPARATOR)
     encoded = lists.values.dictionary_encode()
     return encoded.dictionary, with_items(lists, encoded.indices)
-
-
-def _respelled(cell_texts: pa.Array, which: pa.Array, spelling: Spelling) -> tuple[pa.Array, dict[str, str]]:
-    """The cells, with those that cannot be read left empty, and the reason for each of those."""
-    faults = {}
-
-    @cache
-    def respell(cell: str) -> str:
-        try:
-            return spelling.respell(cell)
-        except UnreadableError as error:
-            faults[cell] = str(error)
-            return ""
-
-    return rewrite(cell_texts, which, respell), faults
-
-
-def _only(wanted: pa.Array, texts: pa.Array, cells: pa.ListArray) -> tuple[pa.Array, pa.ListArray]:
-    """The wanted items, and the cells with their indices renumbered to match."""
-    if not wanted.false_count:
-        return texts, cells
-    new_index = pc.subtract(pc.cumulative_sum(wanted.cast(pa.int32())), ONE)
-    renumbered = with_items(cells, new_index.take(cells.values))
-    return texts.filter(wanted), keep_items(renumbered, wanted.take(cells.values))
 
 
 def dtype_name(published: str) -> str:
     return "u32" if published in SPELLINGS_OF_U32 else published
 
 
-def _respell_shapes(cell: str) -> str:
-    if cell.lower() in NOTHING or cell == "[]":
+def _respell_shape(item: str) -> str:
+    packed = _LOCATION.sub("", "".join(item.lower().split()))
+    if _DEVICE.fullmatch(packed):
         return ""
-    found = []
-    for item in items(cell):
-        packed = _LOCATION.sub("", "".join(item.lower().split()))
-        if _DEVICE.fullmatch(packed):
-            continue
-        if not re.fullmatch(_USUAL_SHAPE, packed):
-            raise UnreadableError(item, "a shape such as `tensor<[1,32,bf16]>`")
-        found.append(packed)
-    return ITEM_SEPARATOR.join(found)
+    if not re.fullmatch(_USUAL_SHAPE, packed):
+        raise UnreadableError(item, "a shape such as `tensor<[1,32,bf16]>`")
+    return packed
 
 
-def _respell_attributes(cell: str) -> str:
-    if cell.lower() in NOTHING or cell == "{}":
-        return ""
-    found = []
-    for item in items(cell):
-        if not (attribute := _ATTRIBUTE.fullmatch(item)):
-            raise UnreadableError(item, "an attribute such as `dim: 3 : si32`")
-        found.append(f"{attribute[1]}: {attribute[2].removeprefix('`')}")
-    return ITEM_SEPARATOR.join(found)
-
-
-def _respell_layouts(cell: str) -> str:
-    """A field that the page does not give (`N/A`, `None`) is left empty."""
-    if cell.lower() in NOTHING or cell == "[]":
-        return ""
-    return ITEM_SEPARATOR.join(map(_respell_layout, items(cell)))
+def _respell_attribute(item: str) -> str:
+    if not (attribute := _ATTRIBUTE.fullmatch(item)):
+        raise UnreadableError(item, "an attribute such as `dim: 3 : si32`")
+    return f"{attribute[1]}: {attribute[2].removeprefix('`')}"
 
 
 def _respell_layout(item: str) -> str:
+    """A field that the page does not give (`N/A`, `None`) is left empty."""
     packed = re.sub(r"""[\s'"\u201c\u201d]""", "", item.lower())
     # A JSON tool may have put the keys in any order.
     before, *pairs = _LAYOUT_KEY.split(packed)
@@ -174,6 +130,6 @@ def _mapping(packed: str, item: str) -> str:
     return " ".join(tokens).replace(" ,", ",").replace("( ", "(").replace(" )", ")")
 
 
-SHAPE_ITEMS = Spelling(f"^(?:{_USUAL_SHAPE}|{_USUAL_DEVICE}|)$", _respell_shapes, wanted="tensor<")
-LAYOUT_ITEMS = Spelling(f"^(?:{_USUAL_LAYOUT}|)$", _respell_layouts)
-ATTRIBUTE_ITEMS = Spelling(_USUAL_ATTRIBUTE, _respell_attributes)
+SHAPE_ITEMS = Spelling(f"{_USUAL_SHAPE}|{_USUAL_DEVICE}", _respell_shape, wanted="tensor<")
+LAYOUT_ITEMS = Spelling(_USUAL_LAYOUT, _respell_layout)
+ATTRIBUTE_ITEMS = Spelling(_USUAL_ATTRIBUTE, _respell_attribute, empty="{}")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from pipeline.cli.options import any_feed, format_option, one_feed, store_option
+from pipeline.cli.options import answer, any_feed, command, format_option, one_feed
 from pipeline.cli.terminal import Exit, progress_shown, say, warn, width
 from pipeline.core.settings import load_settings
 from pipeline.store import Store, open_store
@@ -21,9 +21,7 @@ if TYPE_CHECKING:
 _PLAINLY_A_PATH = re.compile(r"^[./]|://|(/|\.[a-z]{2,})$")
 
 
-@click.command(
-    epilog="\b\nExample: optrace diff old.mlir new.mlir\nExample: optrace diff 2025-02-14 2025-04-29 --format markdown"
-)
+@command("diff old.mlir new.mlir", "diff 2025-02-14 2025-04-29 --format markdown")
 @click.argument("base", required=False)
 @click.argument("head", required=False)
 @one_feed
@@ -33,7 +31,6 @@ _PLAINLY_A_PATH = re.compile(r"^[./]|://|(/|\.[a-z]{2,})$")
 )
 @click.option("--fail-on-regression", is_flag=True, help="Exit with 1 if a config regressed.")
 @click.option("--fail-on-slowdown", is_flag=True, help="Exit with 1 if there is a slowdown that no mark covers.")
-@store_option
 def diff(
     base: str | None,
     head: str | None,
@@ -90,14 +87,13 @@ def _compared(base: str | None, head: str | None, feed: str | None, location: st
     return ask(Store(settings), lambda snapshot: diff_of(snapshot, base, head), feed)
 
 
-@click.command(epilog="\b\nExample: optrace check results --base origin/main --format markdown")
+@command("check results --base origin/main --format markdown")
 @click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
 @one_feed
 @click.option("--base", metavar="RUN", help="A run, or a commit for the last run at or before it. Default: the latest.")
 @click.option("--commit", metavar="SHA", help="The commit that was tested, so that its commits can be ranked.")
 @click.option("--model", metavar="NAME", help="The model of these graphs or profiles. Default: from each file's name.")
 @format_option("text", "markdown", "json", help="markdown suits a pull request's comment. json cuts no list.")
-@store_option
 def check(
     sources: tuple[str, ...],
     feed: str | None,
@@ -129,11 +125,10 @@ def check(
     sys.exit(Exit.DONE if found.passes else Exit.FOUND)
 
 
-@click.command(epilog="\b\nExample: optrace show f6ea0507")
+@command("show f6ea0507")
 @click.argument("name", metavar="CONFIG|TEST|MODEL|INCIDENT")
 @any_feed
 @format_option("text", "markdown", help="markdown is for pasting into a ticket.")
-@store_option
 def show(name: str, feed: str | None, format: str, location: str | None) -> None:
     """Draw a config, a test or a model run by run, or describe an incident as a ticket.
 
@@ -142,7 +137,6 @@ def show(name: str, feed: str | None, format: str, location: str | None) -> None
     from pipeline.outputs.document import render
     from pipeline.outputs.show import story_text
     from pipeline.outputs.ticket import ticket
-    from pipeline.query import ask
     from pipeline.query.targets import find_target
 
     def describe(snapshot: "Snapshot") -> str:
@@ -151,7 +145,4 @@ def show(name: str, feed: str | None, format: str, location: str | None) -> None
             return render(ticket(snapshot, target), format)
         return story_text(snapshot, target, format, width())
 
-    say(ask(open_store(location), describe, feed))
-
-
-COMMANDS = [diff, check, show]
+    say(answer(location, describe, feed))

@@ -1,31 +1,33 @@
 """`optrace demo`: the Dagster job, on made-up nights or on one real source."""
 
 import sys
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 import click
 
-from pipeline.cli.options import store_option
+from pipeline.cli.options import answer, command
 from pipeline.cli.terminal import Exit, progress_shown, say, width
 from pipeline.core.errors import OptraceError
 from pipeline.core.feeds import DEFAULT_FEED
 from pipeline.core.phrases import counted
+from pipeline.core.settings import Feed
 from pipeline.core.times import now, parse_when
 from pipeline.sources import samples
-from pipeline.store import Store, open_store
-from pipeline.store.layout import report_path
+from pipeline.store import layout, open_store
+
+_MARKS = "from marks where target = {}"
 
 
-@click.command(epilog="\b\nExample: optrace demo --store demo-store")
+@command("demo --store demo-store")
 @click.option("--source", metavar="SOURCE", help="A real source instead, stored in the feed 'default'.")
-@store_option
 def demo(source: str | None, location: str | None) -> None:
     """Run the Dagster job over made-up nights.
 
     They are served on loopback and stored in the feed 'demo'. It ends with the triage of the last night.
     """
     from assets.demo import run_job
-    from pipeline.core.settings import Feed
+    from pipeline.outputs.document import render
+    from pipeline.outputs.triage import page_of, triage_of
     from pipeline.sources.fetch import when_of
 
     store = open_store(location)
@@ -44,26 +46,12 @@ def demo(source: str | None, location: str | None) -> None:
             failed = [check.check_name for check in result.get_asset_check_evaluations() if not check.passed]
             flags = f"  (flagged: {', '.join(failed)})" if failed else ""
             say(f"  {day}  {counted(counts['pages'], 'page')}, {counted(counts['dagster/row_count'], 'trace')}{flags}")
-            if done == len(days) - 1:
-                # Before the last night, so that its report and its checks know of the mark.
-                _mark_sample_incident(store)
+            # Before the last night, so that its report and its checks know of the mark.
+            if done == len(days) - 1 and not answer(location, lambda one: one.rows(_MARKS, samples.MARKED_OP), name):
+                store.put_mark(name, samples.MARKED_OP, "op", samples.MARK_REASON, None, None)
             if done < len(days):
                 progress("Running nights", done, len(days))
-    say(f"Report: {store.root}/{report_path(name)}")
-    _say_what_changed(store, name, parse_when(str(stored["run_at"].value)))
+    say(f"Report: {store.root}/{layout.REPORT.format(feed=name)}")
+    found = answer(location, lambda snapshot: triage_of(snapshot, name, parse_when(str(stored["run_at"].value))), name)
+    say("\n" + render(page_of(found), "text", width()))
     sys.exit(Exit.PARTIAL if counts["rejects"] or counts["missing_pages"] else Exit.DONE)
-
-
-def _say_what_changed(store: Store, feed: str, run_at: datetime) -> None:
-    from pipeline.outputs.document import render
-    from pipeline.outputs.triage import page_of, triage_of
-    from pipeline.query import ask
-
-    say("\n" + render(page_of(ask(store, lambda snapshot: triage_of(snapshot, feed, run_at), feed)), "text", width()))
-
-
-def _mark_sample_incident(store: Store) -> None:
-    from pipeline.query import ask
-
-    if not ask(store, lambda snapshot: snapshot.rows("from marks where target = {}", samples.MARKED_OP), samples.FEED):
-        store.put_mark(samples.FEED, samples.MARKED_OP, "op", samples.MARK_REASON, None, None)

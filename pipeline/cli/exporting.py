@@ -5,13 +5,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from pipeline.cli.options import format_option, one_feed, store_option
+from pipeline.cli.options import answer, command, format_option, one_feed
 from pipeline.cli.terminal import warn, warn_of_each
 from pipeline.core.errors import OptraceError
 from pipeline.core.feeds import chosen_feed
 from pipeline.core.phrases import counted
 from pipeline.core.times import show_time
-from pipeline.store import open_store
 
 if TYPE_CHECKING:
     from pipeline.outputs.repro import Reproducer
@@ -20,16 +19,10 @@ if TYPE_CHECKING:
 _REASONS_SHOWN = 5
 
 
-@click.group(epilog="Example: optrace export sweep --op ttnn.add")
-def export() -> None:
-    """Turn stored configs into input for other tools."""
-
-
-@export.command(epilog="\b\nExample: optrace export repro f6ea0507 > repro.py")
+@command("export repro f6ea0507 > repro.py")
 @click.argument("name", metavar="CONFIG|TEST")
 @click.option("--feed", metavar="NAME", help="Default: the only feed that has it, or the one named 'default'.")
 @click.option("--cpu", is_flag=True, help="Print a script that runs only the reference, and prints its shape.")
-@store_option
 def repro(name: str, feed: str | None, cpu: bool, location: str | None) -> None:
     """Print a script that runs one config, or the command that runs a test.
 
@@ -38,7 +31,6 @@ def repro(name: str, feed: str | None, cpu: bool, location: str | None) -> None:
     """
     from pipeline.outputs.repro import reproducer_of, reproducer_of_test
     from pipeline.outputs.sweep import SAFE_ID_PREFIX
-    from pipeline.query import ask
     from pipeline.query.targets import find_target
 
     def question(snapshot: "Snapshot") -> "Reproducer":
@@ -47,7 +39,7 @@ def repro(name: str, feed: str | None, cpu: bool, location: str | None) -> None:
             return reproducer_of_test(snapshot, chosen_feed(named.feeds), named.name)
         return reproducer_of(snapshot, chosen_feed(named.feeds), named.name, cpu_only=cpu)
 
-    found = ask(open_store(location), question, feed)
+    found = answer(location, question, feed)
     what = f"Test {found.test}" if found.test else f"Config {found.config_id}"
     if found.script is None:
         raise OptraceError(f"{what} has no reproducer: {found.reason}.")
@@ -56,24 +48,22 @@ def repro(name: str, feed: str | None, cpu: bool, location: str | None) -> None:
     sys.stdout.write(found.script)
 
 
-@export.command(epilog="\b\nExample: optrace export sweep --op ttnn.add --failing --format python > add.py")
+@command("export sweep --op ttnn.add --failing --format python > add.py")
 @click.option("--op", metavar="OP", required=True, help="Such as ttnn.add.")
 @one_feed
 @click.option("--failing", is_flag=True, help="Only configs whose verdict is fail.")
 @format_option("json", "python", help="python is a module for the sweep framework.")
 @click.option("--run", metavar="WHEN", help="A run's date, time or commit. Default: the latest that has the op.")
 @click.option("--all-runs", is_flag=True, help="Take the configs of every run of the feed.")
-@store_option
 def sweep(
     op: str, feed: str | None, failing: bool, format: str, run: str | None, all_runs: bool, location: str | None
 ) -> None:
     """Print an op's configs as parameters for tt-metal's sweeps."""
     from pipeline.outputs.sweep import sweep_of
-    from pipeline.query import ask
 
     if run and all_runs:
         raise OptraceError("Give --run or --all-runs, not both.")
-    found = ask(open_store(location), lambda snapshot: sweep_of(snapshot, op, failing, run, all_runs), feed)
+    found = answer(location, lambda snapshot: sweep_of(snapshot, op, failing, run, all_runs), feed)
     sys.stdout.write(found.as_python() if format == "python" else found.as_json())
     vectors, last = found.vectors, show_time(found.runs[-1])
     source = f"run {last}" if len(found.runs) == 1 else f"{len(found.runs):,} runs up to {last}"
@@ -88,3 +78,7 @@ def sweep(
             f"The module marks {counted(len(invalid), 'vector')} as invalid. "
             f"The first is {invalid[0]['config_id']}. {invalid[0]['run']['reason']}"
         )
+
+
+_HELP = "Turn stored configs into input for other tools."
+export = click.Group("export", [repro, sweep], help=_HELP, epilog="Example: optrace export sweep --op ttnn.add")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from pipeline.cli.options import feed_to_write, store_option
+from pipeline.cli.options import command, feed_to_write
 from pipeline.cli.terminal import Exit, progress_shown, say, warn, warn_of_each
 from pipeline.core.errors import OptraceError
 from pipeline.core.feeds import checked_feed
@@ -24,12 +24,9 @@ if TYPE_CHECKING:
     from pipeline.operations.ingest import Stored
 
 _GITHUB = "github:"
-_EXAMPLES = """\b
-Example: optrace backfill ../tt-torch --feed tt-torch
-Example: optrace backfill github:tenstorrent/tt-xla --workflow schedule-nightly.yml --artifacts 'ttnn-mlir-*'"""
 
 
-@click.command(epilog="\b\nExample: optrace ingest docs/src/ops --date 2025-02-14")
+@command("ingest docs/src/ops --date 2025-02-14")
 @click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
 @click.option(
     "--date",
@@ -41,7 +38,6 @@ Example: optrace backfill github:tenstorrent/tt-xla --workflow schedule-nightly.
 @click.option("--replace", is_flag=True, help="Replace a stored run even if that drops pages.")
 @click.option("--append", is_flag=True, help="Add the pages to a stored run.")
 @click.option("--model", metavar="NAME", help="The model of these graphs or profiles. Default: from each file's name.")
-@store_option
 def ingest(
     sources: tuple[str, ...],
     date: str | None,
@@ -108,7 +104,10 @@ def announce(store: Store, feed: str, run_at: datetime) -> None:
             warn(str(error))
 
 
-@click.command(epilog=_EXAMPLES)
+@command(
+    "backfill ../tt-torch --feed tt-torch",
+    "backfill github:tenstorrent/tt-xla --workflow schedule-nightly.yml --artifacts 'ttnn-mlir-*'",
+)
 @click.argument("arguments", metavar="[REPO]", nargs=-1)
 @click.option("--path", metavar="DIR", help="Git: only pages in this folder. Default: wherever a commit has them.")
 @click.option("--workflow", metavar="FILE", help="GitHub: the workflow's file in .github/workflows.")
@@ -116,7 +115,6 @@ def announce(store: Store, feed: str, run_at: datetime) -> None:
 @click.option("--branch", metavar="NAME", help="GitHub: the branch. Default: the repository's default branch.")
 @click.option("--since", metavar="WHEN", help="GitHub: only runs from this date on, or of the last 30d, say.")
 @feed_to_write
-@store_option
 def backfill(
     arguments: tuple[str, ...],
     path: str | None,

@@ -15,12 +15,11 @@ from pipeline.cli import comparing, demo, exporting, ingest, querying, triage, u
 from pipeline.cli.terminal import Exit, warn
 from pipeline.core.errors import OptraceError, cause_of
 
-# Each command imports its work only when it runs, since pyarrow, DuckDB and Dagster are slow to load.
 app = click.Group(
     "optrace",
     [
         *(demo.demo, ingest.ingest, ingest.backfill, triage.triage, triage.mark, triage.why, triage.report),
-        *(*comparing.COMMANDS, querying.sql, querying.views, exporting.export),
+        *(comparing.diff, comparing.check, comparing.show, querying.sql, querying.views, exporting.export),
         *(upkeep.status, upkeep.drop, upkeep.verify, upkeep.rebuild),
     ],
     help="Keeps Tenstorrent's op traces as typed Parquet, and says what broke, when, and what it blocks.",

@@ -1,20 +1,20 @@
-"""Options that several commands take."""
+"""What the commands share. Each imports its work only when it runs, since pyarrow and DuckDB are slow to load."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from pipeline.core.feeds import DEFAULT_FEED
+from pipeline.store import open_store
 
+if TYPE_CHECKING:
+    from pipeline.query.snapshot import Snapshot
+
+T = TypeVar("T")
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-store_option = click.option(
-    "--store",
-    "location",
-    metavar="PATH",
-    help="A folder or s3://bucket/prefix. Default: OPTRACE_STORE, then optrace.toml, then ./store.",
-)
+_STORE_HELP = "A folder or s3://bucket/prefix. Default: OPTRACE_STORE, then optrace.toml, then ./store."
 feed_to_write = click.option(
     "--feed", metavar="NAME", default=DEFAULT_FEED, show_default=True, help="The series of runs to store into."
 )
@@ -24,3 +24,20 @@ any_feed = click.option("--feed", metavar="NAME", help="Default: every feed.")
 
 def format_option(*choices: str, help: str) -> Callable[[Command], Command]:
     return click.option("--format", type=click.Choice(choices), default=choices[0], show_default=True, help=help)
+
+
+def command(*examples: str, **settings: Any) -> Callable[[Callable[..., None]], click.Command]:
+    """Its help ends with the examples, and its last option is --store."""
+
+    def decorate(function: Callable[..., None]) -> click.Command:
+        epilog = "\b" + "".join(f"\nExample: optrace {example}" for example in examples)
+        made = click.command(epilog=epilog, context_settings=settings)(function)
+        return click.option("--store", "location", metavar="PATH", help=_STORE_HELP)(made)
+
+    return decorate
+
+
+def answer(location: str | None, question: Callable[["Snapshot"], T], feed: str | None) -> T:
+    from pipeline.query import ask
+
+    return ask(open_store(location), question, feed)

@@ -5,20 +5,16 @@ from pathlib import Path
 
 import click
 
-from pipeline.cli.options import format_option, store_option
+from pipeline.cli.options import command, format_option
 from pipeline.cli.terminal import say
 from pipeline.core.errors import OptraceError, cause_of
 from pipeline.store import open_store
 
 
-@click.command(
-    epilog='\b\nExample: optrace sql "select op, count(*) from regressions group by op"',
-    # A query may open with a `--` comment.
-    context_settings={"ignore_unknown_options": True},
-)
+# A query may open with a `--` comment, which is no option.
+@command('sql "select op, count(*) from regressions group by op"', ignore_unknown_options=True)
 @click.argument("query", required=False)
 @format_option("table", "csv", "json", "markdown", help="json is one array of objects.")
-@store_option
 def sql(query: str | None, format: str, location: str | None) -> None:
     """Run a query on the views.
 
@@ -33,9 +29,8 @@ def sql(query: str | None, format: str, location: str | None) -> None:
         run_query(store, sys.stdin.read() if query is None else query, format)
 
 
-@click.command(epilog="\b\nExample: optrace views > views.sql && duckdb -init views.sql")
+@command("views > views.sql && duckdb -init views.sql")
 @click.option("--database", type=Path, metavar="FILE", help="Write them to this DuckDB file instead.")
-@store_option
 def views(database: Path | None, location: str | None) -> None:
     """Print the SQL that sets up the views in any DuckDB."""
     import duckdb

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from pipeline.cli.options import any_feed, format_option, one_feed, store_option
+from pipeline.cli.options import answer, any_feed, command, format_option, one_feed
 from pipeline.cli.terminal import Exit, progress_shown, say, warn, width
 from pipeline.core.errors import OptraceError
 from pipeline.core.escaping import for_terminal
@@ -20,13 +20,12 @@ if TYPE_CHECKING:
     from pipeline.query.snapshot import Snapshot
 
 
-@click.command(epilog="\b\nExample: optrace triage --format markdown --fail-on-new")
+@command("triage --format markdown --fail-on-new")
 @click.argument("run", required=False)
 @one_feed
 @format_option("text", "markdown", "json", help="json cuts no list.")
 @click.option("--fail-on-new", is_flag=True, help="Exit with 1 if the run has news, or a new gap that could hide some.")
 @click.option("--fail-on-slowdown", is_flag=True, help="Exit with 1 if the run has a slowdown that is not marked.")
-@store_option
 def triage(
     run: str | None, feed: str | None, format: str, fail_on_new: bool, fail_on_slowdown: bool, location: str | None
 ) -> None:
@@ -36,22 +35,20 @@ def triage(
     """
     from pipeline.outputs.document import render
     from pipeline.outputs.triage import as_json, page_of, triage_of
-    from pipeline.query import ask
 
-    found = ask(open_store(location), lambda snapshot: triage_of(snapshot, snapshot.only_feed(), run), feed)
+    found = answer(location, lambda snapshot: triage_of(snapshot, snapshot.only_feed(), run), feed)
     say(as_json(found) if format == "json" else render(page_of(found), format, width()))
     fails = (fail_on_new and found.findings.fails_the_gate) or (fail_on_slowdown and found.findings.slowdowns)
     sys.exit(Exit.FOUND if fails else Exit.DONE)
 
 
-@click.command(epilog='\b\nExample: optrace mark ttnn.softmax --reason "A fix is in review" --until 2025-03-01')
+@command('mark ttnn.softmax --reason "A fix is in review" --until 2025-03-01')
 @click.argument("target", metavar="OP|INCIDENT|CONFIG|TEST")
 @click.option("--reason", metavar="TEXT", help="Why it is known. Required, except with --remove.")
 @click.option("--ticket", metavar="URL", help="Where it is tracked.")
 @click.option("--until", metavar="DATE", help="The last day whose runs the mark covers. Default: no end.")
 @click.option("--remove", is_flag=True, help="Take back the target's marks.")
 @click.option("--feed", metavar="NAME", help="Default: the feed that has the target.")
-@store_option
 def mark(
     target: str,
     reason: str | None,
@@ -87,12 +84,11 @@ def mark(
         warn(f"The incident is of {found.run_at.date()}, so a mark until {last_day} does not cover it.")
 
 
-@click.command(epilog="\b\nExample: optrace why aten.mean.dim --run 2024-11-25")
+@command("why aten.mean.dim --run 2024-11-25")
 @click.argument("target", metavar="OP|INCIDENT|TEST")
 @click.option("--run", metavar="RUN", help="A date, time or commit. Default: the incident's run, or the latest.")
 @one_feed
 @format_option("text", "json", help="json is one object, with the rule also as a SQL condition.")
-@store_option
 def why(target: str, run: str | None, feed: str | None, format: str, location: str | None) -> None:
     """Look for a short rule that failing configs or tests meet and passing ones don't.
 
@@ -100,21 +96,19 @@ def why(target: str, run: str | None, feed: str | None, format: str, location: s
     passes in the same run. A rule is a lead, not a cause, and none is given where chance would do as well.
     """
     from pipeline.outputs.why import explain_all, subject_of
-    from pipeline.query import ask
     from pipeline.query.targets import find_target
 
     def question(snapshot: "Snapshot") -> "Explanation":
         named = find_target(snapshot, target, ("op", "incident", "test"))
         return explain_all(snapshot, [subject_of(snapshot, named, run)])[0]
 
-    explanation = ask(open_store(location), question, feed)
+    explanation = answer(location, question, feed)
     say(json.dumps(explanation.as_json(), indent=2) if format == "json" else "\n".join(explanation.lines()))
 
 
-@click.command(epilog="\b\nExample: optrace report --out report.html")
+@command("report --out report.html")
 @click.option("--out", type=Path, metavar="FILE", required=True, help="The HTML file to write.")
 @any_feed
-@store_option
 def report(out: Path, feed: str | None, location: str | None) -> None:
     """Write a report as one self-contained HTML file."""
     from pipeline.outputs.report import render_report

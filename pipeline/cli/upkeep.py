@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from pipeline.cli.options import any_feed, format_option, store_option
+from pipeline.cli.options import any_feed, command, format_option
 from pipeline.cli.terminal import Exit, progress_shown, say, warn
 from pipeline.core.errors import OptraceError
 from pipeline.core.feeds import checked_feed
@@ -16,10 +16,9 @@ from pipeline.store import open_store
 _PROBLEMS_SHOWN = 200
 
 
-@click.command(epilog="\b\nExample: optrace status --max-age 36h")
+@command("status --max-age 36h")
 @click.option("--max-age", metavar="AGE", help="Such as 36h or 8d. Exit with 1 if a feed's latest run is older.")
 @format_option("text", "json", help="json is one array of objects.")
-@store_option
 def status(max_age: str | None, format: str, location: str | None) -> None:
     """Say whether each feed's runs still arrive, and are whole."""
     from pipeline.operations.status import status as status_of
@@ -32,13 +31,12 @@ def status(max_age: str | None, format: str, location: str | None) -> None:
     sys.exit(Exit.FOUND if any(feed.is_too_old for feed in feeds) or (max_age and not feeds) else Exit.DONE)
 
 
-@click.command(epilog="\b\nExample: optrace drop --feed nightly --before 2025-01-01")
+@command("drop --feed nightly --before 2025-01-01")
 @click.option("--feed", metavar="NAME", required=True, help="The feed to drop runs from.")
 @click.option("--run", metavar="WHEN", help="One run, by its date, time or commit.")
 @click.option("--before", metavar="DATE", help="Every run before this date or time.")
 @click.option("--all", "everything", is_flag=True, help="The whole feed.")
 @click.option("--yes", is_flag=True, help="Do not ask.")
-@store_option
 def drop(feed: str, run: str | None, before: str | None, everything: bool, yes: bool, location: str | None) -> None:
     """Remove runs, and the raw pages that no run needs.
 
@@ -60,8 +58,7 @@ def drop(feed: str, run: str | None, before: str | None, everything: bool, yes: 
     say(f"Dropped {counted(len(plan.runs), 'run')} and deleted {counted(len(plan.raw_pages), 'raw page')}.")
 
 
-@click.command(epilog="\b\nExample: optrace verify --store s3://traces/nightly")
-@store_option
+@command("verify --store s3://traces/nightly")
 def verify(location: str | None) -> None:
     """Check every file of the store.
 
@@ -78,10 +75,9 @@ def verify(location: str | None) -> None:
     sys.exit(Exit.FOUND if found.problems else Exit.DONE)
 
 
-@click.command(epilog="\b\nExample: optrace rebuild --feed tt-torch")
+@command("rebuild --feed tt-torch")
 @any_feed
 @click.option("--skip-damaged", is_flag=True, help="Give up pages and runs whose record is damaged, and go on.")
-@store_option
 def rebuild(feed: str | None, skip_damaged: bool, location: str | None) -> None:
     """Derive traces and history again from the raw pages.
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime
-from functools import cache
+from functools import cache, partial
 
 from pipeline.core.errors import DamagedStoreError
 from pipeline.core.feeds import no_such_feed
@@ -24,7 +24,7 @@ class Drop:
 
     def __init__(self, store: Store, feed: str, run: str | None = None, before: datetime | None = None) -> None:
         self._store, self._storage, self.feed = store, store.storage, feed
-        self._pages_of_run = cache(lambda path: self._pages_of(Manifest, path))
+        self._pages_of_run = cache(partial(self._pages_of, Manifest))
         store.require_exists()
         # A drop that was killed after its commit has no runs left to drop, but still has their files to delete.
         self._catalog = store.clear_leftovers()
@@ -70,10 +70,11 @@ class Drop:
         fetches = list(filter(layout.is_fetch, self._storage.list(f"{layout.FETCHES}/")))
         own = {path: layout.run_time_of(path) for path in feeds.get(self.feed, ())}
         if days_left := {run_at.date() for run_at in set(own.values()) - self._times}:
-            self._others = [layout.fetch_path(self.feed, day) for day in {at.date() for at in self._times} - days_left]
+            days = {run_at.date() for run_at in self._times} - days_left
+            self._others = [layout.FETCH.format(feed=self.feed, day=day) for day in days]
         else:
             self._others = [path for path in fetches if layout.feed_of(path) == self.feed]
-            self._others.append(layout.report_path(self.feed))
+            self._others.append(layout.REPORT.format(feed=self.feed))
         self.raw_pages, self._warnings = list[str](), list[str]()
         try:
             for feed, paths in feeds.items():
@@ -81,9 +82,8 @@ class Drop:
             staying = [path for paths in feeds.values() for path in paths if own.get(path) not in self._times]
             needed = in_parallel(self._pages_of_run, staying, CONNECTIONS)
             # A fetch's record is rewritten in place, so it is read each time.
-            needed += in_parallel(
-                lambda path: self._pages_of(Fetch, path), [*{*fetches} - {*self._others}], CONNECTIONS
-            )
+            kept = [path for path in fetches if path not in self._others]
+            needed += in_parallel(partial(self._pages_of, Fetch), kept, CONNECTIONS)
         except DamagedStoreError as error:
             self._warnings = [f"No raw page was deleted, since a run whose record is damaged may need it: {error}"]
         else:

@@ -296,7 +296,9 @@ class Follower:
         # A new format comes with new readers, which may understand what was skipped.
         selection = f"{layout.FORMAT} {source.selection}"
         with suppress(msgspec.DecodeError):
-            look = msgspec.json.decode(self._store.storage.read(layout.look_path(self._feed)) or b"", type=_Look)
+            look = msgspec.json.decode(
+                self._store.storage.read(layout.LAST_LOOK.format(feed=self._feed)) or b"", type=_Look
+            )
             if look.selection == selection and look.since <= since and self._feed in self._store.feeds():
                 return look if since <= look.open_from else _Look(selection, since, since, look.settled)
         return _Look(selection, since, since, set())
@@ -307,7 +309,7 @@ class Follower:
             open_from = max(look.open_from, min([min(runs[-1].run_at, now()) - source.changes_for, *unsettled]))
             settled = {run.version for run in runs if run.version in look.settled and run.run_at >= open_from}
             note = msgspec.json.encode(_Look(look.selection, look.since, open_from, settled), order="sorted")
-            if note != self._store.storage.read(path := layout.look_path(self._feed)):
+            if note != self._store.storage.read(path := layout.LAST_LOOK.format(feed=self._feed)):
                 self._store.storage.put({path: note})
 
 

@@ -82,7 +82,7 @@ class Webhook:
                         refusals.append(refusal)
                         continue
                     lines = "\n".join(sorted(announced.union(alert.subjects)))
-                    self._storage.put({layout.alert_path(self._feed, alert.key): lines.encode()})
+                    self._storage.put({layout.ANNOUNCED.format(feed=self._feed, key=alert.key): lines.encode()})
                     sent += 1
                 self._put([other for other in self.queued() if other != alert])
         if refusals:
@@ -99,15 +99,15 @@ class Webhook:
     def queued(self) -> list[Alert]:
         """Oldest first. A damaged queue counts as empty, or it would stop every later alert."""
         with suppress(DamagedStoreError):
-            return records.read(Queue, self._storage, layout.alert_queue_path(self._feed)).alerts
+            return records.read(Queue, self._storage, layout.ALERT_QUEUE.format(feed=self._feed)).alerts
         return []
 
     def _announced(self, key: str) -> set[str]:
-        content = self._storage.read(layout.alert_path(self._feed, key)) or b""
+        content = self._storage.read(layout.ANNOUNCED.format(feed=self._feed, key=key)) or b""
         return set(content.decode(errors="replace").splitlines())
 
     def _put(self, alerts: list[Alert]) -> None:
-        self._storage.put({layout.alert_queue_path(self._feed): records.encode(Queue(alerts))})
+        self._storage.put({layout.ALERT_QUEUE.format(feed=self._feed): records.encode(Queue(alerts))})
 
     def _lock(self) -> AbstractContextManager[None]:
         return self._storage.lock(f"an alert of feed '{self._feed}'", f"alerts.{self._feed}")

@@ -208,7 +208,7 @@ def same_origin(one: httpx.URL, other: httpx.URL) -> bool:
     return (one.scheme, one.host, one.port) == (other.scheme, other.host, other.port)
 
 
-def http_time(header: str | None) -> datetime | None:
+def time_in(header: str | None) -> datetime | None:
     try:
         moment = parsedate_to_datetime(header) if header and header.isascii() else None
     except (ValueError, OverflowError):
@@ -221,7 +221,7 @@ def retry_after(response: httpx.Response) -> float:
     header = response.headers.get("Retry-After", "").strip()
     if header.isascii() and header.isdecimal():
         return float(header)
-    moment = http_time(header)
+    moment = time_in(header)
     return (moment - datetime.now(UTC)).total_seconds() if moment else 0
 
 

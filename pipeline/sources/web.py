@@ -28,18 +28,9 @@ from pipeline.core.text import decoded
 from pipeline.core.urls import without_secrets
 from pipeline.dialects.names import TRACE_TEXT, op_in_name
 from pipeline.dialects.reading import is_trace_page, twin_name
+from pipeline.sources import http
 from pipeline.sources.files import fetch_archive, head_of, stage_file
-from pipeline.sources.http import (
-    RedirectCheck,
-    Session,
-    TransientError,
-    cannot_fetch,
-    check_status,
-    http_time,
-    open_client,
-    same_origin,
-    save_body,
-)
+from pipeline.sources.http import RedirectCheck, Session, TransientError
 
 _CONTENTS_CHARS = 8 * limits.MIB
 _FRONT_PAGES = ("", "index.html", "toc.html")
@@ -89,7 +80,7 @@ class Book:
     def contains(self, url: httpx.URL) -> bool:
         # A server may decode `%2e%2e` only after it has matched the folder.
         climbs = ".." in re.split(r"[/\\]", url.path)
-        return same_origin(url, self.root) and url.path.startswith(self.root.path) and not climbs
+        return http.same_origin(url, self.root) and url.path.startswith(self.root.path) and not climbs
 
     def check_contains(self, redirect: httpx.URL) -> None:
         if not self.contains(redirect):
@@ -124,12 +115,12 @@ def fetch_url(url: str, staging: Staging, earlier: Iterable[Page], token: str | 
     """`earlier` are pages that the store has, so that unchanged ones are not downloaded again."""
     source, known = without_secrets(url), {page.url: page for page in earlier if page.url and page.sha256}
     try:
-        with open_client() as client:
+        with http.open_client() as client:
             return _Fetch(source, Session(client, httpx.URL(url), token), staging, known, progress).of(httpx.URL(url))
     except httpx.InvalidURL:
         raise OptraceError(f"{source} is not a valid URL.") from None
     except PageError as error:
-        raise cannot_fetch(source, error) from None
+        raise http.cannot_fetch(source, error) from None
 
 
 @dataclass
@@ -297,8 +288,8 @@ class _Fetch:
 
         def receive(response: httpx.Response) -> httpx.Response:
             if not (condition and response.status_code == httpx.codes.NOT_MODIFIED):
-                check_status(response)
-                save_body(response, into, limit)
+                http.check_status(response)
+                http.save_body(response, into, limit)
             return response
 
         return self.session.get(
@@ -309,7 +300,7 @@ class _Fetch:
         if copy and not got.is_success:
             return replace(copy, name=name, source=self.source)
         etag, stamp = got.headers.get("ETag", ""), got.headers.get("Last-Modified")
-        modified, sent = http_time(stamp), http_time(got.headers.get("Date"))
+        modified, sent = http.time_in(stamp), http.time_in(got.headers.get("Date"))
         self.saw_fresh_change |= bool(modified) and modified == sent and not etag
         is_in_the_past = modified and modified < (sent or datetime.now(UTC).replace(microsecond=0))
         return replace(
@@ -343,7 +334,7 @@ def _is_gone(page: Page) -> bool:
 
 def _times_can_be_trusted(before: Page | None, now: Page) -> bool:
     """After a rollback, or with frozen file times, If-Modified-Since gets a 304 for a page that changed."""
-    old, new = http_time(before.last_modified if before else None), http_time(now.last_modified)
+    old, new = http.time_in(before.last_modified if before else None), http.time_in(now.last_modified)
     return not (before and old and new and not now.etag) or old < new or (old == new and before.sha256 == now.sha256)
 
 

@@ -123,7 +123,7 @@ class Store:
         return self._look(lambda catalog: FeedRecords(self.storage, catalog, feed).dropped())
 
     def fetched(self, feed: str, day: date) -> list[Page] | None:
-        content = self.storage.read(path := layout.fetch_path(feed, day))
+        content = self.storage.read(path := layout.FETCH.format(feed=feed, day=day))
         return None if content is None else list(map(Page.of, records.decode(Fetch, path, content).pages))
 
     def open_page(self, sha256: str) -> IO[bytes]:
@@ -180,11 +180,11 @@ class Store:
         fetch = Fetch([FetchRecord.of(page) for page in pages])
         with transaction(self.storage, f"the pages of feed '{feed}'") as writing:
             writing.commit(raw_files_to_store(self.storage, staging, fetch.pages), [])
-            self.storage.put({layout.fetch_path(feed, day): records.encode(fetch)})
+            self.storage.put({layout.FETCH.format(feed=feed, day=day): records.encode(fetch)})
 
     def put_report(self, feed: str, draw: Callable[[], bytes]) -> tuple[str, int]:
         """Returns where it is, and its size. A feed's reports take turns, so that an older one never comes last."""
-        path = layout.report_path(feed)
+        path = layout.REPORT.format(feed=feed)
         with self.storage.lock(f"the report of feed '{feed}'", f"report.{feed}"):
             content = draw()
             self.storage.put({path: content})

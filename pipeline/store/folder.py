@@ -76,16 +76,12 @@ class Folder(Storage):
                 self._acquire(file, wait)
             held.callback(_leave_note, file, "")
             _leave_note(file, purpose)
-            # Only the holder of the store's lock writes the catalog, so an unfinished one is a killed writer's.
             if not name:
-                self._discard_unfinished_catalog()
+                held.callback(self._discard_unfinished_catalog)
             yield
 
     def replace_catalog(self, expected: bytes | None, content: bytes) -> None:
-        try:
-            self.put({CATALOG: content})
-        finally:
-            self._discard_unfinished_catalog()
+        self.put({CATALOG: content})
 
     def read_root(self) -> str:
         # DuckDB's globs take a backslash for a separator, and its SQL must be valid UTF-8.
@@ -94,6 +90,7 @@ class Folder(Storage):
         return f"{self.root}/{_HINT}/.." if (self._root / _HINT).is_dir() else self.root
 
     def _discard_unfinished_catalog(self) -> None:
+        """Only the holder of the store's lock writes the catalog, so this is of a write that failed or was killed."""
         if (file := self._root / unfinished_path(CATALOG)).exists():
             with suppress(OSError):
                 file.unlink()

@@ -1,7 +1,7 @@
 """Where everything is in a store. These paths are part of the store's format."""
 
 import re
-from datetime import date, datetime
+from datetime import datetime
 from urllib.parse import quote
 
 FORMAT = 3
@@ -11,6 +11,11 @@ RUNS = "runs"
 TRACES = "traces"
 HISTORY = "history"
 FETCHES = "fetches"
+FETCH = "fetches/{feed}/{day}.json"
+LAST_LOOK = "fetches/{feed}/last-look.json"
+REPORT = "reports/{feed}.html"
+ANNOUNCED = "alerts/{feed}/{key}.txt"
+ALERT_QUEUE = "alerts/{feed}/queue.json"
 # It exists while a rebuild may have files in the store that belong to no run.
 REBUILD_MARKER = ".rebuilding"
 # Stands for the root of a store that DuckDB cannot read by itself.
@@ -44,26 +49,6 @@ def finished_path(path: str) -> str:
 
 def raw_path(sha256: str) -> str:
     return f"{RAW}/{sha256[:2]}/{sha256}.zst"
-
-
-def look_path(feed: str) -> str:
-    return f"{FETCHES}/{feed}/last-look.json"
-
-
-def fetch_path(feed: str, day: date) -> str:
-    return f"{FETCHES}/{feed}/{day}.json"
-
-
-def report_path(feed: str) -> str:
-    return f"reports/{feed}.html"
-
-
-def alert_path(feed: str, key: str) -> str:
-    return f"alerts/{feed}/{key}.txt"
-
-
-def alert_queue_path(feed: str) -> str:
-    return f"alerts/{feed}/queue.json"
 
 
 def trace_path(op: str, run_at: datetime, load_id: str, number: int) -> str:

@@ -29,7 +29,7 @@ with store.staging() as staging:
     page = Page(name="ttnn.add.md", source="made-up", sha256=sha256, size=size)
     store.keep_fetch("ttnn", datetime.date(2025, 1, 9), [page], staging)
 alert = Alert("made-up", ["one"], "A made-up alert", datetime.datetime(2025, 1, 9), datetime.datetime(2999, 1, 1))
-store.storage.put({layout.alert_queue_path("ttnn"): records.encode(Queue([alert]))})
+store.storage.put({layout.ALERT_QUEUE.format(feed="ttnn"): records.encode(Queue([alert]))})
 """
 
 

@@ -21,18 +21,8 @@ from pipeline.core import limits
 from pipeline.core.errors import OptraceError, PageError, SourceError
 from pipeline.core.progress import Progress
 from pipeline.core.urls import is_url
-from pipeline.sources import SourceNotFoundError
-from pipeline.sources.http import (
-    Session,
-    TransientError,
-    cannot_fetch,
-    check_status,
-    http_time,
-    open_client,
-    retry_after,
-    same_origin,
-    save_body,
-)
+from pipeline.sources import SourceNotFoundError, http
+from pipeline.sources.http import Session, TransientError
 
 T = TypeVar("T")
 
@@ -192,7 +182,7 @@ class Api:
     def download(self, artifact: Artifact, into: Path) -> None:
         """Raises PageError if only this download failed, and RateLimitError instead of waiting."""
         url = self._url(f"/actions/artifacts/{artifact.id}/zip")
-        self._get(url, lambda response: save_body(response, into, limits.ARCHIVE_BYTES))
+        self._get(url, lambda response: http.save_body(response, into, limits.ARCHIVE_BYTES))
 
     def waiting_out_limits(self, work: Callable[[], T]) -> T:
         """Only the caller's thread sleeps, so Ctrl-C ends a wait at once."""
@@ -241,7 +231,7 @@ class Api:
             try:
                 page, url = self.waiting_out_limits(partial(self._get, url, partial(_decoded, reply)))
             except PageError as error:
-                raise cannot_fetch(str(self._url(path)), error) from None
+                raise http.cannot_fetch(str(self._url(path)), error) from None
             yield page
 
     def _url(self, path: str) -> httpx.URL:
@@ -249,11 +239,11 @@ class Api:
 
     def _get(self, url: httpx.URL, read: Callable[[httpx.Response], T]) -> T:
         def receive(response: httpx.Response) -> T:
-            if same_origin(response.url, self._root):
+            if http.same_origin(response.url, self._root):
                 self._check_refusal(response)
             elif response.status_code == httpx.codes.FORBIDDEN:
                 raise TransientError("HTTP 403 from the artifact's storage")  # Its link lasts only a minute.
-            check_status(response)
+            http.check_status(response)
             self._waits = 0
             return read(response)
 
@@ -287,7 +277,7 @@ def open_api(repository: str, token: str | None, progress: Progress | None) -> I
             "GitHub hands out artifacts only for a token, even those of a public repository. "
             f"Set GITHUB_TOKEN, for example to the output of `gh auth token`. {_TOKEN_ADVICE}"
         )
-    with open_client() as client:
+    with http.open_client() as client:
         yield Api(client, repository, token, progress)
 
 
@@ -313,9 +303,9 @@ def _rate_limit_wait(response: httpx.Response, message: str, earlier_waits: int)
     """The seconds to wait, by the rules in GitHub's docs. None if the refusal is no rate limit."""
     reset = response.headers.get("x-ratelimit-reset", "")
     if "Retry-After" in response.headers:
-        return max(retry_after(response), 1)
+        return max(http.retry_after(response), 1)
     if response.headers.get("x-ratelimit-remaining") == "0" and reset.isdecimal():
-        sent = http_time(response.headers.get("Date"))  # The reset is by the server's clock, not by ours.
+        sent = http.time_in(response.headers.get("Date"))  # The reset is by the server's clock, not by ours.
         return max(int(reset) - (sent.timestamp() if sent else time.time()), 1)
     if response.status_code == httpx.codes.TOO_MANY_REQUESTS or "rate limit" in message.lower():
         return 60.0 * 2.0**earlier_waits

@@ -51,7 +51,8 @@ _MEASURES = """
     select subject, model, target, run_at, commit, metric, value, unit, better
     from stored.measures join stored.runs using (feed, run_at)
     where feed = {} and config_id is not distinct from {} and metric <> 'pcc'
-    order by subject, model, target, run_at, metric <> 'samples_per_sec', contains(metric, 'tensors'), metric"""
+    order by subject, model, target, run_at, metric not in ('samples_per_sec', 'inference_ops'),
+        contains(metric, 'tensors'), metric"""
 _TARGETS = "select distinct target from stored.steps where feed = {} and config_id = {} and test is null order by all"
 
 # Of several traces, the one that fails worst says most.

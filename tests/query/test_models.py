@@ -72,6 +72,7 @@ def test_show_tells_the_story_of_a_model_and_of_its_renamed_test(ingest, optrace
         ["✓", "pass", "0.9995", "100/s"],
         ["✗", "fail", "0.5000", "70/s", "slower,", "regressed:"],
     ]
+    assert "Graphs: toy_1_5b_bs8_isl128" in story
     assert "ttnn.multiply became ttnn.subtract" in story
     incidents = {name for (name,) in sql("select incident_id from events where is_news")}
     assert len(incidents) == 2

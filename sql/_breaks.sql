@@ -60,13 +60,16 @@ judged as (
         broke_at, cause, fault, error, coalesce(models, [model for model in [span.model] if model is not null]) as models,
         chosen.is_expected, has_raised and error is null as has_raised,
         coalesce(error is null and not has_raised and pcc_after is not null and is_one_element, false) as is_doubtful,
-        if(settled.verdict = 'fail', previous_run_at, settled.run_at) as run_at_before, settled.pcc as pcc_before,
+        -- A test that failed in its setup did not run, so the next failure is measured from before that.
+        if(settled.verdict = 'fail' and lag(cause) over life like 'failed on setup%' and lag(settled) over life is not null,
+            lag(settled) over life, settled) as before,
+        before['run_at'] as run_at_before, before['pcc'] as pcc_before,
         pcc_after, pcc_threshold,
         case
             when broke_at < run_at then null
             when run_at = if(test is null, of_configs, of_tests) or (settled is null and was_mixed) then 'baseline'
-            when settled.verdict = 'pass' then 'regressed'
-            when settled.verdict = 'fallback' then 'left_host'
+            when before['verdict'] = 'pass' then 'regressed'
+            when before['verdict'] = 'fallback' then 'left_host'
             when is_unexpected then 'unexpected'
             -- A baseline whose pages gave no errors has little cause to differ from. Only a wrong result that raises
             -- in the next run is plainly worse.

@@ -54,23 +54,25 @@ shrunk as (
                 and later.size >= if(part.kind in ('configs', 'tests'), 0.8, 1) * part.usual
         ) as ended_at
     from stored.parts as part
-    where size < if(kind in ('configs', 'tests'), 0.8, 1) * usual
+    where size < if(kind in ('configs', 'tests'), 0.8, 1) * usual and not (kind = 'benchmark' and size = 0 and digest is not null)
 ),
 
 -- Shards have other names and other tests from night to night, so one is missed by the subjects that went with it.
 lost as (
-    select step.feed, step.run_at, identity, target, model, test, lost_with, run_number
+    select
+        step.feed, step.run_at, identity, target, model, test, run_number,
+        lost_with is not distinct from 'shard' or (feed, run_at, coalesce(target, '')) in (
+            select (feed, run_at, coalesce(target, '')) from shrunk where kind = 'shards'
+        ) as went_with_shard
     from stored.named_steps as step
     join stored.numbered_runs using (feed, run_at)
-    where stored.is_measured(verdict_before) and not stored.is_measured(verdict_after) and (
-        lost_with is not null
-        or (feed, run_at, coalesce(target, '')) in (select (feed, run_at, coalesce(target, '')) from shrunk where kind = 'shards')
-    )
+    where stored.is_measured(verdict_before) and not stored.is_measured(verdict_after)
+        and (went_with_shard or lost_with = 'model')
 ),
 
 steady as (
     select
-        lost.feed, lost.run_at, identity, lost.target, lost.model, lost.test, lost.lost_with,
+        lost.feed, lost.run_at, identity, lost.target, lost.model, lost.test, went_with_shard,
         min(other.run_at) filter (other.run_at > lost.run_at) as back_at
     from lost
     join stored.named_steps as other using (feed, identity)
@@ -93,8 +95,8 @@ found as (
         and not (kind in ('configs', 'tests', 'times') and run.is_blank)
     union all by name
     select
-        feed, run_at, if(lost_with = 'model', 'model', 'shard') as kind, target,
-        if(lost_with = 'model', model, null) as subject, if(lost_with = 'model', model, null) as model,
+        feed, run_at, if(went_with_shard, 'shard', 'model') as kind, target,
+        if(went_with_shard, null, model) as subject, if(went_with_shard, null, model) as model,
         coalesce(nullif(count(test), 0), count(*)) as lacking, if(count(test) > 0, 'test', 'config') as reason,
         min(back_at) as ended_at
     from steady
@@ -113,7 +115,8 @@ left join (
     group by all
 ) using (feed);
 
--- One row per run and op with configs that the run before measured, and this one does not.
+-- One row per run and op with configs that the run before measured, and this one does not. An op that is measured
+-- only now and then, as on Sundays, is left out.
 create or replace view stored.lost_coverage as
 with lost as (
     select
@@ -127,4 +130,11 @@ with lost as (
 
 select lost.*, coalesce(size = 0, false) as is_page_missing
 from lost
-left join (select feed, run_at, subject as op, size from stored.part_steps where kind = 'page') using (feed, run_at, op);
+left join (select feed, run_at, subject as op, size from stored.part_steps where kind = 'page') using (feed, run_at, op)
+semi join (
+    select feed, op, next_run_at as run_at
+    from (from stored.ops where pass + mixed + fail > 0)
+    join (select *, lead(run_at) over (partition by feed order by run_at) as next_run_at from stored.numbered_runs)
+        using (feed, run_at)
+    qualify count(*) over (partition by feed, op order by run_number range 2 preceding) >= least(3, run_number)
+) using (feed, run_at, op);

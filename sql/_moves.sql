@@ -66,14 +66,20 @@ judged as (
         (max(rise, 2) over (runs rows between 30 preceding and 1 preceding))[2] as noise,
         -- The margin has a limit, or a few spikes would hide every step for a month.
         1.75 * noise > 0.15 as is_jumpy,
-        -- One or two runs say little of the noise, so only a large step counts.
-        1 + greatest(least_margin * greatest(1, 4 - earlier_runs), least(0.15, 1.75 * noise)) as margin,
+        -- One or two runs say little of the noise, so only a large step counts. An accuracy has none to speak of.
+        case when earlier_runs > 2 or metric like '%accuracy%' then 1 when least_margin = 0.05 then 1.5
+            else 4 - earlier_runs end as caution,
+        -- Times that the host takes scatter evenly, and among hundreds some would stray each night: this is 3.5 sigmas.
+        if(config_id is null, 3.7 * median(abs(growth - 1)) over (runs rows between 30 preceding and 1 preceding), 0)
+            * (earlier_runs > 2)::int as scatter,
+        1 + greatest(least_margin * caution, least(0.15, greatest(0, 1.75 * noise, scatter))) as margin,
         cost > baseline * margin
             and cost > (1 + least_margin / 2) * if(is_jumpy, worst_of_10, worst_of_5)
             -- The median lags behind a step. Once a run was bad, only a further step is announced.
             and (worst_of_5 <= baseline * margin or cost > worst_of_5 * margin) as is_step,
-        -- It crept up: no one run makes half of the rise.
-        best_of_3 > old_baseline * greatest(1.5 * margin - 0.5, max(growth) over (runs rows 9 preceding) ** 2) as is_adrift
+        -- A kernel must have crept up: no one run makes half of the rise. Other scatter averages out over three runs.
+        best_of_3 > old_baseline * if(config_id is null, 1 + greatest(least_margin, scatter / 2),
+            greatest(1.5 * margin - 0.5, max(growth) over (runs rows 9 preceding) ** 2)) as is_adrift
     from compared
     window runs as (partition by series, direction order by run_at)
 ),

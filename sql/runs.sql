@@ -5,5 +5,5 @@ select
     feed, run_at, run_at::date as date, commit,
     case when missing_pages + rejects > 0 then 'partial' else 'stored' end as status,
     pages, missing_pages, traces, rejects, configs, pass, mixed, fail, fallback, unknown, previous_run_at, unchanged,
-    digest, pcc_threshold, origin, ingested_at, load_id, link, tests, passing_tests, failing_tests
+    digest, pcc_threshold, origin, ingested_at, load_id, link, tests, passing_tests, failing_tests, expected_failures
 from stored.numbered_runs;

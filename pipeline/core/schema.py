@@ -110,6 +110,7 @@ _STORED = (
     Column("tests", BIGINT, "Tests, each counted once for each of its targets."),
     Column("passing_tests", BIGINT, "Tests that pass."),
     Column("failing_tests", BIGINT, "Tests that fail, whether or not that is expected."),
+    Column("expected_failures", BIGINT, "Tests that fail as their project expects."),
     Column("is_blank", BOOL, "It has pages of results or times, and no result or no time."),
     Column("has_measures", BOOL, "It has a measure whose metric has a direction."),
     Column("stamp", TEXT, "Hash of what in its pages shows when it ran."),
@@ -265,7 +266,8 @@ TABLES = {
     "runs": columns(
         "feed run_at load_id commit origin ingested_at pcc_threshold digest "
         f"pages missing_pages traces rejects configs {_BY_VERDICT} files contents link arrival "
-        "tests passing_tests failing_tests is_blank has_measures stamp files_digest since_commit unread"
+        "tests passing_tests failing_tests expected_failures "
+        "is_blank has_measures stamp files_digest since_commit unread"
     ),
     "pages": columns(
         "feed run_at page op dialect status reason note traces rejects origin sha256 page_bytes twin digest"

@@ -161,7 +161,7 @@ class Findings:
         for standing in self._arrived("standings"):
             incident = self.incident(standing["incident_id"])
             is_news = standing["is_news"] or (incident["is_news"] and incident["run_at"] == standing["run_at"])
-            if is_news and (standing["run_at"] == self.run["run_at"] or incident["failing"] > incident["expected_now"]):
+            if is_news and (standing["run_at"] == self.run["run_at"] or incident["unexpected_now"]):
                 found.setdefault(incident["incident_id"], incident | {"news_at": standing["run_at"], "is_news": True})
         return sorted(found.values(), key=lambda one: (-one["subjects"], one["op"] or "", one["incident_id"]))
 
@@ -183,9 +183,9 @@ class Findings:
 
     @property
     def never_broke(self) -> list[Row]:
-        """What has failed since the baseline, by cause."""
-        failing = [one for one in self._listed if one["is_baseline"] and one["failing"]]
-        return sorted(failing, key=STANDING_ORDER["never_broke"])
+        """What has failed since the baseline, by cause, unless its project expects it to."""
+        failing = [one for one in self._listed if one["is_baseline"] and one["unexpected_now"]]
+        return sorted(failing, key=lambda one: (-one["unexpected_now"], one["op"] or ""))
 
     @cached_property
     def moves(self) -> list[Row]:
@@ -227,11 +227,8 @@ class Findings:
 
     @property
     def unexpected_passes(self) -> list[Row]:
-        return list(
-            {
-                (row["test"] or row["config_id"], row["target"]): row for row in self._arrived("unexpected_passes")
-            }.values()
-        )
+        subjects = grouped(self._arrived("unexpected_passes"), lambda row: row["test"] or row["config_id"]).values()
+        return [own[0] | {"targets": sorted({row["target"] for row in own} - {None})} for own in subjects]
 
     @property
     def lost_coverage(self) -> list[Row]:
@@ -258,6 +255,7 @@ class Findings:
         now |= {name: standing[name] if standing["run_at"] == at else 0 for name in ("relapsed", "recovered")}
         if (standing["ended_at"] or datetime.max) <= at:
             now |= {"status": "fixed", "failing": 0, "expected_now": 0}
+        now["unexpected_now"] = now["failing"] - now["expected_now"]
         return {name: value for name, value in incident.items() if name != "standings"} | now
 
     @cached_property

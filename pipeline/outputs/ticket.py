@@ -24,6 +24,7 @@ def ticket(snapshot: Snapshot, target: Target) -> Document:
     events = read_events(snapshot, runs, target.run_at, with_closed=True)
     found = Findings(events, runs, runs[-1], [])
     facts = [("Incident", f"{target.name} of feed {found.feed}"), ("Since", named[target.run_at])]
+    facts[1:1] = [("Job", run["link"]) for run in runs if run["run_at"] == target.run_at and run["link"]]
     if gaps := [gap for gap in events.gaps if gap["incident_id"] == target.name]:
         ends = [gap["ended_at"] for gap in gaps]
         facts.append(

@@ -101,9 +101,12 @@ def summary(found: Findings) -> list[str]:
     lines = [
         f"Feed {found.feed}, run {wording.describe_run(run)}" + ("." if found.is_latest else ", as things stood then.")
     ]
+    if run["link"]:
+        lines[0] = f"{lines[0][:-1]}: {run['link']}"
     if others:
         lines[0] += f" With the news of {counted(len(others), 'earlier run')}, from {show_time(others[0])}."
-    tests = {"pass": run["passing_tests"], "fail": run["failing_tests"]}
+    expected = run["expected_failures"]
+    tests = {"pass": run["passing_tests"], "fail": run["failing_tests"] - expected, "fail as expected": expected}
     counts = {"test": tests | {"not run": run["tests"] - sum(tests.values())}} if run["tests"] else {}
     if run["has_verdicts"] and (run["measured_configs"] or not run["tests"]):
         words = {"pass": "pass", "fail": "fail", "mixed": "mixed", "fallback": "on the host", "unknown": "unknown"}
@@ -114,7 +117,7 @@ def summary(found: Findings) -> list[str]:
     for noun, own in counts.items():
         totals = ", ".join(f"{number:,} {word}" for word, number in own.items() if number)
         lines.append(f"{counted(sum(own.values()), noun)}: {totals or 'none'}.")
-    if never_broke := sum(one["failing"] for one in found.never_broke):
+    if never_broke := sum(one["unexpected_now"] for one in found.never_broke):
         lines[-1] += f" No incident covers {never_broke:,} of those that fail."
     return lines
 
@@ -137,7 +140,7 @@ def listings(triage: Triage) -> list[Listing]:
     found = triage.findings
     worse = [one for one in triage.measure_incidents if one["kind"] in ("slower", "less_accurate")]
     better = [one for one in found.measure_incidents if one["kind"] in ("faster", "more_accurate")]
-    never_broke = wording.count_subjects(found.never_broke, "failing")
+    never_broke = wording.count_subjects(found.never_broke, "unexpected_now")
     lost = counted(sum(row["configs"] for row in found.lost_coverage), "config")
     in_incidents = {mark["mark_id"] for one in [*found.news, *found.known, *found.still_open] for mark in one["marks"]}
     marked = [one for one in triage.marks if one["state"] == "active" and one["failing"]]
@@ -224,7 +227,7 @@ def _known_entry(incident: Row) -> Entry:
 
 
 def _pass_entry(row: Row) -> Entry:
-    return Entry(Code(wording.on_targets(row["test"] or f"{row['config_id']}  {row['op']}", row["target"])))
+    return Entry(Code(wording.on_targets(row["test"] or f"{row['config_id']}  {row['op']}", *row["targets"])))
 
 
 def _lost_entry(lost: Row) -> Entry:

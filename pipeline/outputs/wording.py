@@ -44,8 +44,8 @@ _GAPS = {
     "shard": "a shard is missing, with {}",
     "page": "the run is partial, with no page for {}",
     "model": "no test ran for {}",
-    "benchmark": "the benchmark of {} is missing",
-    "graph": "a graph is missing of {}",
+    "benchmark": "there is no benchmark of {}",
+    "graph": "graphs are missing of {}",
     "profile": "a profile is missing of {}",
     "times": "no kernel has a time in {}",
     "tests": "the run measured far fewer tests than those before ({})",
@@ -124,18 +124,18 @@ def count_subjects(incidents: Sequence[Row], column: str) -> str:
 
 
 def name_of(incident: Row) -> str:
-    """Its op, or else its models or its tests."""
-    if incident["op"]:
-        return str(incident["op"])
-    return first_few(
-        incident["models"] or [test.rpartition("::")[2] for test in incident["tests"]] or incident["ops"], 2
-    )
+    """Its op, or else its model or its test. Several are only counted, since a model's name can fill a line."""
+    noun = next(noun for noun in ("model", "test", "op") if incident[f"{noun}s"])
+    first, *others = incident[f"{noun}s"]
+    return str(incident["op"] or (counted(len(others) + 1, noun) if others else first.rpartition("::")[2]))
 
 
 def what_broke(incident: Row) -> str:
     noun = noun_of(incident)
     if incident.get("news_at", incident["run_at"]) > incident["run_at"]:
         broke = f"{counted(len(incident['breaks']), noun)} relapsed, having first failed on {incident['run_at'].date()}"
+    elif (incident["cause"] or "").startswith("failed on setup"):
+        broke = f"{counted(incident['subjects'], noun)} failed in setup, so look at the machine or a fixture first"
     elif incident["is_baseline"]:
         broke = f"{counted(incident['subjects'], noun)} failed from the start"
     else:
@@ -152,7 +152,8 @@ def standing(incident: Row) -> str:
         expected = f", {incident['expected_now']:,} as expected" if incident["expected_now"] else ""
         return f"{incident['failing']:,} of {subjects} failing{expected}{again}"
     if incident["status"] == "recovering":
-        return f"{subjects} {'just ' if incident['recovered'] else ''}stopped failing"
+        some = f"{incident['recovered']:,} of " if 0 < incident["recovered"] < incident["subjects"] else ""
+        return f"{some}{subjects} {'just ' if incident['recovered'] else ''}stopped failing"
     if incident["fixed_in"]:
         return f"none of {subjects} has failed since {show_time(incident['fixed_in'])}"
     return f"{subjects}, none measured any more, or failing in another way"
@@ -163,8 +164,6 @@ def incident_entry(incident: Row, in_full: bool = True) -> Entry:
     facts, breaks = [], incident["breaks"]
     if in_full and (rule := describe_rule(incident)):
         facts.append(("Why", rule))
-    if (incident["cause"] or "").startswith("failed on setup"):
-        facts.append(("Setup", "These failed before they ran, so look at the machine or a fixture first."))
     if incident["cause"]:
         facts.append(("Error", one_line(_FOLDERS_OF_A_SOURCE_LINE.sub("", incident["error"]), _LONGEST_ERROR)))
     if in_full and len(incident["ops"]) > 1:
@@ -178,7 +177,7 @@ def incident_entry(incident: Row, in_full: bool = True) -> Entry:
         facts += [("Test", f"… and {len(lines) - most:,} more")] if len(lines) > most else []
     if in_full and incident["passing_targets"]:
         facts.append(("Passes", f"on {first_few(incident['passing_targets'])}"))
-    if incident["models"] and (incident["op"] or len(incident["models"]) > 2):
+    if incident["models"] and (incident["op"] or len(incident["models"]) > 1):
         facts.append(("Models", first_few(incident["models"], 3 if incident["op"] else 10)))
     facts += edit_facts(incident) + commit_facts(incident) + flakiness(incident) if in_full else []
     return Entry(f"{incident['incident_id']}  {what_broke(incident)}", facts + excuses(incident))
@@ -194,12 +193,11 @@ def earlier_entry(incident: Row) -> Entry:
 
 
 def baseline_entry(incident: Row) -> Entry:
-    title = f"{on_targets(name_of(incident), *incident['targets'])}: {counted(incident['failing'], noun_of(incident))}"
-    if incident["expected_now"]:
-        title += f", {incident['expected_now']:,} as expected"
-    return Entry(
-        f"{incident['incident_id']}  {title}: {one_line(incident['cause'], 160)}" if incident["cause"] else title
-    )
+    name = on_targets(name_of(incident), *incident["targets"])
+    title = f"{name}: {counted(incident['unexpected_now'], noun_of(incident))}"
+    if incident["op"] and not incident["cause"]:
+        return Entry(title)
+    return Entry(f"{incident['incident_id']}  {title}: {one_line(incident['cause'] or 'a wrong result', 160)}")
 
 
 def excuses(incident: Row) -> list[Fact]:
@@ -326,7 +324,7 @@ def count_slowdowns(moves: Sequence[Row]) -> int:
 
 def describe_move(move: Row) -> str:
     change = value_change(move["value_before"], move["value"], move["metric"], move["unit"])
-    return change + (", by drifting" if move["is_drift"] else "")
+    return change + (", over several runs" if move["is_drift"] else "")
 
 
 def describe_measure(move: Row) -> str:
@@ -373,6 +371,7 @@ def what_moved(incident: Row) -> str:
 def moves_entry(incident: Row, most: int = 5) -> Entry:
     """One with details also has its commits."""
     facts: list[Fact] = []
+    alike = Counter((model_of(move), move["metric"]) for move in incident["moves"])
     for move in incident["moves"][:most]:
         if move["config_id"]:
             calls = f" in each of {move['calls']:,} calls" if move["calls"] > 1 else ""
@@ -381,7 +380,7 @@ def moves_entry(incident: Row, most: int = 5) -> Entry:
         elif move["metric"] == "pcc":
             facts.append(("Test", Code(f"{on_targets(describe_measure(move), move['target'])}  {move['subject']}")))
         else:
-            subject = f" ({move['subject']})" if move["subject"] != move["model"] else ""
+            subject = f" ({move['subject']})" if alike[model_of(move), move["metric"]] > 1 else ""
             facts.append(("Model", f"{model_of(move)}: {describe_measure(move)}{subject}"))
     if len(incident["moves"]) > most:
         facts.append(("", f"… and {len(incident['moves']) - most:,} more"))
@@ -413,8 +412,6 @@ def _lacking(gap: Row) -> str:
             return on_targets(counted(gap["lacking"], gap["reason"]), gap["target"])
         case "tests" | "configs":
             return on_targets(f"{gap['usual'] - gap['lacking']:,} of {gap['usual']:,}", gap["target"])
-        case "graph":
-            return f"{model_of(gap)} ({gap['graph']})"
-        case "model" | "profile" | "times" | "benchmark":
+        case "graph" | "model" | "profile" | "times" | "benchmark":
             return model_of(gap)
     return str(gap["subject"])

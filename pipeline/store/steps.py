@@ -82,7 +82,7 @@ class RunTables:
 
     @cached_property
     def parts(self) -> dict[Part, tuple[int, str | None]]:
-        """Each with its size, and a graph with its digest."""
+        """Each with its size, a graph with its digest, and a benchmark with the name that its model has in tests."""
         pages = self.manifest.pages if self.manifest else []
         sizes = Counter({Part("page", page.op): 1 for page in pages if page.op and page.was_read})
         measured = _measured(self.states)
@@ -103,8 +103,15 @@ class RunTables:
             if row["metric"] == "model_ns":
                 sizes[Part("times", row["model"], row["target"], row["model"])] = 1
             elif row["metric"] != "total_ns":
-                sizes[Part("benchmark", row["subject"], row["target"], row["model"])] += 1
+                part = Part("benchmark", row["subject"], row["target"], row["model"])
+                sizes[part] += 1
+                digests[part] += filter(None, [dict(row["extra"] or ()).get("model_name")])
         return {part: (size, " ".join(sorted(set(digests[part]))) or None) for part, size in (+sizes).items()}
+
+    @cached_property
+    def raising_models(self) -> set[tuple[str, str | None]]:
+        failing = self.tests.filter(pc.and_(pc.equal(self.tests["verdict"], literal("fail")), self.tests["has_raised"]))
+        return {(row["model"], row["target"]) for row in failing.select(["model", "target"]).to_pylist()}
 
     def _directed_measures(self) -> list[Row]:
         """Those of whole models and of benchmarks."""
@@ -176,6 +183,9 @@ def _part_steps(earlier: RunTables, later: RunTables, models: _Renames) -> Itera
     for part in before | later.parts:
         old, new = (parts.get(part, (0, None)) for parts in (before, later.parts))
         if old != new:
+            # A test that raises writes no timings. The step keeps its model's name to say so.
+            if part.kind == "benchmark" and not new[0] and (old[1], part.target) in later.raising_models:
+                new = 0, old[1]
             yield part._asdict() | {"size_before": old[0], "size": new[0], "digest": new[1]}
 
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from xxhash import xxh3_64_hexdigest
 
 from pipeline.core.phrases import first_few
@@ -57,6 +58,8 @@ def run_row(manifest: Manifest, run: RunTables, ops: list[Row]) -> Row:
         "tests": tests.total(),
         "passing_tests": tests["pass"],
         "failing_tests": tests["fail"],
+        "expected_failures": pc.sum(pc.and_(run.tests["is_expected"], pc.equal(run.tests["verdict"], "fail"))).as_py()
+        or 0,
         "origin": first_few(sources, 3),
         "digest": xxh3_64_hexdigest("".join(sorted(page.digest or "" for page in pages)).encode()),
         "files_digest": digest(page.sha256 for page in pages),

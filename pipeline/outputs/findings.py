@@ -23,12 +23,12 @@ _RUNS_A_GAP_STAYS_OPEN = 10
 # The lists of earlier incidents. What has just changed comes first, and what only fails as expected last.
 STANDING_ORDER: dict[str, Callable[[Row], tuple[Any, ...]]] = {
     "still_open": lambda one: (
-        one["failing"] <= one["expected_now"],
+        not one["unexpected_now"],
         not one["relapsed"],
         datetime.max - one["run_at"],
     ),
     "recovered": lambda one: (not one["recovered"], datetime.max - one["run_at"]),
-    "never_broke": lambda one: (one["expected_now"] - one["failing"], -one["failing"], one["op"] or ""),
+    "never_broke": lambda one: (-one["unexpected_now"], one["op"] or ""),
 }
 
 _STANDINGS = """
@@ -185,7 +185,7 @@ class Findings:
     def never_broke(self) -> list[Row]:
         """What has failed since the baseline, by cause, unless its project expects it to."""
         failing = [one for one in self._listed if one["is_baseline"] and one["unexpected_now"]]
-        return sorted(failing, key=lambda one: (-one["unexpected_now"], one["op"] or ""))
+        return sorted(failing, key=STANDING_ORDER["never_broke"])
 
     @cached_property
     def moves(self) -> list[Row]:

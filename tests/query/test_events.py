@@ -11,6 +11,7 @@ OUTCOMES = {
     "W": {"verdict": "fail", "is_inaccurate": True, "has_raised": False},
     "A": {"verdict": "fail", "error": "Out of memory"},
     "B": {"verdict": "fail", "error": "The device did not open"},
+    "C": {"verdict": "fail", "error": 'failed on setup with "No device"'},
     "a": {"verdict": "fail", "error": "Out of memory", "is_expected": True},
     "b": {"verdict": "fail", "error": "The device did not open", "is_expected": True},
 }
@@ -31,6 +32,7 @@ STORIES = {
     "aA": "1 unexpected!",
     "aPA": "1 fixed, 2 regressed!",
     "ab": "1 other_cause",
+    "PCA": "1 regressed!, 2 regressed!",
     "PAa": "1 regressed!",
 }
 

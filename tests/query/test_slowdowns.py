@@ -85,6 +85,8 @@ def test_every_metric_has_its_direction_and_a_whole_model_a_margin_of_five_perce
     rates["drifted"] = [*steady, *(100 * 0.96**day for day in range(1, 8))]
     assert slowdowns(rates, metric="samples_per_sec", better="higher") == [("drifted", 6), ("lost", 5), ("stopped", 5)]
     assert moves(rates, "op, is_news", "samples_per_sec", "higher", kind="faster") == [("won", False)]
+    young = {"second run": [100, 90], "too small to tell": [100, 94.5]}
+    assert slowdowns(young, metric="samples_per_sec", better="higher") == [("second run", 1)]
     pccs = {"fell": [0.9999] * 3 + [0.995], "wobbled": [0.99999] * 3 + [0.9997]}
     assert moves(pccs, "op, is_news", "pcc", "higher", kind="less_accurate") == [("fell", False)]
 

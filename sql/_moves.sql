@@ -87,8 +87,13 @@ judged as (
 moved as (
     select *, if(is_step, baseline, old_baseline) ** direction as cost_before
     from judged
-    window last_10 as (partition by series, direction order by run_at rows between 10 preceding and 1 preceding)
-    qualify is_step or (is_adrift and not coalesce(bool_or(is_step or is_adrift) over last_10, false))
+    window
+        runs as (partition by series, direction order by run_at),
+        last_5 as (runs rows between 5 preceding and 1 preceding),
+        last_10 as (runs rows between 10 preceding and 1 preceding)
+    -- A drift widens the margin as it goes on, and so could pass for a second step.
+    qualify (is_step and (cost > worst_of_5 * margin or not coalesce(bool_or(is_step) over last_5, false)))
+        or (is_adrift and not coalesce(bool_or(is_step or is_adrift) over last_10, false))
 )
 
 select

@@ -1,6 +1,6 @@
 """The schema in Arrow's terms, and the few array operations that Arrow has no kernel for."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
 
@@ -112,13 +112,6 @@ def keep_items(lists: pa.ListArray, keep: pa.Array) -> pa.ListArray:
 def positions(mask: pa.Array) -> list[int]:
     found: list[int] = pc.indices_nonzero(mask).to_pylist() if mask.true_count else []
     return found
-
-
-def rewrite(texts: pa.Array, mask: pa.Array, change: Callable[[str], str]) -> pa.Array:
-    """The texts, with the few that `mask` marks changed in Python."""
-    if not mask.true_count:
-        return texts
-    return pc.replace_with_mask(texts, mask, strings([change(text) for text in texts.filter(mask).to_pylist()]))
 
 
 def value_bytes(array: pa.Array) -> pa.Buffer:

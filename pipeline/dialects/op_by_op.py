@@ -27,10 +27,7 @@ from pipeline.tables.text import Text
 
 _TENSOR = re.compile(r"TensorDesc\((.*)\)")
 _LAYOUTS = {"tile": "tile", "rowmajor": "row_major"}
-_MEMORY_LAYOUTS = {
-    name.replace("_", ""): name
-    for name in ("interleaved", "single_bank", "height_sharded", "width_sharded", "block_sharded", "nd_sharded")
-}
+_MEMORY_LAYOUTS = ("interleaved", "single_bank", "height_sharded", "width_sharded", "block_sharded", "nd_sharded")
 _SPACES = {"system": "system_memory", "systemmemory": "system_memory"}
 
 _MANIFEST = re.compile(r"(?i)(?:^|/)unique_ops_manifest[^/]*\.json[^/]*$")
@@ -87,7 +84,7 @@ def _descriptions(cell: str) -> list[dict[str, str]]:
 def _tensor(fields: dict[str, str]) -> dict[str, Any]:
     layout, space = (fields.get(key, "").lower().replace("_", "") for key in ("layout", "buffer_type"))
     # `layout` is how the tensor is tiled in some reports, and how it is spread over memory in others.
-    memory_layout = _MEMORY_LAYOUTS.get(layout)
+    memory_layout = next((name for name in _MEMORY_LAYOUTS if name.replace("_", "") == layout), None)
     grid = [int(size) for size in re.findall(r"[0-9]{1,18}", fields.get("grid_shape", ""))]
     return {
         **shape_fields(fields["shape"][1:-1]),

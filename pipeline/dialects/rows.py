@@ -183,24 +183,22 @@ def _attributes(of_calls: Sequence[Mapping[str, Value]], call_of_row: pa.Array) 
     distinct, places = distinct_objects(of_calls)
     names = strings(list(chain.from_iterable(distinct)))
     values, numbers = distinct_objects([value for one in distinct for value in one.values()])
-    lists = pa.ListArray.from_arrays(_offsets(distinct), sequence(0, len(names))).take(places.take(call_of_row))
+    lists = _lists(distinct, sequence(0, len(names))).take(places.take(call_of_row))
     typed = pa.array(values, ATTRIBUTES.item_type).take(numbers.take(lists.values))
     return pa.MapArray.from_arrays(lists.offsets, names.take(lists.values), typed, ATTRIBUTES)
 
 
 def _tensors(inputs: Sequence[_Tensors], outputs: Sequence[_Tensors], call_of_row: pa.Array) -> list[pa.Array]:
     """Each row's inputs and outputs. Tensors are slow to copy, so the lists hold their numbers until the last step."""
-    lists = [*inputs, *outputs]
-    tensors, numbers = distinct_objects(list(chain.from_iterable(lists)))
-    complete = [one if "is_destination" in one else {"is_destination": False, **one} for one in tensors]
-    values = pa.array(complete, TENSORS.value_type)
-    numbered = pa.ListArray.from_arrays(_offsets(lists), numbers)
+    tensors, numbers = distinct_objects(list(chain(*inputs, *outputs)))
+    values = pa.array([{"is_destination": False, **one} for one in tensors], TENSORS.value_type)
+    numbered = _lists([*inputs, *outputs], numbers)
     sides = (side.take(call_of_row) for side in (numbered[: len(inputs)], numbered[len(inputs) :]))
     return [pa.ListArray.from_arrays(side.offsets, values.take(side.values), TENSORS) for side in sides]
 
 
-def _offsets(lists: Sequence[Sized]) -> pa.Array:
-    return integers(list(accumulate(map(len, lists), initial=0)))
+def _lists(like: Sequence[Sized], items: pa.Array) -> pa.ListArray:
+    return pa.ListArray.from_arrays(integers(list(accumulate(map(len, like), initial=0))), items)
 
 
 def distinct_objects(objects: Sequence[T]) -> tuple[list[T], pa.Array]:
@@ -222,7 +220,7 @@ def read_outcome(rows: Rows, threshold: float) -> dict[str, pa.Array]:
         ("error", lambda cell: read_error(cell) and "fail"),
         ("runs", lambda cell: "fail" if read_truth(cell) is False else None),
         ("success", lambda cell: "fail" if read_truth(cell) is False else None),
-        ("isolated", _isolated),
+        ("isolated", lambda cell: _one_of(_ISOLATED, cell, "Done, Fallback, Failed or Unknown")),
         ("pcc", measured),
         ("success", lambda cell: "pass" if read_truth(cell) else None),
     ]
@@ -263,17 +261,14 @@ def _atol(cell: str) -> float | None:
 
 
 def read_truth(cell: str) -> bool | None:
-    text = bare(cell).lower()
-    if text not in _TRUTH and text not in NOTHING:
-        raise UnreadableError(cell, "yes, no, true or false")
-    return _TRUTH.get(text)
+    return _one_of(_TRUTH, cell, "yes, no, true or false")
 
 
-def _isolated(cell: str) -> str | None:
+def _one_of(meanings: Mapping[str, T], cell: str, expected: str) -> T | None:
     text = bare(cell).lower()
-    if text not in _ISOLATED and text not in NOTHING:
-        raise UnreadableError(cell, "Done, Fallback, Failed or Unknown")
-    return _ISOLATED.get(text)
+    if text not in meanings and text not in NOTHING:
+        raise UnreadableError(cell, expected)
+    return meanings.get(text)
 
 
 def read_error(cell: str) -> str | None:

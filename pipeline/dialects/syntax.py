@@ -3,10 +3,14 @@
 import ast
 import re
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
-from pipeline.dialects.records import UnreadableError
+from pipeline.dialects.records import Call, UnreadableError
+from pipeline.dialects.values import Value
+
+Tensors = list[dict[str, Any]]
 
 _DECORATED = re.compile(r"""(\*{1,3}|_{1,2}|[`"'])(?P<marked>.+)\1|\[(?P<link>.+)\]\(.*\)|<(\w+)>(?P<tagged>.+)</\4>""")
 _ITEM_BREAK = re.compile(r"(?i)</?br\s*/?>|\n")
@@ -16,8 +20,6 @@ _SYMBOLIC_SIZE = re.compile(r"\?|(?=.*[A-Za-z])[\w +*/%(),.-]+")
 # `tensor<[1, 32]>`, in text or in HTML.
 BRACKETED_SHAPE = r"tensor(?:<|&lt;)\["
 NOTHING = frozenset(("", "-", "--", "\u2013", "\u2014", "n/a", "#n/a", "na", "nan", "-nan", "none", "null"))
-
-
 _DTYPES = {
     **{f"float{bits}": f"f{bits}" for bits in (16, 32, 64)},
     **{f"int{bits}": f"si{bits}" for bits in (8, 16, 32, 64)},
@@ -28,8 +30,6 @@ _DTYPES = {
     "bfloat16": "bf16",
     "float16_b": "bf16",
 }
-
-
 _CONSTANTS = {"nan": float("nan"), "inf": float("inf"), "null": None, "true": True, "false": False}
 # Before Python 3.11.8, `ast.parse` can raise SystemError if two threads are in it at once.
 _PARSING = threading.Lock()
@@ -83,19 +83,26 @@ def signature(op: str, inputs: Iterable[str], attributes: Iterable[str], outputs
     return f"{op}({arguments}){results and ' -> ' + results}"
 
 
+def call_with(
+    op: str, inputs: Tensors, outputs: Tensors, typed: Mapping[str, Value], spelled: list[str], placed: Sequence[str]
+) -> Call:
+    """`spelled` are the attributes in its signature, and `placed` the fields of a tensor that tell variants apart."""
+    sides = (["|".join([str(one.get(name) or "") for name in placed]) for one in side] for side in (inputs, outputs))
+    shown = signature(op, map(show_tensor, inputs), spelled, map(show_tensor, outputs))
+    return Call(op, shown, inputs, outputs, typed, " -> ".join(map("; ".join, sides)))
+
+
 def dtype_named(name: str) -> str:
     """`bf16` for `BFLOAT16`, `BFloat16` or `torch.bfloat16`. A name that is not known stays as it is."""
     return _DTYPES.get(name.lower().removeprefix("torch."), name)
 
 
-def read_literal(text: str, expected: str) -> Any:
+def read_literal(text: str, expected: str, kind: type) -> Any:
     """A `repr` or JSON. Nothing is run: `nan` is a number, and an object such as `torch.float32` becomes its text."""
-    try:
-        with _PARSING:
-            tree = ast.parse(text.strip(), mode="eval")
-        return _value(tree.body)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        raise UnreadableError(text, expected) from None
+    with suppress(SyntaxError, ValueError, RecursionError, MemoryError), _PARSING:
+        if isinstance(value := _value(ast.parse(text.strip(), mode="eval").body), kind):
+            return value
+    raise UnreadableError(text, expected)
 
 
 def _value(node: ast.expr) -> Any:

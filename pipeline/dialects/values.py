@@ -5,6 +5,7 @@ import json
 import math
 import re
 import struct
+from array import array
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -85,29 +86,20 @@ def _number(text: str, kind: str | None = None) -> Number | None:
         return whole if -(1 << 63) <= whole < 1 << 63 else None
     if match["hex"]:
         layout, shift = _FLOAT_BITS[kind]
-        try:
-            bits = (int(match["hex"], 16) << shift).to_bytes(struct.calcsize(layout))
-        except OverflowError:
+        bits, size = int(match["hex"], 16) << shift, struct.calcsize(layout)
+        if bits.bit_length() > 8 * size:
             return None
-        number: float = struct.unpack(layout, bits)[0]
+        number: float = struct.unpack(layout, bits.to_bytes(size))[0]
     else:
         number = float(match["int"] or match["float"])
     return number if kind == "f64" else _shortest_float32(number)
 
 
-def _float32(number: float) -> float:
-    try:
-        rounded: float = struct.unpack("<f", struct.pack("<f", number))[0]
-    except OverflowError:
-        return math.copysign(math.inf, number)
-    return rounded
-
-
 def _shortest_float32(number: float) -> float:
     """9.99999974E-6 is how MLIR prints the float32 that its author wrote as 1e-05."""
-    exact = _float32(number)
+    (exact,) = array("f", [number])
     candidates = (float(f"{exact:.{digits}g}") for digits in range(1, 10))
-    return next((short for short in candidates if _float32(short) == exact), exact)
+    return next((short for short in candidates if array("f", [short])[0] == exact), exact)
 
 
 def _spell(number: Number) -> str:

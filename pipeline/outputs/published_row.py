@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import takewhile
+from itertools import islice, takewhile
 from typing import TextIO
 
 from pipeline.dialects.junit.cases import full_name
@@ -22,8 +22,8 @@ _DECODER = json.JSONDecoder()
 
 def published_row(page: TextIO, trace: Row) -> str | None:
     """None if it cannot be told. The trace is the `place`th of the `traces_on_line` that its op has on its line."""
-    op, text = trace["op"], _from_line(page, trace["line"])
-    first = text.partition("\n")[0]
+    op, first = trace["op"], next(islice(page, trace["line"] - 1, None), "")
+    text = first + page.read(_ROW_CHARS)
     if trace["dialect"] == "junit":
         return next((case for case in _elements(text, len(first)) if _test_of(case) == trace["extra"]["test"]), None)
     if first.lstrip().startswith("<"):
@@ -34,19 +34,6 @@ def published_row(page: TextIO, trace: Row) -> str | None:
     else:
         rows = [first.strip()]
     return rows[trace["place"] - 1] if len(rows) == trace["traces_on_line"] else None
-
-
-def _from_line(page: TextIO, line: int) -> str:
-    """The whole of that line, and enough of what follows for a row that starts on it."""
-    blocks, wanted = [], line - 1
-    while block := page.read(_ROW_CHARS):
-        *skipped, rest = block.split("\n", wanted)
-        wanted -= len(skipped)
-        if not wanted:
-            blocks.append(rest)
-            if "\n" in rest:
-                break
-    return "".join(blocks) + page.read(_ROW_CHARS)
 
 
 def _elements(text: str, before: int) -> Iterator[str]:

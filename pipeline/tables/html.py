@@ -13,7 +13,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.core.vectors import ONE, rewrite, strings
+from pipeline.core.vectors import ONE, strings
 from pipeline.tables.cells import Found, Headers, cut_off, trim
 from pipeline.tables.grid import Grid, Tables
 from pipeline.tables.text import Comments, Text, as_typed, in_chunks
@@ -24,6 +24,7 @@ _LANDMARK = re.compile(r"<(?!t[dr]>|/t[dr]>)(?i:(/?(?:table|h[1-6])))(?:\s[^<>]*
 _ODD_TAG = re.compile(r"<(?!t[dr]>|/t[dhr]>)(?i:(t[dhr]|/tr))(?:\s[^<>]*)?>")
 # The last tag of a cut page has no end.
 _TAG = re.compile(r"<[^<>]*(?:>|$)")
+_ENTITY = re.compile(r"&#?\w{1,8};")
 _FORMATTING = r"(?i)</[\w:]+>|<(a|b|i|u|p|div|span|code|strong|font|tt|nobr|wbr|small|mark|o:p)(\s[^<>]*)?/?>"
 
 
@@ -39,7 +40,10 @@ def read(text: Text, headers: Headers) -> Iterator[Found]:
             content = chunk[start : landmark.start() if landmark else None]
             if tag == "table":
                 rows = _ODD_TAG.sub(_plain_tag, content)
-                rows, open_row = (rows, "") if landmark else _split_off_open_row(rows)
+                # A row that nothing ends may have been cut anywhere.
+                last = rows.rfind("<tr>")
+                is_open = not landmark and last >= 0 and "</tr>" not in rows[last:]
+                rows, open_row = (rows[:last], rows[last:]) if is_open else (rows, "")
                 if "<tr>" in rows:
                     yield from tables.read(_grid(rows, line))
             elif tag == "/table":
@@ -56,28 +60,19 @@ def read(text: Text, headers: Headers) -> Iterator[Found]:
 
 
 def _after_last_row(text: str) -> int:
-    found = text.rfind("</tr>")
-    found = found if found >= 0 else text.rfind("</TR>")
-    return found + len("</tr>") if found >= 0 else 0
+    return next((found + len(tag) for tag in ("</tr>", "</TR>") if (found := text.rfind(tag)) >= 0), 0)
 
 
 def unescape(cells: pa.Array) -> pa.Array:
     cells = pc.replace_substring(pc.replace_substring(cells, "&lt;", "<"), "&gt;", ">")
-    return trim(rewrite(cells, pc.match_substring_regex(cells, "&"), _unescape_rare))
-
-
-def _unescape_rare(cell: str) -> str:
-    return as_typed(re.sub(r"&#?\w{1,8};", lambda entity: html.unescape(entity[0]), cell))
+    if (rare := pc.match_substring_regex(cells, "&")).true_count:
+        read = [_ENTITY.sub(lambda entity: html.unescape(entity[0]), cell) for cell in cells.filter(rare).to_pylist()]
+        cells = pc.replace_with_mask(cells, rare, strings(map(as_typed, read)))
+    return trim(cells)
 
 
 def _plain_tag(match: re.Match[str]) -> str:
     return f"<{match[1].lower().replace('th', 'td')}>" + "\n" * match[0].count("\n")
-
-
-def _split_off_open_row(rows: str) -> tuple[str, str]:
-    """A row that nothing ends may have been cut anywhere."""
-    start = rows.rfind("<tr>")
-    return (rows, "") if start < 0 or "</tr>" in rows[start:] else (rows[:start], rows[start:])
 
 
 def _grid(rows: str, first_line: int) -> Grid:

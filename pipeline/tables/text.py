@@ -1,5 +1,6 @@
 """A page's text, in chunks of bounded size, and without what a reader of the page would not see."""
 
+import io
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -44,10 +45,7 @@ class Text:
 
     def lines(self, limit: int = limits.LINE_CHARS) -> Iterator[str]:
         """Each line with its newline, which only the last can lack."""
-        for _, chunk in self.chunks(after_last_line, limit):
-            *whole, last = chunk.split("\n")
-            yield from (f"{line}\n" for line in whole)
-            yield from [last] if last else ()
+        return (line for _, chunk in self.chunks(after_last_line, limit) for line in io.StringIO(chunk))
 
 
 def in_chunks(pieces: Iterator[str], end_of: EndOfChunk, limit: int = limits.LINE_CHARS) -> Chunks:

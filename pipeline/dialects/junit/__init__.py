@@ -6,21 +6,23 @@ A case has a PCC threshold of its own, so the feed's plays no part.
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache, partial
+from typing import Any, Literal
 
 from xxhash import xxh3_64, xxh3_64_hexdigest
 
 from pipeline.dialects.base import Dialect, Document, RecordReader, SkippedPageError
 from pipeline.dialects.junit.calls import call_of
 from pipeline.dialects.junit.cases import Case, Result, read_cases
-from pipeline.dialects.records import AboutPage, OtherRows, Outcome, Trace, UnreadableError, Verdict, fault_in_op_name
+from pipeline.dialects.records import AboutPage, Call, OtherRows, Outcome, Trace, UnreadableError, fault_in_op_name
 from pipeline.dialects.syntax import read_literal
 from pipeline.dialects.targets import target_in_path, target_named
 from pipeline.tables.cells import Reject
+from pipeline.tables.json_rows import as_dict
 
 Facts = Mapping[str, Any]
+_Targets = dict[int, set[str | None]]
 
 _PROLOG = r"(?:\s|<\?[^>]*>|<!--.*?-->)*+"
 _REPORT = re.compile(rf"(?s){_PROLOG}(?:<testsuites?[\s>/]|<!DOCTYPE(?! (?i:html)).*<testsuite)")
@@ -69,22 +71,29 @@ def _claims(document: Document) -> bool:
 
 
 def _read(document: Document) -> Iterator[Trace | OtherRows | AboutPage | Reject]:
-    targets, stamp = _Targets(document), xxh3_64()
+    in_path, by_suite = target_in_path(document.name, document.source), cache(partial(_targets_by_suite, document))
     tests: list[dict[str, Any]] = []
-    is_empty, is_stamped = True, False
+    stamp, is_empty = xxh3_64(), True
     for case in read_cases(document.text):
         is_empty = False
         if isinstance(case, Reject):
             yield case
             continue
-        if signs := _signs_of_a_run(case):
-            stamp.update(signs.encode())
-            is_stamped = True
-        for row in _rows(case, targets):
-            if isinstance(row, dict):
-                tests.append(row)
-            else:
-                yield row
+        stamp.update(_signs_of_a_run(case).encode())
+        if not case.name and not case.results:
+            # pytest writes this for the test that was running when it was stopped.
+            yield Reject(case.line, "", "a test case has no name and no result, so the run was interrupted")
+            continue
+        tags, call = {}, None
+        try:
+            tags = _tags(case.properties.get("tags", ""))
+            call = call_of(case, tags)
+        except UnreadableError as error:
+            yield Reject(case.line, f"{case.name}: {case.properties}", f"in test case {case.name[:200]}, {error}")
+        test, trace = _rows(case, tags, call, _target(case, tags, by_suite) or in_path)
+        tests.append(test)
+        if trace:
+            yield trace
         if len(tests) == _TESTS_PER_BATCH:
             yield OtherRows("tests", tests)
             tests = []
@@ -92,7 +101,7 @@ def _read(document: Document) -> Iterator[Trace | OtherRows | AboutPage | Reject
         raise SkippedPageError("it is a test report with no test case")
     if tests:
         yield OtherRows("tests", tests)
-    yield AboutPage(stamp.hexdigest() if is_stamped else None)
+    yield AboutPage(stamp.hexdigest() if stamp.digest() != xxh3_64().digest() else None)
 
 
 def _signs_of_a_run(case: Case) -> str:
@@ -103,58 +112,35 @@ def _signs_of_a_run(case: Case) -> str:
     return "".join(f"{sign} " for sign in (*times, *of_suite, *durations) if sign)
 
 
-class _Targets:
-    def __init__(self, document: Document) -> None:
-        self._document = document
-        self._in_path = target_in_path(document.name, document.source)
-
-    def of(self, case: Case, tags: Facts) -> str | None:
-        """A case that died before it could write its tags ran where the cases around it did."""
-        has_died = not tags and "op_name" not in case.properties
-        return (
-            target_named(tags.get("arch"))
-            or (self._of_siblings(case) if has_died else None)
-            or target_named(case.suite.properties.get("card"))
-            or self._in_path
-        )
-
-    def _of_siblings(self, case: Case) -> str | None:
-        named = self._by_suite.get(case.suite.cases_before) or set().union(*self._by_suite.values())
-        return next(iter(named)) if len(named) == 1 else None
-
-    @cached_property
-    def _by_suite(self) -> dict[int, set[str | None]]:
-        """Takes a second pass, since the case that died can be the first."""
-        named = defaultdict(set)
-        with self._document.reopen() as text:
-            for case in read_cases(text):
-                if isinstance(case, Case) and (arch := _ARCH_TAG.search(case.properties.get("tags", ""))):
-                    named[case.suite.cases_before].add(target_named(arch[1]))
-        return named
+def _target(case: Case, tags: Facts, by_suite: Callable[[], _Targets]) -> str | None:
+    """A case that died before it could write its tags ran where the cases around it did."""
+    named = {target_named(tags.get("arch"))}
+    if not tags and "op_name" not in case.properties:
+        named = by_suite().get(case.suite.cases_before) or set().union(*by_suite().values())
+    return (next(iter(named)) if len(named) == 1 else None) or target_named(case.suite.properties.get("card"))
 
 
-def _rows(case: Case, targets: _Targets) -> Iterator[dict[str, Any] | Trace | Reject]:
-    """The case as a test, and as a trace or a reject if it is one."""
-    if not case.name and not case.results:
-        # pytest writes this for the test that was running when it was stopped.
-        yield Reject(case.line, "", "a test case has no name and no result, so the run was interrupted")
-        return
-    tags: Facts = {}
-    call = None
-    try:
-        tags = _tags(case.properties.get("tags", ""))
-        call = call_of(case, tags)
-    except UnreadableError as error:
-        yield Reject(case.line, f"{case.name}: {case.properties}", f"in test case {case.name[:200]}, {error}")
+def _targets_by_suite(document: Document) -> _Targets:
+    """Takes a second pass, since the case that died can be the first."""
+    named = defaultdict(set)
+    with document.reopen() as text:
+        for case in read_cases(text):
+            if isinstance(case, Case) and (arch := _ARCH_TAG.search(case.properties.get("tags", ""))):
+                named[case.suite.cases_before].add(target_named(arch[1]))
+    return named
+
+
+def _rows(case: Case, tags: Facts, call: Call | None, target: str | None) -> tuple[dict[str, Any], Trace | None]:
+    """The case as a test, and as a trace if it is one."""
     facts = {**case.suite.properties, **case.properties, **tags}
     failure = next(filter(_is_failure, case.results), None)
-    outcome = _outcome(case, facts, failure, targets.of(case, tags))
-    ending = _ending(case, facts, failure, outcome.verdict)
+    outcome = _outcome(case, facts, failure, target)
+    ending, trace = _ending(case, facts, failure, outcome.verdict), None
     if call:
         extra = {name: value for name, value in facts.items() if not _TYPED.fullmatch(name)}
-        yield Trace(case.line, call, outcome, case.name, _short(extra | ending) | {"test": case.test})
+        trace = Trace(case.line, call, outcome, case.name, _short(extra | ending) | {"test": case.test})
     call = None if not call or fault_in_op_name(call.op) else call
-    yield {
+    return {
         "test": case.test or case.suite.attributes.get("name") or "(no name)",
         "target": outcome.target,
         "model": outcome.models[0] if len(outcome.models) == 1 else None,
@@ -170,16 +156,13 @@ def _rows(case: Case, targets: _Targets) -> Iterator[dict[str, Any] | Trace | Re
         "config_id": call and xxh3_64_hexdigest(call.signature.encode()),
         "line": case.line,
         "extra": _short(_about(case, facts, outcome) | ending) | _pytest_address(case),
-    }
+    }, trace
 
 
-def _tags(text: str) -> Facts:
+def _tags(text: str) -> Any:
     """Other projects have a property of this name too, with a list of words."""
     is_ours = text.lstrip().startswith("{") or _NAMES_AN_OP.search(text)
-    tags = read_literal(text, "a Python dict of tags") if is_ours else {}
-    if not isinstance(tags, dict):
-        raise UnreadableError(text, "a Python dict of tags")
-    return tags
+    return read_literal(text, "a Python dict of tags", dict) if is_ours else {}
 
 
 def _outcome(case: Case, facts: Facts, failure: Result | None, target: str | None) -> Outcome:
@@ -200,7 +183,7 @@ def _outcome(case: Case, facts: Facts, failure: Result | None, target: str | Non
     )
 
 
-def _verdict(case: Case, facts: Facts, failure: Result | None) -> Verdict:
+def _verdict(case: Case, facts: Facts, failure: Result | None) -> Literal["pass", "fail", "unknown"]:
     # ctest and gtest can say in an attribute alone how a case ended.
     states = {case.attributes.get(name, "").lower() for name in ("status", "result")}
     if failure:
@@ -257,7 +240,7 @@ def _error(failure: Result, recorded: str | None) -> str:
     return _MODULE_OF_EXCEPTION.sub("", _STACK.split(message[:_ERROR_CHARS])[0].rstrip())
 
 
-def _ending(case: Case, facts: Facts, failure: Result | None, verdict: Verdict) -> dict[str, Any]:
+def _ending(case: Case, facts: Facts, failure: Result | None, verdict: str) -> dict[str, Any]:
     """What the verdict does not tell of how the case ended."""
     if any(map(_is_xpass, case.results)) and not failure:
         return {"result": "xpass", "xfail_passes": True}
@@ -275,9 +258,7 @@ def _ending(case: Case, facts: Facts, failure: Result | None, verdict: Verdict) 
 
 def _about(case: Case, facts: Facts, outcome: Outcome) -> dict[str, Any]:
     """What tests can be grouped by. Older reports have the framework and the family only in names."""
-    info, reason = (
-        one if isinstance(one := facts.get(name), dict) else {} for name in ("model_info", "failing_reason")
-    )
+    info, reason = as_dict(facts.get("model_info")), as_dict(facts.get("failing_reason"))
     folders = case.attributes.get("classname", "").split(".")[:-1]
     prefixes = [model.partition("_")[0] for model in outcome.models if len(outcome.models) == 1]
     stated = str(info.get("framework") or facts.get("framework") or "").lower()

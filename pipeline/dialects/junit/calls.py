@@ -6,8 +6,8 @@ from typing import Any
 
 from pipeline.dialects.junit.cases import Case
 from pipeline.dialects.records import Call, UnreadableError
-from pipeline.dialects.syntax import dtype_named, read_literal, show_tensor, signature
-from pipeline.dialects.values import Value, read_value
+from pipeline.dialects.syntax import Tensors, call_with, dtype_named, read_literal, signature
+from pipeline.dialects.values import read_value
 
 _FRONTENDS = {"shlo": "stablehlo"}
 _MEMORY_SPACES = {"owned": "system_memory", "borrowed": "system_memory", "systemmemory": "system_memory"}
@@ -15,8 +15,6 @@ _MEMORY_SPACES = {"owned": "system_memory", "borrowed": "system_memory", "system
 _TENSOR_IN_NAME = re.compile(r"\(\(([0-9]{1,18}(?:, [0-9]{1,18})*),?\), torch\.(\w+)\)")
 # Python's default `repr` has the object's address, which differs in every run.
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
-
-Tensor = dict[str, Any]
 
 
 def call_of(case: Case, tags: Mapping[str, Any]) -> Call | None:
@@ -59,29 +57,22 @@ def _tagged_call(case: Case, tags: Mapping[str, Any]) -> Call:
     return _call(op, case, inputs, outputs, {key: str(value) for key, value in parameters.items()})
 
 
-def _call(op: str, case: Case, inputs: list[Tensor], outputs: list[Tensor], parameters: Mapping[str, str]) -> Call:
-    read = {name: _parameter(text) for name, text in parameters.items()}
-    spelled = [f"{name}={spelling}" for name, (_, spelling) in read.items()]
+def _call(op: str, case: Case, inputs: Tensors, outputs: Tensors, parameters: Mapping[str, str]) -> Call:
+    typed, spelled = {}, []
+    for name, text in parameters.items():
+        plain = text[1:-1] if len(text) > 2 and text[0] == text[-1] == '"' else text
+        value, spelling = read_value(_ADDRESS.sub("", plain))
+        typed[name] = value._replace(text=text)
+        spelled.append(f"{name}={spelling}")
     if not inputs:
         # Without shapes, only its name tells a case from the op's other cases.
         spelled.append(f"test={case.name}")
-    shown = signature(op, map(show_tensor, inputs), spelled, map(show_tensor, outputs))
-    placement = " -> ".join("; ".join(map(_placement, side)) for side in (inputs, outputs))
-    return Call(op, shown, inputs, outputs, {name: value for name, (value, _) in read.items()}, placement)
+    return call_with(op, inputs, outputs, typed, spelled, ("layout", "memory_space", "memory_layout", "grid"))
 
 
-def _parameter(text: str) -> tuple[Value, str]:
-    plain = text[1:-1] if len(text) > 2 and text[0] == text[-1] == '"' else text
-    value, spelling = read_value(_ADDRESS.sub("", plain))
-    return value._replace(text=text), spelling
-
-
-def _builder_inputs(properties: Mapping[str, str]) -> list[Tensor]:
-    shapes, dtypes = (
-        read_literal(properties.get(name) or "[]", f"a list of {name}") for name in ("input_shapes", "input_dtypes")
-    )
-    if not isinstance(shapes, list) or not isinstance(dtypes, list):
-        raise UnreadableError(f"{shapes}, {dtypes}", "a list of shapes and a list of dtypes")
+def _builder_inputs(properties: Mapping[str, str]) -> Tensors:
+    keys = ("input_shapes", "input_dtypes")
+    shapes, dtypes = (read_literal(properties.get(key) or "[]", f"a list of {key}", list) for key in keys)
     # A test that gives its one shape as a list, or its shapes as a tuple, is one level off.
     if shapes and all(isinstance(size, int) for size in shapes):
         shapes = [shapes]
@@ -92,13 +83,13 @@ def _builder_inputs(properties: Mapping[str, str]) -> list[Tensor]:
     return [{"shape": _shape(one), "dtype": name} for one, name in zip(shapes, names, strict=False) if one is not None]
 
 
-def _described_tensors(described: Any) -> list[Tensor]:
+def _described_tensors(described: Any) -> Tensors:
     if not isinstance(described, list) or not all(isinstance(one, dict) for one in described):
         raise UnreadableError(str(described), "a list of tensors")
     return [_described_tensor(one) for one in described]
 
 
-def _described_tensor(described: Mapping[str, Any]) -> Tensor:
+def _described_tensor(described: Mapping[str, Any]) -> dict[str, Any]:
     dtype, space, layout = (str(described.get(key) or "") for key in ("data_type", "buffer_type", "layout"))
     layout = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", layout).lower()
     return {
@@ -113,11 +104,7 @@ def _described_tensor(described: Mapping[str, Any]) -> Tensor:
 def _shape(sizes: Any) -> list[int]:
     if isinstance(sizes, str):
         # The first builder reports have each shape as the text of a tuple.
-        sizes = read_literal(sizes, "a shape")
+        sizes = read_literal(sizes, "a shape", list)
     if not isinstance(sizes, list) or not all(type(size) is int and size >= 0 for size in sizes):
         raise UnreadableError(str(sizes), "a shape such as `[1, 32]`")
     return sizes
-
-
-def _placement(tensor: Tensor) -> str:
-    return "|".join(str(tensor.get(name) or "") for name in ("layout", "memory_space", "memory_layout", "grid"))

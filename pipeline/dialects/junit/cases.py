@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from xml.parsers import expat
 
 from pipeline.core import limits
@@ -65,10 +66,11 @@ def read_cases(text: Text) -> Iterator[Case | Reject]:
     """Each case once, though pytest writes it again for an error in its teardown and for each re-run."""
     held: Case | None = None
     failed: set[tuple[str, Suite]] = set()
-    for case in _as_written(text):
+    for case in _Parser().read(text):
         if isinstance(case, Case):
             is_again = held is not None and held.test == case.test and held.suite is case.suite
-            if (case.test, case.suite) in failed and _is_teardown_error(case):
+            is_teardown = [(one.tag, "teardown" in one.message[:20]) for one in case.results] == [("error", True)]
+            if is_teardown and (case.test, case.suite) in failed:
                 # With xdist, other cases can come between the two.
                 if held and is_again:
                     held.properties = case.properties | held.properties
@@ -87,10 +89,6 @@ def read_cases(text: Text) -> Iterator[Case | Reject]:
         yield held
 
 
-def _is_teardown_error(case: Case) -> bool:
-    return [(one.tag, "teardown" in one.message[:20]) for one in case.results] == [("error", True)]
-
-
 def _was_run_again(first: Case, second: Case) -> bool:
     """pytest-rerunfailures writes a failed attempt as if it had passed, and the next attempt repeats its properties."""
     before, after = first.written, second.written
@@ -98,62 +96,47 @@ def _was_run_again(first: Case, second: Case) -> bool:
     return first.suite.is_pytest and not first.results and goes_on
 
 
-def _as_written(text: Text) -> Iterator[Case | Reject]:
-    """If the XML breaks off or goes wrong, a reject is the last item."""
-    collector = _Collector()
-    # XML allows nothing before its declaration, but an editor may have put a blank line there.
-    chunk = text.read(limits.MIB)
-    collector.lines_before = chunk[: len(chunk) - len(chunk.lstrip())].count("\n")
-    chunk, size = chunk.lstrip(), 0
-    while True:
-        try:
-            collector.parser.Parse(chunk, not chunk)
-        except expat.ExpatError as error:
-            yield from collector.take()
-            line, where = error.lineno + collector.lines_before, collector.position()
-            reason = f"the XML is damaged at column {error.offset + 1} ({expat.ErrorString(error.code)})"
-            yield Reject(line, where, f"{reason}, and the rest cannot be read", True) if chunk else cut_off(line, where)
-            return
-        yield from collector.take()
-        if not chunk:
-            return
-        size += len(chunk)
-        if size - collector.parser.CurrentByteIndex > limits.XML_TAG_CHARS:
-            raise PageError(f"it has a tag longer than the limit of {limits.mib(limits.XML_TAG_CHARS)}")
-        chunk = text.read(limits.MIB)
-
-
-class _Collector:
-    """Expat's handlers."""
+class _Parser:
+    """Gives the cases as they are written."""
 
     def __init__(self) -> None:
-        self.parser = expat.ParserCreate()
-        self.parser.buffer_text = True
-        self.parser.StartElementHandler = self._start
-        self.parser.EndElementHandler = self._end
-        self.parser.CharacterDataHandler = self._text
-        self.parser.EntityDeclHandler = self._refuse_entity
-        self.lines_before = 0
+        self._expat = expat.ParserCreate()
+        self._expat.buffer_text = True
+        self._expat.StartElementHandler, self._expat.EndElementHandler = self._start, self._end
+        self._expat.CharacterDataHandler, self._expat.EntityDeclHandler = self._text, self._refuse_entity
         self._finished: list[Case | Reject] = []
         self._open_tags: list[str] = []
-        self._suites = [Suite({}, {})]
-        self._count = 0
         self._case: Case | None = None
-        self._last_name = ""
+        self._suites, self._count, self._lines_before, self._last_name = [Suite({}, {})], 0, 0, ""
 
-    def take(self) -> list[Case | Reject]:
-        finished, self._finished = self._finished, []
-        return finished
+    def read(self, text: Text) -> Iterator[Case | Reject]:
+        """If the XML breaks off or goes wrong, a reject is the last item."""
+        # XML allows nothing before its declaration, but an editor may have put a blank line there.
+        first, size = text.read(limits.MIB), 0
+        self._lines_before = first.removesuffix(first.lstrip()).count("\n")
+        for chunk in chain([first.lstrip()], iter(lambda: text.read(limits.MIB), ""), [""]):
+            try:
+                self._expat.Parse(chunk, not chunk)
+            except expat.ExpatError as error:
+                yield from [*self._finished, self._damage(error, is_cut=not chunk)]
+                return
+            yield from self._finished
+            self._finished, size = [], size + len(chunk)
+            if chunk and size - self._expat.CurrentByteIndex > limits.XML_TAG_CHARS:
+                raise PageError(f"it has a tag longer than the limit of {limits.mib(limits.XML_TAG_CHARS)}")
 
-    def position(self) -> str:
-        """A report is often one long line, so a case's name says more than the line does."""
-        return f"{'in' if self._case else 'after'} test case {self._last_name}" if self._last_name else ""
+    def _damage(self, error: expat.ExpatError, is_cut: bool) -> Reject:
+        # A report is often one long line, so a case's name says more than the line does.
+        where = self._last_name and f"{'in' if self._case else 'after'} test case {self._last_name}"
+        line = error.lineno + self._lines_before
+        reason = f"the XML is damaged at column {error.offset + 1} ({expat.ErrorString(error.code)})"
+        return cut_off(line, where) if is_cut else Reject(line, where, f"{reason}, and the rest cannot be read", True)
 
     def _start(self, tag: str, attributes: dict[str, str]) -> None:
         self._open_tags.append(tag)
         if len(self._open_tags) > limits.NESTING:
             raise PageError(f"its elements are nested deeper than the limit of {limits.NESTING}")
-        line, suite, case = self.parser.CurrentLineNumber + self.lines_before, self._suites[-1], self._case
+        line, suite, case = self._expat.CurrentLineNumber + self._lines_before, self._suites[-1], self._case
         if tag == "property":
             name, value = attributes.get("name", ""), attributes.get("value", "")
             (case or suite).properties[name] = value
@@ -194,5 +177,5 @@ class _Collector:
             result.text = (result.text + text)[-_TRACEBACK_CHARS:]
 
     def _refuse_entity(self, name: str, *_: object) -> None:
-        line = self.parser.CurrentLineNumber + self.lines_before
+        line = self._expat.CurrentLineNumber + self._lines_before
         raise PageError(f"line {line} declares the XML entity '{name}', and entities are never expanded")

@@ -18,7 +18,7 @@ from pipeline.dialects.profile.calls import Header, is_header, op_name, read_cal
 from pipeline.dialects.profile.iterations import Signpost, Step, measured_iteration
 from pipeline.dialects.records import AboutPage, Call, OtherRows, Outcome, Trace, UnreadableError
 from pipeline.dialects.syntax import NOTHING, signature
-from pipeline.tables.cells import Reject, cut_off
+from pipeline.tables.cells import Reject, Row, cut_off
 from pipeline.tables.delimited import csv_rows
 from pipeline.tables.text import Text
 
@@ -66,8 +66,9 @@ def _read(document: Document) -> Iterator[Trace | OtherRows | AboutPage | Reject
             is_empty = False
             yield row
             continue
-        header, line, row_text, cells = row[0], row[1], row[2], list(map(str.strip, row[3]))
-        if (op_type := header.cell(cells, "optype").lower()) == _SIGNPOST:
+        header, (line, row_text, padded, _), op_type = row
+        cells = list(map(str.strip, padded))
+        if op_type == _SIGNPOST:
             signpost = header.cell(cells, "opcode")
             continue
         is_empty = False
@@ -108,8 +109,8 @@ def _read(document: Document) -> Iterator[Trace | OtherRows | AboutPage | Reject
     yield OtherRows("graphs", [described | {"traces": traces, "digest": variants.hexdigest()}])
 
 
-def _rows(text: Text, delimiter: str) -> Iterator[tuple[Header, int, str, list[str]] | Reject]:
-    """The ops and signposts, each with its header, line, text and cells."""
+def _rows(text: Text, delimiter: str) -> Iterator[tuple[Header, Row, str] | Reject]:
+    """The ops and signposts, each with its header and its op type."""
     header = None
     for row in csv_rows(text, delimiter):
         if isinstance(row, Reject):
@@ -125,7 +126,7 @@ def _rows(text: Text, delimiter: str) -> Iterator[tuple[Header, int, str, list[s
         elif not row_text.endswith("\n") and len(cells) < len(header.names) and not _is_note(row_text):
             yield cut_off(line, row_text)
         elif is_known or (op_type != "unknown" and sum(bool(cell.strip()) for cell in cells) > 2):
-            yield header, line, row_text, cells
+            yield header, row, op_type
 
 
 def _is_note(text: str) -> bool:
@@ -140,8 +141,8 @@ def _outline(text: Text, delimiter: str) -> tuple[list[Step], list[Signpost], st
     for row in _rows(text, delimiter):
         if isinstance(row, Reject):
             continue
-        header, line, _, cells = row
-        if (op_type := header.cell(cells, "optype").lower()) == _SIGNPOST:
+        header, (line, _, cells, _), op_type = row
+        if op_type == _SIGNPOST:
             signposts.append(Signpost(line, len(steps), header.cell(cells, "opcode")))
         elif op_type == _ON_DEVICE and len(cells) >= header.least_cells:
             target = target or header.cell(cells, "devicearch").lower() or None

@@ -13,12 +13,12 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import compress
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 from pipeline.core import limits
 from pipeline.core.errors import PageError
 from pipeline.dialects.records import Call, UnreadableError
-from pipeline.dialects.syntax import NOTHING, dtype_named, read_literal, show_tensor, signature
+from pipeline.dialects.syntax import NOTHING, call_with, dtype_named, read_literal
 from pipeline.dialects.values import Value, read_value
 from pipeline.tables.cells import column_key
 
@@ -64,18 +64,13 @@ class Header:
         self.op_code, self.op_type, self.attributes, self.kernel_ns = (position(column_key(n), n) for n in _REQUIRED)
         matches = [_TENSOR_COLUMN.fullmatch(key) for key in keys]
         keys = ["".join(found.groups()) if found else key for found, key in zip(matches, keys, strict=True)]
-        tensors = sorted({(found[1], int(found[2])) for found in matches if found})
-        sides = [
-            [
-                [position(f"{side}{number}{field}", f"{side}_{number}_{field}".upper()) for field in _FIELDS]
-                for side, number in tensors
-                if side == wanted
-            ]
-            for wanted in ("input", "output")
-        ]
+        typed = {self.op_type, self.attributes, self.kernel_ns}
         # For each tensor, a function that takes its cells from a row.
-        self.inputs, self.outputs = ([itemgetter(*places) for places in side] for side in sides)
-        typed = {self.op_type, self.attributes, self.kernel_ns}.union(*sides[0], *sides[1])
+        self.inputs, self.outputs = list[Any](), list[Any]()
+        for side, number in sorted({(found[1], int(found[2])) for found in matches if found}):
+            places = [position(f"{side}{number}{field}", f"{side}_{number}_{field}".upper()) for field in _FIELDS]
+            (self.inputs if side == "input" else self.outputs).append(itemgetter(*places))
+            typed.update(places)
         # A row with fewer cells than this lacks a column that is read.
         self.least_cells = max(self.op_code, *typed) + 1
         self._is_extra = [bool(name) and place not in typed for place, name in enumerate(names)]
@@ -102,7 +97,7 @@ _TILE = 32
 
 
 @lru_cache(maxsize=4096)
-def read_tensor(cells: tuple[str, ...]) -> dict[str, Any]:
+def _tensor(cells: tuple[str, ...]) -> dict[str, Any]:
     """From the cells of `_FIELDS`."""
     *dimensions, layout, dtype, memory = cells
     padded, logical = zip(*map(_dimension, dimensions), strict=True)
@@ -110,41 +105,29 @@ def read_tensor(cells: tuple[str, ...]) -> dict[str, Any]:
         raise UnreadableError(layout, "the layout TILE or ROW_MAJOR")
     placed = _MEMORY.fullmatch(memory.lower())
     is_on_host = bool(re.search(r"(?i)host|owned|borrowed", memory))
-    tensor = {
+    tensor: dict[str, Any] = {
         "shape": list(logical),
         "dtype": dtype_named(dtype) or None,
         "layout": layout.lower() or None,
         "memory_space": placed[1] if placed else "system_memory" if is_on_host else memory.lower() or None,
         "memory_layout": placed[2] if placed else None,
     }
-    return tensor | _in_memory(tensor, padded)
-
-
-def placement(tensor: dict[str, Any]) -> str:
-    """Without the padding, which older profiles do not give."""
-    return "|".join(tensor[name] or "" for name in ("layout", "memory_space", "memory_layout"))
-
-
-def _dimension(cell: str) -> tuple[int, int]:
-    """Padded and logical. Newer profiles write `32[19]`, and older ones a single number."""
-    found = _PADDED_AND_LOGICAL.fullmatch(cell)
-    padded, logical = (whole_number(text, "a dimension") for text in (found.groups() if found else (cell, cell)))
-    return padded, logical
-
-
-def _in_memory(tensor: dict[str, Any], padded: tuple[int, ...]) -> dict[str, Any]:
-    """The size of the whole tensor, since a profile does not say how a sharded one is divided."""
+    # The size of the whole tensor, since a profile does not say how a sharded one is divided.
     *outer, height, width = padded
     if math.prod(outer) * height >= 1 << 63:
         raise UnreadableError(str(list(padded)), "the shape of a real tensor")
-    if tensor["layout"] == "row_major":
-        sizes = {"memory_rows": math.prod(outer) * height, "memory_columns": width}
-    elif tensor["layout"] == "tile":
-        rows, columns = math.prod(outer) * math.ceil(height / _TILE), math.ceil(width / _TILE)
-        sizes = {"memory_rows": rows, "memory_columns": columns, "tile_height": _TILE, "tile_width": _TILE}
-    else:
-        return {}
-    return {**sizes, "element_type": tensor["dtype"]}
+    if tensor["layout"] == "tile":
+        tensor |= {"tile_height": _TILE, "tile_width": _TILE}
+        height, width = math.ceil(height / _TILE), math.ceil(width / _TILE)
+    if tensor["layout"] in ("tile", "row_major"):
+        tensor |= {"memory_rows": math.prod(outer) * height, "memory_columns": width, "element_type": tensor["dtype"]}
+    return tensor
+
+
+def _dimension(cell: str) -> list[int]:
+    """Padded and logical. Newer profiles write `32[19]`, and older ones a single number."""
+    found = _PADDED_AND_LOGICAL.fullmatch(cell)
+    return [whole_number(text, "a dimension") for text in (found.groups() if found else (cell, cell))]
 
 
 # Members that say how a call runs. Any other is taken to say what it computes.
@@ -166,16 +149,13 @@ _INTEGERS = re.compile(r"(?:\w+\()?[\[{]([-0-9; ]*)[\]}]\)?")
 _MEMBER = re.compile(r"(\w+) ?= ?(\{[-0-9; ]+\}|[\w:.-]++(?![(<]))")
 
 
-class Attributes(NamedTuple):
-    typed: dict[str, Value]
-    # As `name=value`, for the signature.
-    computed: list[str]
-    settings: str
-
-
-def read_attributes(cell: str) -> Attributes:
+def _attributes(cell: str) -> tuple[dict[str, Value], list[str], str]:
+    """The typed values, those for the signature as `name=value`, and the settings."""
+    members = {} if cell.lower() in NOTHING else read_literal(cell.replace(";", ","), "a dict of attributes", dict)
+    # A member's name gains and loses a final underscore as its class is rewritten.
+    texts = {name.rstrip("_"): str(value).replace(",", ";").strip() for name, value in members.items()}
     typed, computed, settings = {}, {}, []
-    for name, text in _items(cell).items():
+    for name, text in texts.items():
         typed[name], spelling = _value(text)
         if text in _UNSET or _IN_NEITHER_ID.search(name) or f"{name}={spelling}" in _DEFAULTS:
             continue
@@ -188,16 +168,7 @@ def read_attributes(cell: str) -> Attributes:
             computed |= _computed_within(text)
         else:
             computed[name] = spelling
-    return Attributes(typed, [f"{name}={text}" for name, text in computed.items()], " ".join(sorted(settings)))
-
-
-def _items(cell: str) -> dict[str, str]:
-    if cell.lower() in NOTHING:
-        return {}
-    if not isinstance(members := read_literal(cell.replace(";", ","), "a dict of attributes"), dict):
-        raise UnreadableError(cell, "a dict of attributes")
-    # A member's name gains and loses a final underscore as its class is rewritten.
-    return {name.rstrip("_"): str(value).replace(",", ";").strip() for name, value in members.items()}
+    return typed, [f"{name}={text}" for name, text in computed.items()], " ".join(sorted(settings))
 
 
 def _value(text: str) -> tuple[Value, str]:
@@ -217,10 +188,8 @@ def _value(text: str) -> tuple[Value, str]:
 
 def _activations(text: str) -> list[str]:
     """Each elementwise step with its parameters: `relu`, `add_unary_sfpu(1)`."""
-    return [
-        name.lower() + (f"({parameters.replace('; ', ',')})" if parameters else "")
-        for name, parameters in _ACTIVATION.findall(text)
-    ]
+    steps = _ACTIVATION.findall(text)
+    return [name.lower() + (parameters and f"({parameters.replace('; ', ',')})") for name, parameters in steps]
 
 
 def _computed_within(setting: str) -> dict[str, str]:
@@ -258,16 +227,14 @@ def op_name(op_code: str) -> str:
 
 
 def read_call(header: Header, cells: Sequence[str]) -> Call:
-    inputs, outputs = (
-        tuple(own for take in side if any(own := take(cells))) for side in (header.inputs, header.outputs)
-    )
-    return _call(cells[header.op_code], cells[header.attributes], inputs, outputs)
+    sides = (tuple(own for take in side if any(own := take(cells))) for side in (header.inputs, header.outputs))
+    return _call(cells[header.op_code], cells[header.attributes], *sides)
 
 
 @lru_cache(maxsize=1024)
 def _call(op_code: str, attributes_cell: str, input_cells: _Tensors, output_cells: _Tensors) -> Call:
-    op, attributes = op_name(op_code), read_attributes(attributes_cell)
-    inputs, outputs = ([read_tensor(cells) for cells in side] for side in (input_cells, output_cells))
-    shown = signature(op, map(show_tensor, inputs), attributes.computed, map(show_tensor, outputs))
-    placed = " -> ".join("; ".join(map(placement, side)) for side in (inputs, outputs))
-    return Call(op, shown, inputs, outputs, attributes.typed, f"{placed} {attributes.settings}")
+    op, (typed, computed, settings) = op_name(op_code), _attributes(attributes_cell)
+    inputs, outputs = ([_tensor(cells) for cells in side] for side in (input_cells, output_cells))
+    # Without the padding, which older profiles do not give.
+    call = call_with(op, inputs, outputs, typed, computed, ("layout", "memory_space", "memory_layout"))
+    return call._replace(placement=f"{call.placement} {settings}")

@@ -14,16 +14,8 @@ from pipeline.core.escaping import for_terminal
 from pipeline.core.feeds import chosen_feed
 from pipeline.core.phrases import counted
 from pipeline.core.times import show_time
-from pipeline.outputs.why.features import (
-    OF_CALLS,
-    OF_TESTS,
-    TARGET,
-    Feature,
-    Term,
-    as_sql,
-    attribute_features,
-    terms_of,
-)
+from pipeline.outputs.why import features
+from pipeline.outputs.why.features import OF_CALLS, OF_TESTS, TARGET, Feature, Term, as_sql
 from pipeline.outputs.why.search import Search
 from pipeline.query.runs import find_run, runs_of_feed
 from pipeline.query.snapshot import Snapshot, with_literals
@@ -165,29 +157,22 @@ class Cases:
     def as_bits(self, cases: Iterable[Case]) -> int:
         return sum(self._bits[case] for case in cases)
 
-    def failing_of(self, subject: Subject) -> set[Case]:
-        named = subject.tests if self._are_tests else subject.config_ids
-        wanted = self.failing if named is None else set(named)
-        return {case for case in self.failing if case in wanted or case[0] in wanted}
-
     @cached_property
     def terms_by_feature(self) -> list[list[Term]]:
         names, targets, attributes, *columns = zip(*(row for row in self.rows if row[:2] in self._bits), strict=True)
         bits = [self._bits[case] for case in zip(names, targets, strict=True)]
-        features: list[tuple[Feature, Sequence[Any]]]
+        found: list[tuple[Feature, Sequence[Any]]] = [(TARGET, targets)]
         if self._are_tests:
-            features = list(zip(OF_TESTS, columns, strict=True))
+            found += zip(OF_TESTS, columns, strict=True)
         else:
-            unmet = {condition for condition, holds in zip(_CONDITIONS, columns, strict=False) if False in holds}
             decoded = {text: json.loads(text or "{}") for text in set(attributes)}
-            features = list(attribute_features([decoded[text] for text in attributes]))
+            for name in sorted(set().union(*decoded.values())):
+                found += features.attribute_features(name, [decoded[text].get(name) for text in attributes])
+            unmet = {condition for condition, holds in zip(_CONDITIONS, columns, strict=False) if False in holds}
             pairs = zip(OF_CALLS, columns[len(_CONDITIONS) :], strict=True)
-            features += [pair for pair in pairs if pair[0].only_if not in unmet]
-        return [
-            list(terms_of(feature, values, bits, len(self._bits)))
-            for feature, values in [(TARGET, targets), *features]
-            if values.count(values[0]) < len(values)
-        ]
+            found += [pair for pair in pairs if pair[0].only_if not in unmet]
+        varying = ((feature, values) for feature, values in found if values.count(values[0]) < len(values))
+        return [list(features.terms_of(feature, values, bits, len(self._bits))) for feature, values in varying]
 
 
 def read_cases(snapshot: Snapshot, subjects: Collection[Subject]) -> dict[Key, Cases]:
@@ -220,7 +205,10 @@ def explain_all(snapshot: Snapshot, subjects: Sequence[Subject]) -> list[Explana
 
 
 def _explain(subject: Subject, cases: Cases) -> Explanation:
-    failing, op = cases.failing_of(subject), subject.key[2]
+    op = subject.key[2]
+    named = subject.config_ids if op else subject.tests
+    wanted = cases.failing if named is None else set(named)
+    failing = {case for case in cases.failing if case in wanted or case[0] in wanted}
     kind, column = ("config", "config_id") if op else ("test", "test")
     found = Explanation(*subject.key, len(failing), len(cases.passing), kind=kind, has_targets=any(cases.targets))
     if not failing or not cases.passing:

@@ -6,7 +6,6 @@ DuckDB evaluates these expressions for the search, and a rule's SQL repeats them
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import accumulate
 from operator import or_
 from typing import Any, NamedTuple
@@ -17,8 +16,7 @@ from pipeline.query.snapshot import literal
 TILE = 32
 
 
-@dataclass(frozen=True)
-class Feature:
+class Feature(NamedTuple):
     # The subject of a sentence: "the first input's rank". With `denial`, a whole statement.
     name: str
     expression: str
@@ -76,19 +74,14 @@ def _of_two_inputs() -> Iterator[Feature]:
     # A matmul's or a convolution's shapes differ without any broadcast.
     fits = f"{one}[-i] = {two}[-i] or {one}[-i] = 1 or {two}[-i] = 1"
     is_elementwise = f"inputs[2].is_destination or list_bool_and([{fits} for i in range(1, len({one}) + 1)])"
-    for statement, denial, expression in [
-        ("both inputs are broadcast", "at most one input is broadcast", f"{first} and {second}"),
-        ("an input is broadcast", "neither input is broadcast", f"{first} or {second}"),
-    ]:
-        yield Feature(statement, expression, denial, guard, is_elementwise)
-    yield _statement("the first input", "broadcast", first, guard, is_elementwise)
-    yield _statement("the second input", "broadcast", second, guard, is_elementwise)
-    for quality, expression in [
-        ("rank", f"len({one}) = len({two})"),
-        ("dtype", "inputs[1].dtype = inputs[2].dtype"),
-        ("layout", "inputs[1].layout = inputs[2].layout"),
-    ]:
-        yield _statement(f"the second input's {quality}", "that of the first", expression, guard)
+    only = guard, is_elementwise
+    yield Feature("both inputs are broadcast", f"{first} and {second}", "at most one input is broadcast", *only)
+    yield Feature("an input is broadcast", f"{first} or {second}", "neither input is broadcast", *only)
+    yield _statement("the first input", "broadcast", first, *only)
+    yield _statement("the second input", "broadcast", second, *only)
+    for quality, of in {"rank": "len({}.shape)", "dtype": "{}.dtype", "layout": "{}.layout"}.items():
+        is_same = f"{of.format('inputs[1]')} = {of.format('inputs[2]')}"
+        yield _statement(f"the second input's {quality}", "that of the first", is_same, guard)
 
 
 def _of_all_inputs() -> Iterator[Feature]:
@@ -97,11 +90,9 @@ def _of_all_inputs() -> Iterator[Feature]:
 
     yield Feature("the number of input tensors", "len([t for t in inputs if not t.is_destination])")
     yield Feature("an input is empty", some("list_contains(t.shape, 0)"), "no input is empty")
-    yield Feature(
-        f"some input's last dimension is not a multiple of {TILE}",
-        some(f"t.shape[-1] % {TILE} <> 0"),
-        f"every known last dimension of an input is a multiple of {TILE}",
-    )
+    unaligned = f"some input's last dimension is not a multiple of {TILE}"
+    aligned = f"every known last dimension of an input is a multiple of {TILE}"
+    yield Feature(unaligned, some(f"t.shape[-1] % {TILE} <> 0"), aligned)
     yield _statement("the output's dtype", "that of the first input", "outputs[1].dtype = inputs[1].dtype")
     for place, name in [(-1, "last"), (-2, "second to last")]:
         kept = f"outputs[1].shape[{place}] = inputs[1].shape[{place}]"
@@ -145,39 +136,23 @@ TARGET = Feature("the target", "target")
 # The fields of `schema.ATTRIBUTE` that can be compared, the most telling first.
 _FIELDS = ("int", "float", "bool", "word", "ints", "words", "text")
 
-Attribute = dict[str, Any]
 
-
-def attribute_features(rows: list[dict[str, Attribute]]) -> Iterator[tuple[Feature, list[Any]]]:
-    """Each feature, with its value in each row."""
-    for name in sorted({name for row in rows for name in row}):
-        yield from _features_of(name, [row.get(name) for row in rows])
-
-
-def _features_of(name: str, attributes: list[Attribute | None]) -> Iterator[tuple[Feature, list[Any]]]:
-    def values(field: str) -> list[Any]:
-        return [attribute and attribute[field] for attribute in attributes]
-
+def attribute_features(name: str, attributes: list[dict[str, Any] | None]) -> Iterator[tuple[Feature, list[Any]]]:
+    """Given an attribute in each row: each of its features, with its value in each row."""
     lookup = f"attributes[{as_sql(name)}]"
+    values = {field: [one and one[field] for one in attributes] for field in _FIELDS}
     used = {next((field for field in _FIELDS if one[field] is not None), "text") for one in attributes if one}
-    yield (
-        Feature(f"{name} is given", f"{lookup} is not null", f"{name} is not given"),
-        [attribute is not None for attribute in attributes],
-    )
+    yield Feature(f"{name} is given", f"{lookup} is not null", f"{name} is not given"), list(map(bool, attributes))
     if {"int", "float"} <= used:
         used -= {"int", "float"}
-        pairs = zip(values("int"), values("float"), strict=True)
-        numbers = [real if whole is None else float(whole) for whole, real in pairs]
+        numbers = [one and (one["float"] if one["int"] is None else float(one["int"])) for one in attributes]
         yield Feature(name, f"coalesce({lookup}.int, {lookup}.float)", absence_differs=True), numbers
-    for field in _FIELDS:
-        if field in used:
-            yield Feature(name, f"{lookup}.{field}", absence_differs=True), values(field)
+    for field in (one for one in _FIELDS if one in used):
+        yield Feature(name, f"{lookup}.{field}", absence_differs=True), values[field]
     if "ints" in used:
-        lists, guard = values("ints"), f"{lookup}.ints <> []"
-        length = Feature(f"the length of {name}", f"len({lookup}.ints)", guard=guard)
-        least = Feature(f"the least item of {name}", f"list_min({lookup}.ints)", guard=guard)
-        yield length, [len(items) if items else None for items in lists]
-        yield least, [min(items) if items else None for items in lists]
+        for what, function, of in (("length", "len", len), ("least item", "list_min", min)):
+            feature = Feature(f"the {what} of {name}", f"{function}({lookup}.ints)", guard=f"{lookup}.ints <> []")
+            yield feature, [of(items) if items else None for items in values["ints"]]
 
 
 _VERBS = {"=": "is", "<>": "is not", ">=": "is at least", "<=": "is at most"}
@@ -191,6 +166,8 @@ class Term(NamedTuple):
     configs: int
     # Some config's traces differ in the feature, as its variants do in their layouts.
     varies: bool
+    # Its part of the search's budget for being wrong.
+    share: float = 0
 
     @property
     def words(self) -> str:
@@ -242,7 +219,10 @@ def as_sql(value: Any) -> str:
     if isinstance(value, tuple):
         return f"[{', '.join(map(as_sql, value))}]"
     if isinstance(value, str):
-        return _text_as_sql(value)
+        # Anything but printable ASCII is spelled with `chr`, so that the SQL can be copied from a terminal.
+        parts = re.split("([^ -~])", value)
+        spelled = [f"chr({ord(part)})" if place % 2 else quoted(part) for place, part in enumerate(parts) if part]
+        return f"concat({', '.join(spelled)})" if len(parts) > 1 else quoted(value)
     if isinstance(value, float) and not _is_whole(value):
         # A bare 0.1 would be a DECIMAL, and `inf` a column.
         return f"'{value!r}'::double"
@@ -259,10 +239,3 @@ def as_words(value: Any) -> str:
 
 def _is_whole(number: float) -> bool:
     return number.is_integer() and abs(number) < 2**53
-
-
-def _text_as_sql(text: str) -> str:
-    """Anything but printable ASCII is spelled with `chr`, so that the SQL can be copied from a terminal."""
-    parts = re.split("([^ -~])", text)
-    spelled = [f"chr({ord(part)})" if place % 2 else quoted(part) for place, part in enumerate(parts) if part]
-    return f"concat({', '.join(spelled)})" if len(parts) > 1 else quoted(text)

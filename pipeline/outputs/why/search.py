@@ -6,8 +6,8 @@ chance of its fit is within its own share. With shuffled verdicts, the chance th
 most the whole budget (a weighted Bonferroni bound). It also makes "is empty" win over a threshold picked to fit.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from functools import lru_cache
 from math import lgamma, log
 from typing import NamedTuple
@@ -32,13 +32,6 @@ class Rule(NamedTuple):
     merit: float
 
 
-@dataclass
-class _Candidate:
-    term: Term
-    # Its part of the budget. Terms that select the same configs are one candidate, and pool their parts.
-    share: float
-
-
 class Search:
     def __init__(self, failing: int, passing: int, names: int) -> None:
         """`failing` and `passing` are sets of bits, and neither is empty. Each target has `names` bits in a row."""
@@ -46,24 +39,17 @@ class Search:
         self._failing_count, self._passing_count = failing.bit_count(), passing.bit_count()
 
     def best_rule(self, terms_by_feature: Iterable[Iterable[Term]]) -> Rule | None:
-        least_covered = _LEAST_SEPARATION * self._failing_count
-        candidates = [
-            candidate
-            for candidate in self._candidates(terms_by_feature)
-            if (candidate.term.configs & self._failing).bit_count() >= least_covered
-        ]
-        single = _best(
-            self._rule((one.term,), one.term.configs, one.share * _BUDGET_FOR_ONE_TERM, _LEAST_SEPARATION)
-            for one in candidates
-        )
-        if single is None:
-            return _best(self._pairs(candidates, _LEAST_SEPARATION))
-        if single.separation == 1:
+        terms = self._covering(self._with_shares(terms_by_feature), _LEAST_SEPARATION)
+        single = _best(self._rule((one,), one.share * _BUDGET_FOR_ONE_TERM, _LEAST_SEPARATION) for one in terms)
+        if single and single.separation == 1:
             return single
         # A second term has to halve what the rule gets wrong.
-        return _best([single, *self._pairs(candidates, (1 + single.separation) / 2)])
+        return _best([single, *self._pairs(terms, (1 + single.separation) / 2 if single else _LEAST_SEPARATION)])
 
-    def _candidates(self, terms_by_feature: Iterable[Iterable[Term]]) -> list[_Candidate]:
+    def _covering(self, terms: list[Term], least: float) -> list[Term]:
+        return [term for term in terms if (term.configs & self._failing).bit_count() >= least * self._failing_count]
+
+    def _with_shares(self, terms_by_feature: Iterable[Iterable[Term]]) -> list[Term]:
         """Only the sizes of the two sets are used here, and shuffling the verdicts does not change those."""
         counted = self._failing | self._passing
         sizes = range(max(1, int(_LEAST_SEPARATION * self._failing_count)), counted.bit_count())
@@ -75,63 +61,51 @@ class Search:
                     distinct.setdefault(configs, term)
             if distinct:
                 features.append(distinct)
-        candidates: dict[int, _Candidate] = {}
+        # Terms that select the same configs are one, and pool their shares.
+        first, shares = dict[int, Term](), defaultdict[int, float](float)
         for distinct in sorted(features, key=len):
             for configs, term in distinct.items():
-                candidates.setdefault(configs, _Candidate(term, 0)).share += 1 / len(features) / len(distinct)
-        return list(candidates.values())
+                first.setdefault(configs, term)
+                shares[configs] += 1 / len(features) / len(distinct)
+        return [term._replace(share=shares[configs]) for configs, term in first.items()]
 
-    def _pairs(self, candidates: list[_Candidate], least_separation: float) -> Iterator[Rule | None]:
-        least_covered = least_separation * self._failing_count
-        wide = [one for one in candidates if (one.term.configs & self._failing).bit_count() >= least_covered]
+    def _pairs(self, terms: list[Term], least_separation: float) -> Iterator[Rule | None]:
+        wide = self._covering(terms, least_separation)
         # Of the pairs that cover as many failing and passing configs, the one with the largest budget is the best.
-        best: dict[tuple[int, int], tuple[float, Term, Term]] = {}
-        seconds = [(one.term, one.share, one.term.configs) for one in wide]
+        best: dict[tuple[int, int], tuple[float, tuple[Term, Term]]] = {}
         for first in self._first_terms(wide):
-            failing, passing = first.term.configs & self._failing, first.term.configs & self._passing
-            for second, share, configs in seconds:
-                covered, shares = (
-                    ((failing & configs).bit_count(), (passing & configs).bit_count()),
-                    first.share * share,
-                )
-                if covered in best and best[covered][0] >= shares:
-                    continue
-                # One trace must meet both terms. Sets of configs tell that only if one term holds for all its traces.
-                if second is not first.term and not (first.term.varies and second.varies):
-                    best[covered] = shares, first.term, second
-        for shares, one, other in best.values():
-            # Either term of a pair can be its first, hence the 2.
-            budget = 2 * shares * _BUDGET_FOR_TWO_TERMS
-            yield self._rule((one, other), one.configs & other.configs, budget, least_separation)
+            failing, passing = first.configs & self._failing, first.configs & self._passing
+            # One trace must meet both terms. Sets of configs tell that only if one term holds for all its traces.
+            for second in [one for one in wide if one is not first and not (first.varies and one.varies)]:
+                covered = (failing & second.configs).bit_count(), (passing & second.configs).bit_count()
+                if covered not in best or best[covered][0] < first.share * second.share:
+                    best[covered] = first.share * second.share, (first, second)
+        # Either term of a pair can be its first, hence the 2.
+        return (self._rule(pair, 2 * share * _BUDGET_FOR_TWO_TERMS, least_separation) for share, pair in best.values())
 
-    def _first_terms(self, candidates: list[_Candidate]) -> list[_Candidate]:
+    def _first_terms(self, terms: list[Term]) -> list[Term]:
         """The most promising term of each of the most promising features."""
 
-        def promise(candidate: _Candidate) -> float:
+        def promise(term: Term) -> float:
             # A second term can shed passing configs, but cannot bring a failing one back.
-            configs = candidate.term.configs
-            failing_share = (configs & self._failing).bit_count() / self._failing_count
-            return 3 * failing_share - (configs & self._passing).bit_count() / self._passing_count
+            failing_share = (term.configs & self._failing).bit_count() / self._failing_count
+            return 3 * failing_share - (term.configs & self._passing).bit_count() / self._passing_count
 
-        by_feature: dict[str, _Candidate] = {}
-        for candidate in sorted(candidates, key=promise, reverse=True):
-            by_feature.setdefault(candidate.term.feature.expression, candidate)
+        by_feature: dict[str, Term] = {}
+        for term in sorted(terms, key=promise, reverse=True):
+            by_feature.setdefault(term.feature.expression, term)
         return list(by_feature.values())[:_FIRST_TERMS_OF_PAIRS]
 
-    def _rule(self, terms: tuple[Term, ...], configs: int, budget: float, least_separation: float) -> Rule | None:
+    def _rule(self, terms: tuple[Term, ...], budget: float, least_separation: float) -> Rule | None:
+        configs = terms[0].configs & terms[-1].configs
         failing, passing = (configs & self._failing).bit_count(), (configs & self._passing).bit_count()
         separation = failing / self._failing_count - passing / self._passing_count
         if separation < least_separation:
             return None
-        cells = [failing, self._failing_count - failing, passing, self._passing_count - passing]
-        if (self._failing | self._passing) >> self._names:
-            sides = self._failing, self._passing
-            cells = [self._distinct(side & part) for side in sides for part in (configs, ~configs)]
+        cells = [self._distinct(side & part) for side in (self._failing, self._passing) for part in (configs, ~configs)]
         evidence = log(budget) - log_chance(*cells)
-        if evidence < 0:
-            return None
         bonus = log(_ODDS_FOR_COVERING_ALL) if failing == self._failing_count else 0
-        return Rule(terms, configs, failing, passing, separation, evidence + bonus)
+        return Rule(terms, configs, failing, passing, separation, evidence + bonus) if evidence >= 0 else None
 
     def _distinct(self, bits: int) -> int:
         """One config that fails on three targets is one piece of evidence, not three."""

@@ -88,7 +88,7 @@ def _essence(document: Document, content: IO[bytes]) -> str | None:
     model = document.model or model_in_path(document.name, document.source)
     named = (model, model or folder, graph_numbers(document.name), _graph_name(document), "ttnn" in file_name)
     digest = xxh3_128(ascii(named).encode())
-    digest.update(_MACHINE.sub(lambda found: _NUMBER.sub(rb"\1", found[0]), content.read(limits.MIB)))
+    digest.update(_MACHINE.sub(lambda found: _NUMBER.sub(rb"\1", found[0]), content.read(limits.MIB), count=2))
     while block := content.read(limits.MIB):
         digest.update(block)
     return digest.hexdigest()

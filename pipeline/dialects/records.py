@@ -75,7 +75,7 @@ class Trace(NamedTuple):
 class TraceColumns:
     """A batch of traces, kept by field. A reader of very many rows saves time by filling one itself."""
 
-    FULL = 4096
+    FULL = 8192
 
     def __init__(self) -> None:
         self.lines: list[int] = []

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import IO, Any, NamedTuple, TypeAlias
+from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -28,6 +28,14 @@ class LoadInfo:
     pcc_threshold: float
 
 
+class Slice(NamedTuple):
+    """Rows of a batch that it shares with others, and that is therefore pickled once."""
+
+    batch: pa.RecordBatch
+    start: int
+    num_rows: int
+
+
 class Packed(NamedTuple):
     """A batch as compressed Arrow."""
 
@@ -38,19 +46,19 @@ class Packed(NamedTuple):
 
 
 # Some traces of one op. They do not say which page or run they are of.
-Piece: TypeAlias = pa.RecordBatch | Packed
+Piece = Slice | Packed
 
 
-def packed(batch: pa.RecordBatch, aside: IO[bytes] | None) -> Packed:
+def packed(batch: pa.RecordBatch, start: int, rows: int, aside: IO[bytes] | None) -> Packed:
     """With no file to put it `aside` in, it stays in memory."""
-    plain = batch.serialize()
+    plain = batch.slice(start, rows).serialize()
     content = pa.compress(plain, "lz4_raw", asbytes=True)
-    return Packed((aside.name, aside.tell(), aside.write(content)) if aside else content, plain.size, batch.num_rows)
+    return Packed((aside.name, aside.tell(), aside.write(content)) if aside else content, plain.size, rows)
 
 
 def unpacked(piece: Piece) -> pa.RecordBatch:
-    if not isinstance(piece, Packed):
-        return piece
+    if isinstance(piece, Slice):
+        return piece.batch.slice(piece.start, piece.num_rows)
     if isinstance(content := piece.content, tuple):
         with pa.OSFile(content[0]) as file:
             content = file.read_at(content[2], content[1])
@@ -89,17 +97,17 @@ def without_rows(page: Page, status: Status, reason: str | None, **more: Any) ->
 
 
 def in_pieces(
-    batches: Iterable[pa.RecordBatch], most_ops: int, keep: Callable[[pa.RecordBatch], Piece]
+    batches: Iterable[pa.RecordBatch], most_ops: int, keep: Callable[[pa.RecordBatch, int, int], Piece]
 ) -> dict[str, list[Piece]]:
     pieces: dict[str, list[Piece]] = {}
     for batch in joined(batches, _ROWS_PER_PIECE):
         counts = sorted((one["values"], one["counts"]) for one in batch["op"].value_counts().to_pylist())
         if len({*pieces, *dict(counts)}) > most_ops:
             raise PageError(f"it has more than the limit of {most_ops:,} different ops")
-        rest = batch.take(pc.sort_indices(batch["op"])) if len(counts) > 1 else batch
+        by_op, start = batch.take(pc.sort_indices(batch["op"])) if len(counts) > 1 else batch, 0
         for op, count in counts:
-            pieces.setdefault(op, []).append(keep(rest.slice(0, count)))
-            rest = rest.slice(count)
+            pieces.setdefault(op, []).append(keep(by_op, start, count))
+            start += count
     return pieces
 
 

@@ -25,7 +25,7 @@ from pipeline.dialects.names import op_in_name
 from pipeline.dialects.parse import parse
 from pipeline.dialects.reading import Reading
 from pipeline.load.copies import changes_reading, copy_key, graph_place, without_spacing
-from pipeline.load.page import LoadedPage, Piece, in_pieces, packed, without_rows
+from pipeline.load.page import LoadedPage, Piece, Slice, in_pieces, packed, without_rows
 from pipeline.load.workers import Workers
 from pipeline.store.parquet import SCHEMAS
 from pipeline.store.records import PageRecord
@@ -128,7 +128,7 @@ class Reader:
             def progress(stage: str, done: int, _: int | None) -> None:
                 self._progress(stage, sum(map(len, groups[:done])), len(pages))
 
-            is_in_memory = task.is_cached or (task is whole and _size_of(pages) <= _BYTES_IN_MEMORY)
+            is_in_memory = task.is_cached or _size_of(pages) <= _BYTES_IN_MEMORY
             asides = (None if is_in_memory else self._staging.new_path() for _ in groups)
             tasks = [replace(task, pages=own, aside=aside) for own, aside in zip(groups, asides, strict=True)]
             return [page for own in in_parallel(read, tasks, count, progress, "Reading pages", **more) for page in own]
@@ -141,7 +141,7 @@ class Reader:
                 self._staging.bring(whole.hashes[page.name])
             files = {sha256: str(file) for sha256 in whole.hashes.values() if (file := self._staging.raw_file(sha256))}
             task = replace(whole, open=partial(_open_staged, files))
-            with suppress(_NotStagedError), closing(Workers()) as own:
+            with suppress(_NotStagedError), closing(Workers(joins_in=True)) as own:
                 workers = self._workers or own
                 return run(partial(workers.call, _read_in_turn), task, max(count, 1), stop=workers.close)
         return run(_read_in_turn, whole, CORES)
@@ -239,7 +239,7 @@ def _read_in_turn(task: _Task) -> list[LoadedPage]:
         opener, run_pages = partial(task.open, task.hashes[page.name]), _RunPages(task)
         taken[Reading(page, opener, run_pages, task.essences)] = run_pages, _Traces()
     with task.aside.open("wb") if task.aside else nullcontext() as aside:
-        keep = partial(packed, aside=aside) if aside or task.is_cached else lambda batch: batch
+        keep = partial(packed, aside=aside) if aside or task.is_cached else Slice
         for reading, pairs in groupby(parse(taken, task.threshold), key=lambda pair: pair[0]):
             traces, dialect = taken[reading][1], reading.dialect
             assert dialect

@@ -13,7 +13,8 @@ import sys
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar, cast
+from threading import Semaphore
+from typing import Any, TypeVar, cast
 
 from pipeline.core.errors import StoreError
 
@@ -28,20 +29,26 @@ _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 class Workers:
     """There are as many as there are calls at once. They write only to staging, so they can be killed at any time."""
 
-    def __init__(self) -> None:
+    def __init__(self, joins_in: bool = False) -> None:
+        """If this process `joins_in`, it takes one call at a time itself, and need not wait for a worker to start."""
+        self._free_here = Semaphore(joins_in)
         self._started: list[subprocess.Popen[bytes]] = []
         self._idle: list[tuple[subprocess.Popen[bytes], socket.socket]] = []
 
     def call(self, work: Callable[[T], R], item: T) -> R:
+        if self._free_here.acquire(blocking=False):
+            try:
+                return work(item)
+            finally:
+                self._free_here.release()
         try:
             process, line = self._idle.pop()
         except IndexError:
             process, line = self._start()
         try:
-            line.sendall(pickle.dumps((work, item)))
-            with line.makefile("rb") as answer:
-                result, error = pickle.load(answer)
-        except (ConnectionError, EOFError, pickle.UnpicklingError):
+            _send(line, (work, item))
+            result, error = _receive(line)
+        except (ConnectionError, EOFError):
             line.close()
             status = process.wait()
             raise StoreError(
@@ -75,12 +82,31 @@ def serve() -> None:
     """Until its parent has gone, however that happens."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     line = socket.socket(fileno=0)
-    with suppress(ConnectionError, EOFError, pickle.UnpicklingError), line.makefile("rb") as questions:
+    with suppress(ConnectionError, EOFError):
         while True:
-            work, item = pickle.load(questions)
+            work, item = _receive(line)
+            answer: tuple[object, Exception | None]
             try:
-                answer = pickle.dumps((work(item), None))
+                answer = work(item), None
             except Exception as error:
                 error.add_note(f"In a worker process:\n{traceback.format_exc()}")
-                answer = pickle.dumps((None, error))
-            line.sendall(answer)
+                answer = None, error
+            _send(line, answer)
+
+
+def _send(line: socket.socket, message: object) -> None:
+    content = pickle.dumps(message)
+    line.sendall(len(content).to_bytes(8) + content)
+
+
+def _receive(line: socket.socket) -> Any:
+    def take(size: int) -> bytes:
+        # At once if it can, since each call ends with a wait for the GIL.
+        content = b""
+        while len(content) < size:
+            if not (more := line.recv(size - len(content), socket.MSG_WAITALL)):
+                raise EOFError
+            content += more
+        return content
+
+    return pickle.loads(take(int.from_bytes(take(8))))

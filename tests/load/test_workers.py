@@ -31,12 +31,19 @@ def started(monkeypatch):
     return lambda: [process for process, _ in processes]
 
 
+def die_if_worker(parent):
+    if os.getpid() != parent:
+        signal.raise_signal(signal.SIGKILL)
+    time.sleep(0.05)
+    return []
+
+
 def test_workers_store_what_threads_store(optrace, request, store):
     optrace("ingest", write("night", PAGES), "--date", DAY, "--store", "threads", status=3)
     started = request.getfixturevalue("started")
     optrace("ingest", "night", "--date", DAY, status=3)
     assert tables_of(store) == tables_of("threads")
-    assert [process.returncode for process in started()] == [-signal.SIGKILL] * 2
+    assert [process.returncode for process in started()] == [-signal.SIGKILL]
 
 
 def test_a_shard_finds_its_manifest_in_the_store(optrace, sql, started):
@@ -49,7 +56,7 @@ def test_a_shard_finds_its_manifest_in_the_store(optrace, sql, started):
 
 def test_a_worker_that_dies_fails_the_ingest_and_nothing_is_stored(optrace, store, started, monkeypatch):
     call = Workers.call
-    monkeypatch.setattr(Workers, "call", lambda self, *_: call(self, signal.raise_signal, signal.SIGKILL))
+    monkeypatch.setattr(Workers, "call", lambda self, *_: call(self, die_if_worker, os.getpid()))
     assert "died (signal 9)" in optrace("ingest", write("night", PAGES), "--date", DAY, status=2).err
     assert not store.exists()
     assert None not in [process.returncode for process in started()]

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
+from types import ModuleType
 
 import duckdb
 
@@ -31,6 +32,10 @@ from benchmarks.xla_inputs import write_benchmarks, write_dumps, write_tests
 
 _DUMPS, _TESTS, _BENCHMARKS = 120, 20_000, 20
 _RIVALS = ("optrace", RELEASE)
+_CHECKSUMS = {
+    "traces": "select op, count(*), sum(line), sum(list_sum([list_sum(t.shape) for t in inputs])) from {} group by op",
+    "tests": "select verdict, count(*), count(model), count(pcc), round(sum(seconds)) from {} group by verdict",
+}
 
 
 def measure_xla(scratch: Path) -> Iterator[Measure]:
@@ -73,22 +78,25 @@ def measure_xla(scratch: Path) -> Iterator[Measure]:
 
 
 def measure_xla_peers(scratch: Path) -> Iterator[Measure]:
-    by_op = "select op, count(*), sum(line), sum(list_sum([list_sum(t.shape) for t in inputs])) from {} group by op"
-    by_verdict = "select verdict, count(*), count(model), count(pcc), round(sum(seconds)) from {} group by verdict"
-    graphs, tests = write_dumps(scratch / "graphs", _DUMPS // 4, 0), write_tests(scratch / "tests", _TESTS, 0)
-    for name, source, peer, script, view, checksum in (
-        (f"{_DUMPS // 4} dumps to Parquet, on every core", graphs, "Python", with_python, "traces", by_op),
-        (f"{_TESTS:,} JUnit cases to Parquet", tests, "junitparser with pandas", with_junitparser, "tests", by_verdict),
-    ):
+    def beside(script: ModuleType, peer: str, source: Path, view: str) -> dict[str, float]:
         rivals = {
             "optrace": partial(command, OPTRACE, *_ingest(source, 0, scratch / "optrace")),
             peer: partial(command, sys.executable, "-m", script.__name__, source, scratch / peer),
         }
         seconds = median_seconds(rivals, 3, lambda rival: shutil.rmtree(scratch / rival, True))
-        ours = pipeline.connect(scratch / "optrace").execute(checksum.format(view))
-        theirs = duckdb.execute(checksum.format(f"'{scratch / peer}/*.parquet'"))
-        require_same(name, {"optrace": sorted(ours.fetchall()), peer: sorted(theirs.fetchall())})
-        yield against(name, seconds, 1)
+        ours = pipeline.connect(scratch / "optrace").execute(_CHECKSUMS[view].format(view))
+        theirs = duckdb.execute(_CHECKSUMS[view].format(f"'{scratch / peer}/*.parquet'"))
+        require_same(view, {"optrace": sorted(ours.fetchall()), peer: sorted(theirs.fetchall())})
+        return seconds
+
+    seconds = beside(with_python, "Python", write_dumps(scratch / "graphs", _DUMPS // 4, 0), "traces")
+    yield against(f"{_DUMPS // 4} dumps to Parquet, on every core", seconds, 1)
+    for name, models_in_ten, must in (
+        (f"{_TESTS:,} JUnit cases of models", 10, 1),
+        ("the same if four in five test ops, which optrace also stores as traces", 2, None),
+    ):
+        tests = write_tests(scratch / "tests", _TESTS, 0, models_in_ten)
+        yield against(name, beside(with_junitparser, "junitparser with pandas", tests, "tests"), must)
 
 
 def _write_night(folder: Path, number: int, part: int) -> Path:

@@ -14,7 +14,7 @@ from xml.sax.saxutils import quoteattr
 from benchmarks.inputs import CORPUS
 from tests.made_up_ci import graph, op, typed
 
-_SHARDS, _MODEL_TESTS_IN_TEN = 96, 2
+_SHARDS = 96
 # The mean of a real night's dumps. The corpus has none above 1.1 MB, so a dump's functions are repeated.
 _DUMP_BYTES = 2_800_000
 _LARGE_ENOUGH = 450_000
@@ -74,18 +74,20 @@ def made_up_graph(layers: int) -> str:
     return graph(*lines, aliases=aliases, locations=locations)
 
 
-def write_tests(folder: Path, count: int, night: int) -> Path:
-    """One in twenty always fails, and one in a thousand fails on this night alone."""
+def write_tests(folder: Path, count: int, night: int, models_in_ten: int = 2) -> Path:
+    """The others test ops. One in twenty always fails, and one in a thousand fails on this night alone."""
     draw = Random(night)
     for shard in range(min(_SHARDS, count)):
         chip = ("n150", "p150")[shard % 2]
-        cases = "".join(_case(number, chip, draw) for number in range(shard, count, _SHARDS))
+        cases = "".join(
+            _case(number, number % 10 < models_in_ten, chip, draw) for number in range(shard, count, _SHARDS)
+        )
         suite = f'<testsuites><testsuite name="pytest">{cases}</testsuite></testsuites>'
         _write(folder / f"test-reports-{chip}-{shard}" / f"report_{50_000_000_000 + night}.xml", suite)
     return folder
 
 
-def _case(number: int, chip: str, draw: Random) -> str:
+def _case(number: int, is_of_model: bool, chip: str, draw: Random) -> str:
     ending, status, pcc = "", "PASSED", 0.9995 - draw.uniform(0, 0.0002)
     if number % 20 == 1:
         ending, status, pcc = '<skipped type="pytest.xfail" message="Made up: too low"/>', "INCORRECT_RESULT", 0.8
@@ -93,7 +95,7 @@ def _case(number: int, chip: str, draw: Random) -> str:
         ending, status = '<failure message="RuntimeError: made up">E   RuntimeError</failure>', "FAILED_RUNTIME"
     function, name = "test_op", f"test_op[op{number % 150}-shape{number}]"
     tags: dict[str, object] = {"category": "op_test", "shlo_op_name": f"stablehlo.op{number % 150}"}
-    if number % 10 < _MODEL_TESTS_IN_TEN:
+    if is_of_model:
         function, name = "test_all_models", f"test_all_models[model{number}-single_device-full-inference]"
         tags = {"category": "model_test", "model_name": f"model{number}", "run_mode": "inference", "arch": chip}
         tags |= {"bringup_status": status, "parallelism": "single_device", "pcc": pcc, "pcc_threshold": 0.99}

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+import msgspec
+
 from pipeline.dialects.records import Call, UnreadableError
 from pipeline.dialects.values import Value
 
@@ -31,6 +33,7 @@ _DTYPES = {
     "float16_b": "bf16",
 }
 _CONSTANTS = {"nan": float("nan"), "inf": float("inf"), "null": None, "true": True, "false": False}
+_LONG_NUMBER = re.compile("[0-9]{19}")
 # Before Python 3.11.8, `ast.parse` can raise SystemError if two threads are in it at once.
 _PARSING = threading.Lock()
 
@@ -99,10 +102,24 @@ def dtype_named(name: str) -> str:
 
 def read_literal(text: str, expected: str, kind: type) -> Any:
     """A `repr` or JSON. Nothing is run: `nan` is a number, and an object such as `torch.float32` becomes its text."""
+    with suppress(ValueError, RecursionError):
+        if isinstance(value := msgspec.json.decode(_as_json(text)), kind):
+            return value
     with suppress(SyntaxError, ValueError, RecursionError, MemoryError), _PARSING:
         if isinstance(value := _value(ast.parse(text.strip(), mode="eval").body), kind):
             return value
     raise UnreadableError(text, expected)
+
+
+def _as_json(text: str) -> str:
+    """Most `repr`s differ from JSON only in their quotes and three words, and JSON is read five times as fast."""
+    parts = text.split("'")
+    code = "'".join(parts[::2])
+    # An escape, a number of more than 63 bits, or nesting that is deeper than Python allows.
+    if '"' in text or "\\" in text or _LONG_NUMBER.search(code) or code.count("[") + code.count("{") > 150:
+        raise ValueError
+    parts[::2] = code.replace("True", "true").replace("False", "false").replace("None", "null").split("'")
+    return '"'.join(parts)
 
 
 def _value(node: ast.expr) -> Any:

@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from pipeline import OptraceError
 from pipeline.core import limits
+from pipeline.dialects.syntax import read_literal
 from tests.made_up_ci import builder_case, case, described, report, result, tagged_case
 
 CLEAN = report(builder_case(), tagged_case(result=result("failure", "RuntimeError: no")))
@@ -184,3 +185,17 @@ def test_a_run_of_several_reports(ingest, sql):
         ingest(day, files)
     assert sql("select op, count(*) from regressions group by all") == [("ttir.add", 1)]
     assert sql("select distinct status from pages") == [("stored",)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "{'True': 'None, False', 'a': [True, None, -1, 1e-05], 'b': {'c': False}}",
+        "{'a': \"it's\", 'b': 'line\\n', 'c': '\\u00e9 é'}",
+        "{'a': 'x', 1: (2, 3), 'b': nan, 'c': NaN, 'd': 1e999, 'e': Nonesuch}",
+        "{'a': 9223372036854775808, 'b': 'tab\there'}",
+    ],
+)
+def test_tags_read_the_same_whether_or_not_they_pass_for_json(text):
+    # A comma at the end is no JSON.
+    assert repr(read_literal(text, "tags", dict)) == repr(read_literal(text[:-1] + ",}", "tags", dict))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from itertools import chain
+from itertools import accumulate, chain
 from os import PathLike
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from pipeline.core.vectors import arrow_schema, fill, integers, positions, strin
 from pipeline.dialects.base import Dialect
 from pipeline.dialects.names import known_header
 from pipeline.dialects.reading import Reading
-from pipeline.dialects.records import Outcome, TraceColumns, fault_in_op_name
+from pipeline.dialects.records import Outcome, Trace, fault_in_op_name
 from pipeline.dialects.rows import Rows, calls_of, distinct_objects, read_outcome
 from pipeline.tables.cells import Cells, Reject
 
@@ -28,6 +28,8 @@ _BYTES_PER_PART = 20_000
 
 PARSED_SCHEMA = arrow_schema(PARSED)
 _Batches = Iterator[tuple[Reading, pa.RecordBatch]]
+# By row, the reason to reject it.
+_Faults = dict[int, str]
 
 
 def parse(pages: Iterable[Reading], threshold: float) -> _Batches:
@@ -42,13 +44,13 @@ def parse(pages: Iterable[Reading], threshold: float) -> _Batches:
         if isinstance(part, Cells):
             shared.append((page, part))
             size += _BYTES_PER_PART + sum(column.get_total_buffer_size() for column in part.columns)
-        elif part.lines and page.dialect:
+        elif part and page.dialect:
             yield from _from_records(page, page.dialect, part)
     if shared:
         yield from _from_cells(shared, threshold)
 
 
-def _is_like(part: Cells | TraceColumns, other: Cells) -> bool:
+def _is_like(part: Cells | list[Trace], other: Cells) -> bool:
     return isinstance(part, Cells) and (part.names, part.clean) == (other.names, other.clean)
 
 
@@ -93,52 +95,45 @@ def read_page(
 def _from_cells(parts: Sequence[tuple[Reading, Cells]], threshold: float) -> _Batches:
     header = known_header(parts[0][1])
     rows = Rows(header.roles, [(page.origin_of(cells), cells) for page, cells in parts])
-    values = header.reader.read(rows)
-    rows.faults = _faults_in_op_names(values["op"]) | rows.faults
-    values |= read_outcome(rows, threshold)
+    values = header.reader.read(rows) | read_outcome(rows, threshold)
     values |= {"extra": rows.extra(), "line": pa.concat_arrays([part.lines for _, part in parts])}
-    batch = _batch(header.dialect, values)
+    batch, faults = _checked(header.dialect, values, rows.faults)
     start = 0
     for page, part in parts:
         own = batch.slice(start, len(part.lines))
-        faults = {row - start: why for row, why in rows.faults.items() if 0 <= row - start < own.num_rows}
+        own_faults = {row - start: why for row, why in faults.items() if 0 <= row - start < own.num_rows}
         start += own.num_rows
-        yield from _accepted(page, own, faults, part.text_of)
+        yield from _accepted(page, own, own_faults, part.text_of)
 
 
-def _from_records(page: Reading, dialect: Dialect, traces: TraceColumns) -> _Batches:
-    outcomes, places = distinct_objects(traces.outcomes)
-    values = {
+def _from_records(page: Reading, dialect: Dialect, traces: list[Trace]) -> _Batches:
+    lines, calls, of_rows, texts, extras, fed_by = zip(*traces, strict=True)
+    outcomes, places = distinct_objects(of_rows)
+    values = calls_of(calls) | {
         name: pa.array(column, PARSED_SCHEMA.field(name).type).take(places)
         for name, column in zip(Outcome._fields, zip(*outcomes, strict=True), strict=True)
         if column.count(None) < len(column)
     }
-    names, texts = strings(traces.extra_names), strings(traces.extra_texts)
-    values["extra"] = pa.MapArray.from_arrays(integers(traces.extra_offsets), names, texts)
-    values["line"] = integers(traces.lines)
-    if traces.fed_by:
-        values["fed_by"] = pa.array(traces.fed_by, PARSED_SCHEMA.field("fed_by").type)
-    batch = _batch(dialect, calls_of(traces.calls) | values)
-    yield from _accepted(page, batch, _faults_in_op_names(batch["op"]), lambda row: traces.texts[row])
+    names, cells = strings(list(chain(*extras))), strings(list(chain(*[extra.values() for extra in extras])))
+    values["extra"] = pa.MapArray.from_arrays(integers(list(accumulate(map(len, extras), initial=0))), names, cells)
+    values |= {"line": integers(lines), "fed_by": pa.array(fed_by, PARSED_SCHEMA.field("fed_by").type)}
+    yield from _accepted(page, *_checked(dialect, values, {}), texts.__getitem__)
 
 
-def _batch(dialect: Dialect, values: dict[str, pa.Array]) -> pa.RecordBatch:
-    columns = fill(PARSED_SCHEMA, len(values["op"]), values | {"dialect": dialect.name})
-    return pa.RecordBatch.from_arrays(columns, schema=PARSED_SCHEMA)
+def _checked(dialect: Dialect, values: dict[str, pa.Array], faults: _Faults) -> tuple[pa.RecordBatch, _Faults]:
+    """The batch, and its faults with those in the names of its ops."""
+    ops = values["op"]
+    for op in ops.unique().to_pylist():
+        if reason := fault_in_op_name(op):
+            faults = dict.fromkeys(positions(pc.equal(ops, op)), reason) | faults
+    columns = fill(PARSED_SCHEMA, len(ops), values | {"dialect": dialect.name})
+    return pa.RecordBatch.from_arrays(columns, schema=PARSED_SCHEMA), faults
 
 
-def _accepted(page: Reading, batch: pa.RecordBatch, faults: dict[int, str], text_of: Callable[[int], str]) -> _Batches:
+def _accepted(page: Reading, batch: pa.RecordBatch, faults: _Faults, text_of: Callable[[int], str]) -> _Batches:
     """Every row ends as a trace or as a reject."""
     if faults:
         page.keep([Reject(batch["line"][row].as_py(), text_of(row), reason) for row, reason in faults.items()])
         batch = batch.take(integers([row for row in range(batch.num_rows) if row not in faults]))
     if batch.num_rows:
         yield page, batch
-
-
-def _faults_in_op_names(ops: pa.Array) -> dict[int, str]:
-    faults: dict[int, str] = {}
-    for op in ops.unique().to_pylist():
-        if reason := fault_in_op_name(op):
-            faults |= dict.fromkeys(positions(pc.equal(ops, op)), reason)
-    return faults

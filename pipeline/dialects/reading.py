@@ -18,7 +18,7 @@ from pipeline.core.vectors import arrow_schema
 from pipeline.dialects import DIALECTS
 from pipeline.dialects.base import Dialect, Document, RecordReader, SkippedPageError
 from pipeline.dialects.names import HEADERS, TRACE_TEXT, has_page_extension, is_tabular, known_header, op_in_name
-from pipeline.dialects.records import AboutPage, OtherRows, Trace, TraceColumns
+from pipeline.dialects.records import TRACES_PER_BATCH, AboutPage, OtherRows, Trace
 from pipeline.dialects.rows import Look, Origin, Rows
 from pipeline.tables import read_tables
 from pipeline.tables.cells import Cells, Reject
@@ -61,7 +61,7 @@ class Reading:
     skipped: str | None = None
     _surveys: dict[Look, set[Any]] = field(default_factory=dict)
 
-    def rows(self) -> Iterator[Cells | TraceColumns]:
+    def rows(self) -> Iterator[Cells | list[Trace]]:
         """The cells of its trace tables, or the records of the reader that claims it."""
         head = None
         try:
@@ -114,14 +114,14 @@ class Reading:
         self.form, found = read_tables(text, HEADERS)
         return found
 
-    def _sorted_out(self, found: Iterable[object]) -> Iterator[Cells | TraceColumns]:
+    def _sorted_out(self, found: Iterable[object]) -> Iterator[Cells | list[Trace]]:
         """Traces go on in batches, and all else is noted."""
-        traces = TraceColumns()
+        traces: list[Trace] = []
         for item in found:
             match item:
                 case Trace():
-                    traces.add(*item)
-                case TraceColumns():
+                    traces.append(item)
+                case list():
                     yield item
                 case Reject():
                     self.keep([item])
@@ -140,10 +140,10 @@ class Reading:
             if self.failure:
                 return
             # After other rows even an empty batch is given: whoever only asks what the page is can stop there.
-            if len(traces.lines) == traces.FULL or isinstance(item, OtherRows):
+            if len(traces) == TRACES_PER_BATCH or isinstance(item, OtherRows):
                 yield traces
-                traces = TraceColumns()
-        if traces.lines:
+                traces = []
+        if traces:
             yield traces
 
     def _judge_without_table(self, head: str) -> None:

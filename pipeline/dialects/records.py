@@ -9,6 +9,7 @@ from pipeline.core import limits
 from pipeline.dialects.values import Value
 
 Verdict = Literal["pass", "fail", "fallback", "unknown"]
+TRACES_PER_BATCH = 8192
 
 
 class UnreadableError(Exception):
@@ -70,34 +71,8 @@ class Trace(NamedTuple):
     text: str = ""
     # The row's other cells, by name.
     extra: Mapping[str, str] = MappingProxyType({})
-
-
-class TraceColumns:
-    """A batch of traces, kept by field. A reader of very many rows saves time by filling one itself."""
-
-    FULL = 8192
-
-    def __init__(self) -> None:
-        self.lines: list[int] = []
-        self.calls: list[Call] = []
-        self.outcomes: list[Outcome] = []
-        self.texts: list[str] = []
-        # Only a graph fills it.
-        self.fed_by: list[Sequence[int | None]] = []
-        # The `extra` of all traces end to end, and where that of each one starts.
-        self.extra_names: list[str] = []
-        self.extra_texts: list[str] = []
-        self.extra_offsets = [0]
-
-    def add(self, line: int, call: Call, outcome: Outcome, text: str, extra: Mapping[str, str]) -> None:
-        """Takes the fields of a `Trace`."""
-        self.lines.append(line)
-        self.calls.append(call)
-        self.outcomes.append(outcome)
-        self.texts.append(text)
-        self.extra_names += extra
-        self.extra_texts += extra.values()
-        self.extra_offsets.append(len(self.extra_names))
+    # Only a graph has it.
+    fed_by: Sequence[int | None] | None = None
 
 
 class OtherRows(NamedTuple):

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from pipeline import OptraceError
 from pipeline.core import limits
-from pipeline.dialects.records import TraceColumns
 from tests.made_up_ci import ALIASES, MATRIX, graph, op, typed
 
 OPS = [op(location="#loc1"), op("softmax", [MATRIX], attributes="dimension = -1 : si32", location="#loc2")]
@@ -182,5 +181,5 @@ def test_a_file_of_several_chunks_and_batches_reads_as_a_small_one(read, monkeyp
     text = CLEAN * 3
     expected = read(text, "ttnn.mlir")
     monkeypatch.setattr("pipeline.tables.text.CHUNK_CHARS", 100)
-    monkeypatch.setattr(TraceColumns, "FULL", 4)
+    monkeypatch.setattr("pipeline.dialects.mlir.graph.TRACES_PER_BATCH", 4)
     assert read(text, "ttnn.mlir") == expected

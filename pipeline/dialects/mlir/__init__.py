@@ -16,7 +16,7 @@ from pipeline.core.errors import PageError
 from pipeline.core.page import COMPRESSED
 from pipeline.dialects.base import Dialect, Document, RecordReader, SkippedPageError
 from pipeline.dialects.models import graph_numbers, model_in_path
-from pipeline.dialects.records import OtherRows, TraceColumns
+from pipeline.dialects.records import OtherRows, Trace
 from pipeline.tables.cells import Reject
 from pipeline.tables.text import CHUNK_CHARS, Text, after_last_line
 
@@ -60,7 +60,7 @@ def _holds(document: Document, pattern: re.Pattern[str]) -> bool:
     return False
 
 
-def _read(document: Document) -> Iterator[TraceColumns | OtherRows | Reject]:
+def _read(document: Document) -> Iterator[list[Trace] | OtherRows | Reject]:
     file_name, head = document.name.rpartition("/")[2], document.text.head
     if original := _original_of(document):
         raise SkippedPageError(f"it is the runtime's copy of {original}")

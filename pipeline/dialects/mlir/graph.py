@@ -8,12 +8,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import accumulate, chain, compress
-from operator import itemgetter, or_
+from itertools import chain, compress
+from operator import itemgetter
 
 from pipeline.core import limits
 from pipeline.dialects.mlir.calls import STRING, Op
-from pipeline.dialects.records import OtherRows, Outcome, TraceColumns
+from pipeline.dialects.records import TRACES_PER_BATCH, OtherRows, Outcome, Trace
 
 # Plain tuples, since a graph can have a million. A trace is its line, its op, whether it is const-eval, its `extra`
 # so far, its location, and the text of its results and of its operands.
@@ -88,7 +88,7 @@ class Graph:
     def lacks_locations(self) -> bool:
         return any(at.startswith("#loc") and at not in self.locations for at in map(itemgetter(4), self.traces))
 
-    def rows(self, model: str | None, name: str) -> Iterator[TraceColumns | OtherRows]:
+    def rows(self, model: str | None, name: str) -> Iterator[list[Trace] | OtherRows]:
         flow = _Dataflow(self._functions, self._callers)
         target = self.traces[-1][3].get("chip")
         outcomes = [
@@ -97,15 +97,11 @@ class Graph:
         ]
         has_sources = ".py" in "".join(chain(self.locations.values(), map(itemgetter(4), self.traces)))
         describe = lru_cache(1024)(self._with_layer if has_sources else self._located)
-        for start in range(0, len(self.traces), TraceColumns.FULL):
-            batch, end = TraceColumns(), start + TraceColumns.FULL
-            batch.lines, ops, flags, facts, locations, _, _ = map(list, zip(*self.traces[start:end], strict=True))
-            batch.calls, batch.fed_by = [op.call for op in ops], list(map(flow.fed_by.pop, batch.lines))
-            batch.outcomes, batch.texts = [outcomes[flag] for flag in flags], [call.op for call in batch.calls]
-            extras = list(map(or_, facts, map(describe, locations)))
-            batch.extra_names, batch.extra_texts = list(chain(*extras)), list(chain(*map(dict.values, extras)))
-            batch.extra_offsets = list(accumulate(map(len, extras), initial=0))
-            yield batch
+        for start in range(0, len(self.traces), TRACES_PER_BATCH):
+            yield [
+                Trace(line, op.call, outcomes[flag], op.call.op, facts | describe(location), flow.fed_by.pop(line))
+                for line, op, flag, facts, location, _, _ in self.traces[start : start + TRACES_PER_BATCH]
+            ]
         row = {"kind": "graph", "dialect": "mlir", "model": model, "target": target, "graph": name}
         yield OtherRows("graphs", [row | {"traces": len(self.traces), "digest": flow.digest()}])
 

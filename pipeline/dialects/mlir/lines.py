@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from pipeline.core.errors import PageError
 from pipeline.dialects.mlir.calls import STRING, CallReader
 from pipeline.dialects.mlir.graph import Graph
-from pipeline.dialects.records import OtherRows, TraceColumns, UnreadableError
+from pipeline.dialects.records import OtherRows, Trace, UnreadableError
 from pipeline.tables.cells import Reject, cut_off
 
 _RESULTS = r"%[^=\"()]*+= *"
@@ -43,7 +43,7 @@ _CONST_EVAL = re.compile(r'const_eval(?:(?<![^{, ]const_eval) *(?:[,}]|$)|(?<=fu
 _CHIP = re.compile(r"\barch = <?(\w+)")
 _MESH = re.compile(r"\bmeshShape = ([0-9x]*)")
 
-_Rows = Iterator[TraceColumns | OtherRows | Reject]
+_Rows = Iterator[list[Trace] | OtherRows | Reject]
 
 
 class Reader:

@@ -75,15 +75,15 @@ def _read(rows: Rows) -> Calls:
     if shapeless.true_count:
         named = pc.match_substring_regex(op, r"^\w+(\.\w+)+$")
         rows.reject(pc.and_not(shapeless, named), "the row has neither shapes nor the name of an op")
-    given = inputs.assemble(destinations(rows, op, inputs, outputs, attributes))
-    made = outputs.assemble(memory_layout=attributes.memory_layout)
+    given, given_shapes, given_layouts = inputs.assemble(destinations(rows, op, inputs, outputs, attributes))
+    made, made_shapes, made_layouts = outputs.assemble(memory_layout=attributes.memory_layout)
     arrow = pc.if_else(pc.equal(outputs.counts, ZERO), literal(")"), literal(") -> "))
-    has_both = pc.and_(*(pc.binary_length(part).cast(pa.bool_()) for part in (given.shapes, attributes.spelled)))
+    has_both = pc.and_(*(pc.binary_length(part).cast(pa.bool_()) for part in (given_shapes, attributes.spelled)))
     between = pc.if_else(has_both, literal("; "), literal(""))
     # The same spelling as `syntax.signature`.
-    signatures = concat(op, "(", given.shapes, between, attributes.spelled, arrow, made.shapes)
-    typed = {"inputs": given.tensors, "outputs": made.tensors, "attributes": attributes.typed}
-    return identities(op, signatures, given.layouts, " -> ", made.layouts, attributes.placement) | typed
+    signatures = concat(op, "(", given_shapes, between, attributes.spelled, arrow, made_shapes)
+    typed = {"inputs": given, "outputs": made, "attributes": attributes.typed}
+    return identities(op, signatures, given_layouts, " -> ", made_layouts, attributes.placement) | typed
 
 
 _TABLE = TableReader(

@@ -39,14 +39,6 @@ _CONCAT = "ttnn.concat"
 Shapes = Sequence[Sequence[int]]
 
 
-class Assembled(NamedTuple):
-    """One value a row. The texts leave out the destination."""
-
-    tensors: pa.Array
-    shapes: pa.Array
-    layouts: pa.Array
-
-
 class Operands(NamedTuple):
     """Row `i` has operands `offsets[i]` to `offsets[i + 1]`."""
 
@@ -64,8 +56,8 @@ class Operands(NamedTuple):
     def by_row(self, values: pa.Array) -> pa.ListArray:
         return pa.ListArray.from_arrays(self.offsets, values)
 
-    def assemble(self, has_destination: pa.Array | None = None, memory_layout: pa.Array | None = None) -> Assembled:
-        """Both arguments have one value a row."""
+    def assemble(self, has_destination: pa.Array = None, memory_layout: pa.Array = None) -> tuple[pa.Array, ...]:
+        """Each row's tensors, and its shapes and layouts as texts that leave out the destination."""
         count = len(self.row_of)
         last = vectors.integers([]) if has_destination is None else self.last().filter(has_destination)
         is_destination = pc.is_in(vectors.sequence(0, count), last)
@@ -77,7 +69,7 @@ class Operands(NamedTuple):
             return pc.binary_join(keep_items(self.by_row(texts), pc.invert(is_destination)), literal(separator))
 
         shapes, layouts = joined(values["text"], ", "), joined(values["placement"].fill_null(literal("")), "; ")
-        return Assembled(pa.ListArray.from_arrays(self.offsets, tensors, TENSORS), shapes, layouts)
+        return pa.ListArray.from_arrays(self.offsets, tensors, TENSORS), shapes, layouts
 
 
 def read_operands(rows: Rows) -> Iterator[Operands]:

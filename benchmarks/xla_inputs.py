@@ -79,9 +79,8 @@ def write_tests(folder: Path, count: int, night: int, models_in_ten: int = 2) ->
     draw = Random(night)
     for shard in range(min(_SHARDS, count)):
         chip = ("n150", "p150")[shard % 2]
-        cases = "".join(
-            _case(number, number % 10 < models_in_ten, chip, draw) for number in range(shard, count, _SHARDS)
-        )
+        numbers = range(shard, count, _SHARDS)
+        cases = "".join(_case(number, number % 10 < models_in_ten, chip, draw) for number in numbers)
         suite = f'<testsuites><testsuite name="pytest">{cases}</testsuite></testsuites>'
         _write(folder / f"test-reports-{chip}-{shard}" / f"report_{50_000_000_000 + night}.xml", suite)
     return folder

@@ -20,7 +20,7 @@ def in_parallel(
     threads: int = CORES,
     progress: Progress = silent,
     stage: str = "",
-    stop: Callable[[], None] = lambda: None,
+    stop: Callable[[], None] | None = None,
 ) -> list[R]:
     """The results in order. After an error or Ctrl-C, `stop` ends the work that is under way, and no more starts."""
     pool = ThreadPoolExecutor(threads)
@@ -32,7 +32,8 @@ def in_parallel(
         return results
     except BaseException:
         pool.shutdown(wait=False, cancel_futures=True)
-        stop()
+        if stop:
+            stop()
         raise
     finally:
         pool.shutdown()

@@ -35,9 +35,9 @@ _Opener = Callable[[], IO[bytes]]
 _Entries = dict[tuple[object, ...], tuple[LoadedPage, object]]
 
 # The rows of pages that together are larger wait on disk.
-_BYTES_IN_MEMORY, _BYTES_IN_CACHE = 32 * limits.MIB, 128 * limits.MIB
-# A task is about this much. Each page counts for a little more than its size.
-_BYTES_PER_TASK, _BYTES_PER_PAGE = 2 * limits.MIB, 20_000
+_BYTES_IN_MEMORY, _BYTES_IN_CACHE = 24 * limits.MIB, 128 * limits.MIB
+# A thread's task fills a batch. A process's is smaller, to even them out. A page counts for more than its size.
+_BYTES_PER_BATCH, _BYTES_PER_TASK, _BYTES_PER_PAGE = 5 * limits.MIB, limits.MIB, 20_000
 # A worker process takes about as long to start as this much takes to read.
 _BYTES_PER_WORKER, _MOST_WORKERS = 3 * limits.MIB, 16
 # To a worker that stays for a whole backfill, and leaves this process free to store the run before.
@@ -119,32 +119,37 @@ class Reader:
             loaded |= {page.name: read[own[0].name].as_page(page) for page in own}
         return [loaded[page.name] for page in pages]
 
-    def _parse(self, whole: "_Task") -> list[LoadedPage]:
+    def _parse(self, task: "_Task") -> list[LoadedPage]:
+        # An op's page is a table, which Arrow reads outside the GIL.
+        in_python = _size_of(page for page in task.pages if not op_in_name(page.name))
+        count = min(pa.cpu_count(), _MOST_WORKERS, len(task.pages), in_python // _BYTES_PER_WORKER)
+        if count > 1 or (self._workers and _size_of(task.pages) > _BYTES_WORTH_SENDING):
+            for page in task.pages:
+                self._staging.bring(task.hashes[page.name])
+            files = {sha256: str(file) for sha256 in task.hashes.values() if (file := self._staging.raw_file(sha256))}
+            with suppress(_NotStagedError), closing(Workers(joins_in=True)) as own:
+                portable = replace(task, open=partial(_open_staged, files))
+                return self._shared(portable, max(count, 1), self._workers or own)
+        return self._shared(task, CORES)
+
+    def _shared(self, whole: "_Task", count: int, workers: Workers | None = None) -> list[LoadedPage]:
+        """Among so many workers, or else threads."""
+
+        def progress(stage: str, done: int, _: int | None) -> None:
+            self._progress(stage, sum(len(task.pages) for task in tasks[:done]), len(pages))
+
         # Pages of one form mostly have one header, and so share batches. Small ones come last, to even out the cores.
         pages = sorted(whole.pages, key=lambda page: (PurePosixPath(page.name).suffix, -(page.size or 0)))
-        groups = list(in_groups(pages, lambda page: (page.size or 0) + _BYTES_PER_PAGE, _BYTES_PER_TASK))
-
-        def run(read: Callable[[_Task], list[LoadedPage]], task: _Task, count: int, **more: Any) -> list[LoadedPage]:
-            def progress(stage: str, done: int, _: int | None) -> None:
-                self._progress(stage, sum(map(len, groups[:done])), len(pages))
-
-            is_in_memory = task.is_cached or _size_of(pages) <= _BYTES_IN_MEMORY
-            asides = (None if is_in_memory else self._staging.new_path() for _ in groups)
-            tasks = [replace(task, pages=own, aside=aside) for own, aside in zip(groups, asides, strict=True)]
-            return [page for own in in_parallel(read, tasks, count, progress, "Reading pages", **more) for page in own]
-
-        # An op's page is a table, which Arrow reads outside the GIL.
-        in_python = _size_of(page for page in pages if not op_in_name(page.name))
-        count = min(pa.cpu_count(), _MOST_WORKERS, len(groups), in_python // _BYTES_PER_WORKER)
-        if count > 1 or (self._workers and _size_of(pages) > _BYTES_WORTH_SENDING):
-            for page in pages:
-                self._staging.bring(whole.hashes[page.name])
-            files = {sha256: str(file) for sha256 in whole.hashes.values() if (file := self._staging.raw_file(sha256))}
-            task = replace(whole, open=partial(_open_staged, files))
-            with suppress(_NotStagedError), closing(Workers(joins_in=True)) as own:
-                workers = self._workers or own
-                return run(partial(workers.call, _read_in_turn), task, max(count, 1), stop=workers.close)
-        return run(_read_in_turn, whole, CORES)
+        share = (_size_of(pages) + _BYTES_PER_PAGE * len(pages)) // count
+        enough = _BYTES_PER_TASK if workers and count > 1 else min(_BYTES_PER_BATCH, share)
+        is_in_memory = whole.is_cached or _size_of(pages) <= _BYTES_IN_MEMORY
+        tasks = [
+            replace(whole, pages=own, aside=None if is_in_memory else self._staging.new_path())
+            for own in in_groups(pages, lambda page: (page.size or 0) + _BYTES_PER_PAGE, enough)
+        ]
+        read = partial(workers.call, _read_in_turn) if workers else _read_in_turn
+        done = in_parallel(read, tasks, count, progress, "Reading pages", workers.close if workers else None)
+        return [page for own in done for page in own]
 
 
 @dataclass(frozen=True)

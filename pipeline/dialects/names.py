@@ -27,10 +27,6 @@ def dialect_named(name: str | None) -> Dialect | None:
     return next((dialect for dialect in DIALECTS if dialect.name == name), None)
 
 
-def is_tabular(dialect_name: str) -> bool:
-    return any(dialect.name == dialect_name for dialect, _ in _TABLE_READERS)
-
-
 def has_page_extension(name: str) -> bool:
     return has_table_extension(name) or bool(_OWN_EXTENSION.search(name))
 

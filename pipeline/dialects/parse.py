@@ -38,7 +38,8 @@ def parse(pages: Iterable[Reading], threshold: float) -> _Batches:
     shared: list[tuple[Reading, Cells]] = []
     size = 0
     for page, part in ((one, part) for one in pages for part in one.rows()):
-        if shared and (size > _BYTES_PER_BATCH or not _is_like(part, shared[0][1])):
+        kind = (part.names, part.clean) if isinstance(part, Cells) else None
+        if shared and (size > _BYTES_PER_BATCH or kind != (shared[0][1].names, shared[0][1].clean)):
             yield from _from_cells(shared, threshold)
             shared, size = [], 0
         if isinstance(part, Cells):
@@ -48,10 +49,6 @@ def parse(pages: Iterable[Reading], threshold: float) -> _Batches:
             yield from _from_records(page, page.dialect, part)
     if shared:
         yield from _from_cells(shared, threshold)
-
-
-def _is_like(part: Cells | list[Trace], other: Cells) -> bool:
-    return isinstance(part, Cells) and (part.names, part.clean) == (other.names, other.clean)
 
 
 def read_page(

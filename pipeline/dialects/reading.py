@@ -16,8 +16,8 @@ from pipeline.core.page import Page
 from pipeline.core.schema import TABLES
 from pipeline.core.vectors import arrow_schema
 from pipeline.dialects import DIALECTS
-from pipeline.dialects.base import Dialect, Document, RecordReader, SkippedPageError
-from pipeline.dialects.names import HEADERS, TRACE_TEXT, has_page_extension, is_tabular, known_header, op_in_name
+from pipeline.dialects.base import Dialect, Document, RecordReader, SkippedPageError, TableReader
+from pipeline.dialects.names import HEADERS, TRACE_TEXT, has_page_extension, known_header, op_in_name
 from pipeline.dialects.records import TRACES_PER_BATCH, AboutPage, OtherRows, Trace
 from pipeline.dialects.rows import Look, Origin, Rows
 from pipeline.tables import read_tables
@@ -184,7 +184,9 @@ def is_trace_page(name: str, stream: IO[bytes]) -> bool:
 def is_table_page(name: str, stream: IO[bytes]) -> bool:
     """Whether it is a trace page of a dialect that is published as tables, unlike a graph or a profile."""
     reading = _first_look(name, stream)
-    return reading is not None and (not reading.dialect or is_tabular(reading.dialect.name))
+    if reading and reading.dialect:
+        return any(isinstance(reader, TableReader) for reader in reading.dialect.readers)
+    return reading is not None
 
 
 def _first_look(name: str, stream: IO[bytes]) -> Reading | None:

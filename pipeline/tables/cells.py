@@ -18,6 +18,7 @@ ROWS_PER_BATCH = 8192
 _CHARS_PER_BATCH = 4 * limits.MIB
 _NOT_IN_KEY = re.compile(r"</?\w+ ?/?>|&nbsp;|[\W_]")
 
+trim = pc.utf8_trim_whitespace
 Realign = Callable[[list[str]], list[str] | None]
 
 
@@ -38,10 +39,6 @@ class Headers(NamedTuple):
     row_text: re.Pattern[str]
     # None unless these cells are meant as the header of a trace table.
     of: Callable[[Sequence[str]], Header | None]
-
-
-def trim(cells: pa.Array) -> pa.Array:
-    return pc.utf8_trim_whitespace(cells)
 
 
 class Cells(NamedTuple):

@@ -56,7 +56,8 @@ class Tables:
         self.has_begun = False
         # Whether the last row so far is a trace table's header, and whether that table has had a row.
         self.ends_in_header = self._has_rows = False
-        self._names: list[str] | None = None
+        # The header of the trace table that the page is in, if it is in one.
+        self.names: list[str] | None = None
         self._header = Header(None, None)
         self._title: str | None = None
         self._title_is_used = False
@@ -64,26 +65,17 @@ class Tables:
         # The width of a trace table that another table has interrupted.
         self._interrupted_width: int | None = None
 
-    @property
-    def in_trace_table(self) -> bool:
-        return self._names is not None
-
-    def end_table(self) -> None:
-        self._names = None
-
     def starts_row(self, text: str, line_above: str) -> bool:
         """Whether the end of a page is the start of a trace or a title, and not a note under the table."""
         is_first_cell = text.isdigit() or self._headers.op_name.fullmatch(text.rstrip("."))
         repeats_above = text and line_above.startswith(text)
         is_first_row = not self._has_rows and re.fullmatch(r"[\w.]+", text)
-        return self.in_trace_table and bool(is_first_cell or repeats_above or is_first_row)
+        return bool(self.names and (is_first_cell or repeats_above or is_first_row))
 
     def heading(self, text: str) -> None:
         text = text.replace("\\", "").strip()
-        if known := re.search(rf"(?<![\w.]){self._headers.op_name.pattern}", text):
-            self._title, self._title_is_used = stem_of(known[0]), False
-        elif match := TITLE.fullmatch(text):
-            self._title, self._title_is_used = stem_of(match[1]), False
+        if op := re.search(rf"(?<![\w.])({self._headers.op_name.pattern})", text) or TITLE.fullmatch(text):
+            self._title, self._title_is_used = stem_of(op[1]), False
         elif self._title_is_used:
             self._title = None
 
@@ -97,7 +89,7 @@ class Tables:
         fillers: list[int] = []
         for place, cells in unusual.items():
             kind = self._kind_of(cells, unusual.get(place + 1, []))
-            if kind == "body" or (kind == "title" and self._names and grid.is_row(grid.texts[place].as_py())):
+            if kind == "body" or (kind == "title" and self.names and grid.is_row(grid.texts[place].as_py())):
                 continue
             if kind == "filler":
                 fillers.append(place)
@@ -111,7 +103,7 @@ class Tables:
                 yield from self._set_header(cells)
         yield from self._body(grid, start, count, fillers)
         if count:
-            self.ends_in_header = unusual.get(count - 1, []) == self._names
+            self.ends_in_header = unusual.get(count - 1, []) == self.names
 
     def read_last_line(self, grid: Grid, is_row: bool) -> Iterator[Found]:
         """A line that no newline ends is cut, unless it is a whole trace or has nothing to do with the table."""
@@ -123,31 +115,31 @@ class Tables:
 
     def _kind_of(self, cells: list[str], below: list[str]) -> Literal["body", "filler", "title", "header"]:
         filled = [cell for cell in cells if cell]
-        if not filled or cells == self._names:
+        if not filled or cells == self.names:
             return "filler"
         if _is_rule(cells):
             # Without outer pipes an unnamed first column leaves no trace in the header.
-            if self._names and len(cells) == len(self._names) + 1 and self._names[0]:
-                self._names, self._header = ["", *self._names], Header(self._header.fault, None)
+            if self.names and len(cells) == len(self.names) + 1 and self.names[0]:
+                self.names, self._header = ["", *self.names], Header(self._header.fault, None)
             return "filler"
         if len(filled) == 1:
-            stands_alone = len(cells) == 1 or not self._names
+            stands_alone = len(cells) == 1 or not self.names
             # Without a `#`, a host's or a file's name would pass for an op.
             is_op = (dotted := TITLE.fullmatch(filled[0])) and self._headers.op_name.fullmatch(dotted[1].lower())
             if stands_alone and (filled[0].startswith("#") or is_op):
                 return "title"
-        is_other_width = len(cells) not in (1, len(self._names or ()))
+        is_other_width = len(cells) not in (1, len(self.names or ()))
         return "header" if self._headers.of(cells) or (is_other_width and _is_rule(below)) else "body"
 
     def _set_header(self, names: list[str]) -> Iterator[Cells]:
         """Of a trace table, or of any other."""
         self._has_rows = False
         if not (header := self._headers.of(names)):
-            self._names, self._interrupted_width = None, len(self._names or ()) or self._interrupted_width
+            self.names, self._interrupted_width = None, len(self.names or ()) or self._interrupted_width
             return
         if len(names) > limits.COLUMNS:
             raise PageError(f"a table has more than the limit of {limits.COLUMNS} columns")
-        self._names, self._header, self._interrupted_width = names, header, None
+        self.names, self._header, self._interrupted_width = names, header, None
         if not header.fault:
             self.has_begun = self._title_is_used = True
             yield Cells(tuple(names), self._title)
@@ -157,12 +149,12 @@ class Tables:
             return
         places = sequence(start, stop - start)
         places = places.filter(pc.invert(pc.is_in(places, integers(fillers))))
-        if self._names is None:
+        if self.names is None:
             for line, text, cells, _ in grid.rows(places):
                 if len(cells) == self._interrupted_width or (len(cells) > 2 and self._headers.row_text.search(text)):
                     yield Reject(line, text, "the row has no header of a trace table above it")
             return
-        self._has_rows, names, fault = True, self._names, self._header.fault
+        self._has_rows, names, fault = True, self.names, self._header.fault
         realign = self._header.realign if self._may_be_scraped(self._has_markdown_heading) else None
         if fault or realign or grid.widths.take(places).unique().to_pylist() != [len(names)]:
             yield from self._one_by_one(grid, places, names, realign)

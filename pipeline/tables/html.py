@@ -47,7 +47,7 @@ def read(text: Text, headers: Headers) -> Iterator[Found]:
                 if "<tr>" in rows:
                     yield from tables.read(_grid(rows, line))
             elif tag == "/table":
-                tables.end_table()
+                tables.names = None
             elif tag.startswith("h"):
                 tables.heading(html.unescape(_TAG.sub("", content)))
             line += chunk.count("\n", start, landmark.end() if landmark else None)
@@ -55,7 +55,7 @@ def read(text: Text, headers: Headers) -> Iterator[Found]:
                 tag, start = landmark[1].lower(), landmark.end()
                 is_table_open = tag == "table"
     is_in_header = is_table_open and headers.of([_TAG.sub("", cell) for cell in open_row.split("<td>")])
-    if tables.in_trace_table or is_in_header or (tables.has_begun and is_table_open):
+    if tables.names or is_in_header or (tables.has_begun and is_table_open):
         yield cut_off(line - open_row.count("\n"), open_row)
 
 
@@ -86,9 +86,8 @@ def _grid(rows: str, first_line: int) -> Grid:
 
 
 def _clean(cells: pa.Array) -> pa.Array:
-    if pc.match_substring_regex(cells, "<em>").true_count:
-        # Markdown reads the product in `s0*s1*s2` as emphasis.
-        cells = pc.replace_substring_regex(cells, "</?em>", "*")
+    # Markdown reads the product in `s0*s1*s2` as emphasis.
+    cells = pc.replace_substring_regex(cells, "</?em>", "*")
     cells = trim(pc.replace_substring_regex(cells, _FORMATTING, ""))
     if pc.match_substring_regex(cells, "\n").true_count:
         cells = pc.replace_substring_regex(cells, r"\s+", " ")

@@ -60,12 +60,12 @@ def _before_last_row(text: str) -> int:
 
 def _unended_line(tables: Tables, text: str, line: int, line_above: str) -> Iterator[Found]:
     """A last line with no newline is whole only if it looks as whole as the line above."""
-    is_row = tables.in_trace_table and bool(_OPENS_ROW.match(text))
+    is_row = bool(tables.names and _OPENS_ROW.match(text))
     if is_row and line_above.rstrip().endswith("|") and not text.endswith("|"):
         yield cut_off(line, text)
     elif "|" in text and not text.strip(">|:- "):
         # A rule or an empty row.
-        if tables.in_trace_table and text.count("|") < max(line_above.count("|"), 2):
+        if tables.names and text.count("|") < max(line_above.count("|"), 2):
             yield cut_off(line, text)
     else:
         is_row = is_row or tables.starts_row(text.strip("#>| "), line_above.lstrip("> "))

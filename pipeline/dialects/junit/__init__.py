@@ -184,12 +184,10 @@ def _outcome(case: Case, facts: Facts, failure: Result | None, target: str | Non
 
 
 def _verdict(case: Case, facts: Facts, failure: Result | None) -> Literal["pass", "fail", "unknown"]:
+    if failure or any(map(_is_xpass, case.results)):
+        return "fail" if failure else "pass"
     # ctest and gtest can say in an attribute alone how a case ended.
     states = {case.attributes.get(name, "").lower() for name in ("status", "result")}
-    if failure:
-        return "fail"
-    if any(map(_is_xpass, case.results)):
-        return "pass"
     if states & {"fail", "failed", "failure", "error"}:
         return "fail"
     if case.results or states & {"notrun", "disabled", "skipped", "suppressed"}:

@@ -48,7 +48,11 @@ def _tagged_call(case: Case, tags: Mapping[str, Any]) -> Call:
     op, parameters = tags["op_name"], tags.get("op_params") or {}
     if not isinstance(op, str) or not isinstance(parameters, dict):
         raise UnreadableError(f"{op}, {parameters}", "an op's name and a dict of its parameters")
-    inputs, outputs = (_described_tensors(tags.get(side) or []) for side in ("inputs", "outputs"))
+    sides = [tags.get(side) or [] for side in ("inputs", "outputs")]
+    for side in sides:
+        if not isinstance(side, list) or not all(isinstance(one, dict) for one in side):
+            raise UnreadableError(str(side), "a list of tensors")
+    inputs, outputs = (list(map(_described_tensor, side)) for side in sides)
     # A case that failed to compile has no tensors in its tags.
     inputs = inputs or [
         {"shape": [int(size) for size in sizes.split(",")], "dtype": dtype_named(dtype)}
@@ -81,12 +85,6 @@ def _builder_inputs(properties: Mapping[str, str]) -> Tensors:
     names = [dtype_named(str(dtype)) for dtype in dtypes] + [None] * len(shapes)
     # An optional input that is not passed has the shape `null`.
     return [{"shape": _shape(one), "dtype": name} for one, name in zip(shapes, names, strict=False) if one is not None]
-
-
-def _described_tensors(described: Any) -> Tensors:
-    if not isinstance(described, list) or not all(isinstance(one, dict) for one in described):
-        raise UnreadableError(str(described), "a list of tensors")
-    return [_described_tensor(one) for one in described]
 
 
 def _described_tensor(described: Mapping[str, Any]) -> dict[str, Any]:

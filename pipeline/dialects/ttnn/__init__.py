@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -32,10 +33,8 @@ def _realigner(roles: Sequence[str | None]) -> Realign | None:
     The scraper drops empty cells, so later cells shift left. It turns `<br>` into a space, and loses
     whatever mdBook passed through as a tag: `<tile>`, `<f32>`, `<interleaved>`.
     """
-    results = len(roles) - len(_CALL)
-    if tuple(roles[: len(_CALL)]) != _CALL or not set(roles[len(_CALL) :]) <= {"runs", "pcc", "atol"}:
-        return None
-    return lambda cells: _realign(cells, results)
+    is_published = tuple(roles[: len(_CALL)]) == _CALL and set(roles[len(_CALL) :]) <= {"runs", "pcc", "atol"}
+    return partial(_realign, results=len(roles) - len(_CALL)) if is_published else None
 
 
 def _realign(cells: list[str], results: int) -> list[str] | None:
@@ -52,19 +51,14 @@ def _realign(cells: list[str], results: int) -> list[str] | None:
         placed = [call.pop() if kind else "" for kind in order.groups()]
         cells = [filled[0], *reversed(placed), *filled[len(filled) - results :]]
     split = [_NEXT_ITEM[kind].sub(ITEM_SEPARATOR, cell) for kind, cell in zip(_KINDS, cells[1:], strict=False)]
-    split[2] = _restore_tags(split[2], split[3])
+    split[2] = re.sub(r"#ttnn\.layout(?![<\w])", "#ttnn.layout<tile>", split[2])
+    if dtype := _OUTPUT_DTYPE.search(split[3]):
+        split[2] = re.sub(r"(\.supportedDataTypes)(?!<)", rf"\1<{dtype[1]}>", split[2])
     return [cells[0], *split, *cells[len(_CALL) :]]
 
 
 def _kind(cell: str) -> str:
     return "s" if cell.startswith(("tensor<", "!")) else "l" if cell.startswith("mapping_from:") else "a"
-
-
-def _restore_tags(attributes: str, output_shapes: str) -> str:
-    attributes = re.sub(r"#ttnn\.layout(?![<\w])", "#ttnn.layout<tile>", attributes)
-    if dtype := _OUTPUT_DTYPE.search(output_shapes):
-        attributes = re.sub(r"(\.supportedDataTypes)(?!<)", rf"\1<{dtype[1]}>", attributes)
-    return attributes
 
 
 def _read(rows: Rows) -> Calls:

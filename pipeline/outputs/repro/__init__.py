@@ -126,9 +126,8 @@ def _best_first(snapshot: Snapshot, feed: str, run_at: datetime, breaks: list[Ro
             row["config_id"],
         )
 
-    return [
-        trace for _, trace in sorted(((row, one) for row in breaks for one in variants[row["config_id"]]), key=rank)
-    ]
+    pairs = [(row, trace) for row in breaks for trace in variants[row["config_id"]]]
+    return [trace for _, trace in sorted(pairs, key=rank)]
 
 
 def variants_of(

@@ -65,12 +65,8 @@ class Subject:
     tests: Collection[str | Case] = ()
 
     @property
-    def is_of_tests(self) -> bool:
-        return bool(self.tests) and not (self.op and self.config_ids)
-
-    @property
     def key(self) -> Key:
-        return self.feed, self.run_at, None if self.is_of_tests else self.op
+        return self.feed, self.run_at, None if self.tests and not self.config_ids else self.op
 
 
 @dataclass(frozen=True)
@@ -177,7 +173,7 @@ class Cases:
 
 def read_cases(snapshot: Snapshot, subjects: Collection[Subject]) -> dict[Key, Cases]:
     """It opens only the files of those runs, and of those ops that have configs to compare."""
-    of_tests = {one.key for one in subjects if one.is_of_tests}
+    of_tests = {one.key for one in subjects if one.tests and not one.key[2]}
     of_ops = {one.key for one in subjects if one.key[2]}
     with snapshot.narrowed_to({one.run_at for one in subjects}):
         verdicts = _rows(snapshot, _TESTS, of_tests) | _rows(snapshot, _VERDICTS, of_ops)

@@ -54,7 +54,7 @@ class TraceHeader(Header):
 def header_of(names: Sequence[str]) -> TraceHeader | None:
     # Rows are tried as headers too, and must not fill the cache.
     unpadded = map(str.strip, names[: limits.COLUMNS + 1])
-    return _header_of(tuple(name if len(name) < _LONGEST_NAME else "" for name in unpadded))
+    return _header_of(tuple([name if len(name) < _LONGEST_NAME else "" for name in unpadded]))
 
 
 def known_header(cells: Cells) -> TraceHeader:

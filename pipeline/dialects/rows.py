@@ -191,7 +191,8 @@ def _attributes(of_calls: Sequence[Mapping[str, Value]], call_of_row: pa.Array) 
 def _tensors(inputs: Sequence[_Tensors], outputs: Sequence[_Tensors], call_of_row: pa.Array) -> list[pa.Array]:
     """Each row's inputs and outputs. Tensors are slow to copy, so the lists hold their numbers until the last step."""
     tensors, numbers = distinct_objects(list(chain(*inputs, *outputs)))
-    values = pa.array([{"is_destination": False, **one} for one in tensors], TENSORS.value_type)
+    complete = [one if "is_destination" in one else {"is_destination": False, **one} for one in tensors]
+    values = pa.array(complete, TENSORS.value_type)
     numbered = _lists([*inputs, *outputs], numbers)
     sides = (side.take(call_of_row) for side in (numbered[: len(inputs)], numbered[len(inputs) :]))
     return [pa.ListArray.from_arrays(side.offsets, values.take(side.values), TENSORS) for side in sides]

@@ -31,7 +31,7 @@ _FORMATTING = r"(?i)</[\w:]+>|<(a|b|i|u|p|div|span|code|strong|font|tt|nobr|wbr|
 def read(text: Text, headers: Headers) -> Iterator[Found]:
     tables = Tables(headers)
     comments = Comments(_UNSEEN, headers.row_text)
-    shown = comments.removed_from(text.chunks(lambda chunk: chunk.rfind(">") + 1))
+    shown = comments.removed_from(text, may_end=">")
     open_row, line, tag = "", 1, "table"
     is_table_open = False
     for line, chunk in in_chunks(shown, _after_last_row):

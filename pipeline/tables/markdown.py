@@ -26,7 +26,7 @@ _RULE = re.compile(r"[\s>|:]*-[\s|:-]*")
 
 def read(text: Text, headers: Headers) -> Iterator[Found]:
     comments = Comments(_COMMENT, headers.row_text, mark="!--")
-    shown = comments.removed_from(text.chunks(after_last_line))
+    shown = comments.removed_from(text, may_end="\n")
     # These hold for the whole page, so that no row reads differently for the chunk that it is in.
     has_breaks = "<br" in text.head.lower()
     looks_scraped = not has_breaks and bool(_SCRAPED.search(text.head, 0, _SAMPLE_CHARS))

@@ -4,6 +4,7 @@ import io
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain
 from typing import IO
 
 from pipeline.core import limits
@@ -40,8 +41,11 @@ class Text:
         taken, self._unread = self._unread[:size], self._unread[size:]
         return taken + self._file.read(size - len(taken))
 
+    def pieces(self) -> Iterator[str]:
+        return map(as_typed, iter(partial(self.read, CHUNK_CHARS), ""))
+
     def chunks(self, end_of: EndOfChunk, limit: int = limits.LINE_CHARS) -> Chunks:
-        return in_chunks(map(as_typed, iter(partial(self.read, CHUNK_CHARS), "")), end_of, limit)
+        return in_chunks(self.pieces(), end_of, limit)
 
     def lines(self, limit: int = limits.LINE_CHARS) -> Iterator[str]:
         """Each line with its newline, which only the last can lack."""
@@ -89,10 +93,15 @@ class Comments:
         # Of a comment that has not ended: how it opened, its newlines, and whether it has rows in it.
         self._opening, self.open_lines, self.hides_rows = "", 0, False
 
-    def removed_from(self, chunks: Chunks) -> Iterator[str]:
-        """Only the newlines of a comment stay. No chunk may end within the mark that opens or closes one."""
-        for _, chunk in chunks:
-            text = self._opening + chunk
+    def removed_from(self, page: Text, may_end: str) -> Iterator[str]:
+        """Only the newlines of a comment stay. No mark that opens or closes one goes on after a `may_end`."""
+        held = ""
+        for piece in chain(page.pieces(), [""]):
+            held += piece
+            end = held.rfind(may_end) + 1 if piece and len(held) < _LINES_HELD_BACK * limits.LINE_CHARS else len(held)
+            if not end:
+                continue
+            text, held = self._opening + held[:end], held[end:]
             # A search for one character is ten times as fast as one for several.
             yield self._comment.sub(self._blanked, text) if self._mark[0] in text and self._mark in text else text
 

@@ -16,6 +16,29 @@ select
     lead(run_at) over (partition by part order by run_number) as next_step_at
 from named;
 
+-- One row per test that each of the last three runs measured, and this one does not; and per config, if it `went_with`
+-- its whole `shard` or `model`. Shards have other names and tests from night to night, so this is how one is missed.
+create or replace view stored.lost_subjects as
+with lost as (
+    select
+        step.feed, step.run_at, identity, target, model, test, config_id, verdict_before, run_number,
+        if((feed, run_at, coalesce(target, '')) in (
+            select (feed, run_at, coalesce(target, '')) from stored.parts where kind = 'shards' and size < usual
+        ), 'shard', lost_with) as went_with
+    from stored.named_steps as step
+    join (from stored.numbered_runs where not is_blank) using (feed, run_at)
+    where stored.is_measured(verdict_before) and not stored.is_measured(verdict_after)
+        and coalesce(went_with, test) is not null
+)
+
+select lost.*, min(other.run_at) filter (other.run_at > lost.run_at) as ended_at
+from lost
+join stored.named_steps as other using (feed, identity)
+join stored.numbered_runs as run on (run.feed, run.run_at) = (other.feed, other.run_at)
+where stored.is_measured(other.verdict_after) and not stored.is_measured(other.verdict_before)
+group by all
+having max(run.run_number) filter (other.run_at < lost.run_at) <= greatest(1, any_value(lost.run_number) - 3);
+
 -- One row per thing that a run lacks, and that could hide a break. `ended_at` is the run in which it is back.
 create or replace view stored.gaps as
 with unread as (
@@ -57,31 +80,6 @@ shrunk as (
     where size < if(kind in ('configs', 'tests'), 0.8, 1) * usual and not (kind = 'benchmark' and size = 0 and digest is not null)
 ),
 
--- Shards have other names and other tests from night to night, so one is missed by the subjects that went with it.
-lost as (
-    select
-        step.feed, step.run_at, identity, target, model, test, run_number,
-        lost_with is not distinct from 'shard' or (feed, run_at, coalesce(target, '')) in (
-            select (feed, run_at, coalesce(target, '')) from shrunk where kind = 'shards'
-        ) as went_with_shard
-    from stored.named_steps as step
-    join stored.numbered_runs using (feed, run_at)
-    where stored.is_measured(verdict_before) and not stored.is_measured(verdict_after)
-        and (went_with_shard or lost_with = 'model')
-),
-
-steady as (
-    select
-        lost.feed, lost.run_at, identity, lost.target, lost.model, lost.test, went_with_shard,
-        min(other.run_at) filter (other.run_at > lost.run_at) as back_at
-    from lost
-    join stored.named_steps as other using (feed, identity)
-    join stored.numbered_runs as run on (run.feed, run.run_at) = (other.feed, other.run_at)
-    where stored.is_measured(other.verdict_after) and not stored.is_measured(other.verdict_before)
-    group by all
-    having max(run.run_number) filter (other.run_at < lost.run_at) <= greatest(1, any_value(lost.run_number) - 3)
-),
-
 found as (
     select stretch.* exclude (run_number), back.run_at as ended_at
     from stretches as stretch
@@ -95,17 +93,17 @@ found as (
         and not (kind in ('configs', 'tests', 'times') and run.is_blank)
     union all by name
     select
-        feed, run_at, if(went_with_shard, 'shard', 'model') as kind, target,
-        if(went_with_shard, null, model) as subject, if(went_with_shard, null, model) as model,
-        coalesce(nullif(count(test), 0), count(*)) as lacking, if(count(test) > 0, 'test', 'config') as reason,
-        min(back_at) as ended_at
-    from steady
-    anti join (from stored.runs where is_blank) using (feed, run_at)
+        feed, run_at, went_with as kind, target, ended_at,
+        if(kind = 'model', model, null) as subject, subject as model,
+        coalesce(nullif(count(test), 0), count(*)) as lacking, if(count(test) > 0, 'test', 'config') as reason
+    from stored.lost_subjects
+    where went_with is not null
     group by all
 )
 
 select
-    found.*, stored.incident_id(feed, run_at, 'gap') as incident_id,
+    -- A run that is stored again with another gap has another id, which no mark covers.
+    found.*, stored.incident_id(feed, run_at, concat('gap', sum(lacking) over (partition by feed, run_at))) as incident_id,
     [mark.mark_id for mark in coalesce(marks, []) if mark.target = incident_id and run_at::date <= mark.until] as mark_ids,
     mark_ids = [] as is_news
 from found
@@ -116,11 +114,11 @@ left join (
 ) using (feed);
 
 -- One row per run and op with configs that the run before measured, and this one does not. An op that is measured
--- only now and then, as on Sundays, is left out.
+-- only now and then, as on Sundays, is left out. Tests that no gap tells of have rows too, with their model as `op`.
 create or replace view stored.lost_coverage as
 with lost as (
     select
-        feed, run_at, op, count(*) as configs,
+        feed, run_at, op, count(*) as configs, 0 as tests,
         count(*) filter (verdict_after = 'fallback') as fell_back,
         count(*) filter (verdict_before = 'fail') as were_failing
     from stored.steps
@@ -137,4 +135,11 @@ semi join (
     join (select *, lead(run_at) over (partition by feed order by run_at) as next_run_at from stored.numbered_runs)
         using (feed, run_at)
     qualify count(*) over (partition by feed, op order by run_number range 2 preceding) >= least(3, run_number)
-) using (feed, run_at, op);
+) using (feed, run_at, op)
+union all by name
+select
+    feed, run_at, coalesce(model, test) as op, 0 as configs, count(*) as tests, 0 as fell_back,
+    count(*) filter (verdict_before = 'fail') as were_failing, false as is_page_missing
+from stored.lost_subjects
+where went_with is null and config_id is null
+group by all;

@@ -45,14 +45,16 @@ compared as (
         lag(run_at) over runs as run_at_before,
         count(known) over last_5 as earlier_runs,
         median(known) over last_5 as baseline,
-        max(known) over last_5 as worst_of_5,
+        lag(known) over runs as previous,
+        -- Kernels jump often. A model's one bad night, once it is over, must hide nothing.
+        if(config_id is null, greatest(previous, (max(known, 2) over last_5)[2]), max(known) over last_5) as worst_of_5,
         max(known) over (runs rows between 10 preceding and 1 preceding) as worst_of_10,
         median(known) over (runs rows between 10 preceding and 6 preceding) as old_baseline,
         min(cost) over (runs rows 2 preceding) as best_of_3,
         cost / lag(cost) over runs as growth,
         -- The rise over both the baseline and the run before. So a step counts once, and the return from one good
         -- run does not count.
-        greatest(0, known / greatest(baseline, lag(known) over runs) - 1) as rise
+        greatest(0, known / greatest(baseline, previous) - 1) as rise
     from costs, (values (1), (-1)) as directions(direction)
     window
         runs as (partition by series, direction order by run_at),
@@ -79,21 +81,28 @@ judged as (
             and (worst_of_5 <= baseline * margin or cost > worst_of_5 * margin) as is_step,
         -- A kernel must have crept up: no one run makes half of the rise. Other scatter averages out over three runs.
         best_of_3 > old_baseline * if(config_id is null, 1 + greatest(least_margin, scatter / 2),
-            greatest(1.5 * margin - 0.5, max(growth) over (runs rows 9 preceding) ** 2)) as is_adrift
+            greatest(1.5 * margin - 0.5, max(growth) over (runs rows 9 preceding) ** 2)) as is_adrift,
+        lead(best_of_3, 2) over runs > baseline * (1 + least_margin / 2) as is_lasting
     from compared
     window runs as (partition by series, direction order by run_at)
 ),
 
 moved as (
-    select *, if(is_step, baseline, old_baseline) ** direction as cost_before
+    select
+        *,
+        if(is_step, if(config_id is null and previous > baseline * margin, previous, baseline), old_baseline) ** direction
+            as cost_before
     from judged
     window
         runs as (partition by series, direction order by run_at),
         last_5 as (runs rows between 5 preceding and 1 preceding),
-        last_10 as (runs rows between 10 preceding and 1 preceding)
+        last_2 as (runs rows between 2 preceding and 1 preceding),
+        earlier as (runs rows between 10 preceding and 3 preceding)
     -- A drift widens the margin as it goes on, and so could pass for a second step.
     qualify (is_step and (cost > worst_of_5 * margin or not coalesce(bool_or(is_step) over last_5, false)))
-        or (is_adrift and not coalesce(bool_or(is_step or is_adrift) over last_10, false))
+        -- What was announced, and went back within two runs, does not stand for this.
+        or (is_adrift and not coalesce(bool_or(is_step or is_adrift) over last_2, false)
+            and not coalesce(bool_or(is_adrift or (is_step and is_lasting)) over earlier, false))
 )
 
 select
@@ -108,7 +117,12 @@ select
     if(regexp_matches(metric, 'pcc|accuracy|score'), if(direction = 1, 'less_accurate', 'more_accurate'),
         if(direction = 1, 'slower', 'faster')) as kind,
     -- What moves together in a run is one incident.
-    stored.incident_id(feed, run_at, concat(kind, if(metric = 'pcc', ' pcc', ''))) as incident_id
+    stored.incident_id(feed, run_at, concat(kind, if(metric = 'pcc', ' pcc', ''))) as incident_id,
+    -- A test's PCC is judged by its threshold. Below that, only twice the error is news.
+    kind in ('slower', 'less_accurate') and (metric <> 'pcc' or (ratio > 2 and (feed, run_at, name) in (
+        select (feed, run_at, stored.name_of(test, target)) from stored.steps
+        where test is not null and verdict_after = 'fail' and is_expected is not true
+    ))) as is_grave
 from moved
 where (run_at > after_at::timestamp or metric <> 'pcc') and untimed in (0, direction)
     -- A test whose verdict changed with its PCC has an event already.
@@ -120,7 +134,7 @@ where (run_at > after_at::timestamp or metric <> 'pcc') and untimed in (0, direc
 qualify metric <> 'total_ns' or not bool_or(metric = 'model_ns') over (partition by feed, run_at, owner, direction);
 
 -- The moves with the marks that cover them. A mark accepts the level of its time, or else of the first move after it.
--- A model is as slow as its marked kernels make it. A test's PCC is judged by its threshold, so its fall is no news.
+-- A model is as slow as its marked kernels make it.
 create or replace macro stored.moves(after_at) as table
 with moves as materialized (
     from stored.moves_after(after_at)
@@ -137,7 +151,7 @@ covered as (
             mark.target in (config_id, op, incident_id, subject) and run_at <= accepted_at as is_accepted
         from moves as move
         join stored.marks as mark using (feed)
-        where kind in ('slower', 'less_accurate')
+        where is_grave and (metric <> 'pcc' or mark.target = incident_id)
         window same_series as (partition by mark_id, series)
     )
     where is_named
@@ -161,9 +175,9 @@ marked as (
 )
 
 select
-    * exclude (accepted_ns, kernels_reason, mark_reason, mark_ids), coalesce(mark_ids, []) as mark_ids,
+    * exclude (is_grave, accepted_ns, kernels_reason, mark_reason, mark_ids), coalesce(mark_ids, []) as mark_ids,
     coalesce(marked.mark_reason, if(metric in ('model_ns', 'total_ns') and value - accepted_ns <= value_before * margin, kernels_reason, null))
         as reason,
-    kind in ('slower', 'less_accurate') and metric <> 'pcc' and reason is null as is_news
+    is_grave and reason is null as is_news
 from marked
 where run_at > after_at::timestamp;

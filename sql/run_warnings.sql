@@ -10,7 +10,7 @@ with compared as (
         -- The least of three, so that a day with more jobs than usual is no measure for the next.
         min(if(has_verdicts, configs, pages)) over last_3 as usual_size
     from stored.numbered_runs
-    window last_3 as (partition by feed order by run_at rows between 3 preceding and 1 preceding)
+    window last_3 as (partition by feed, stored.has_verdicts(contents) order by run_at rows between 3 preceding and 1 preceding)
 ),
 
 warned as (

@@ -50,7 +50,7 @@ _MOVES = """
         if(config_id is null, abs(ln(ratio)), abs(value - value_before) * calls) desc, subject, target"""
 _OF_EACH_RUN = {
     "gaps": "from stored.gaps where coalesce(ended_at, 'infinity') > {0} and run_at <= {1} order by all",
-    "lost_coverage": "from stored.lost_coverage where run_at between {0} and {1} order by configs desc, op",
+    "lost_coverage": "from stored.lost_coverage where run_at between {0} and {1} order by configs + tests desc, op",
     "warnings": """
         select feed, run_at, kind, warning from run_warnings where run_at between {0} and {1}
         union all

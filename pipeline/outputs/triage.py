@@ -88,6 +88,8 @@ def headline(found: Findings) -> str:
     lost, measured = sum(row["configs"] for row in found.lost_coverage), found.run_before["measured_configs"]
     if measured - lost < _LEAST_SHARE_MEASURED_AGAIN * measured and not found.run["has_failures_only"]:
         return "Nothing needs a person, but many configs of the run before were not measured again."
+    if tests := sum(row["tests"] for row in found.lost_coverage):
+        return f"Nothing needs a person, but {counted(tests, 'test')} of the runs before did not run."
     if any(move["metric"] == "pcc" and move["kind"] == "less_accurate" for move in found.moves):
         return "Nothing needs a person, but a test's PCC has fallen."
     if found.graph_events:
@@ -141,7 +143,7 @@ def listings(triage: Triage) -> list[Listing]:
     worse = [one for one in triage.measure_incidents if one["kind"] in ("slower", "less_accurate")]
     better = [one for one in found.measure_incidents if one["kind"] in ("faster", "more_accurate")]
     never_broke = wording.count_subjects(found.never_broke, "unexpected_now")
-    lost = counted(sum(row["configs"] for row in found.lost_coverage), "config")
+    lost = _count_lost(*found.lost_coverage)
     in_incidents = {mark["mark_id"] for one in [*found.news, *found.known, *found.still_open] for mark in one["marks"]}
     marked = [one for one in triage.marks if one["state"] == "active" and one["failing"]]
     marked = [one for one in marked if one["mark_id"] not in in_incidents]
@@ -234,4 +236,9 @@ def _lost_entry(lost: Row) -> Entry:
     notes = ["its page is missing"] if lost["is_page_missing"] else []
     notes += [f"{lost['fell_back']:,} fell back to the host"] if lost["fell_back"] else []
     notes += [f"{lost['were_failing']:,} had been failing"] if lost["were_failing"] else []
-    return Entry(f"{lost['op']}: {counted(lost['configs'], 'config')}" + (f" ({', '.join(notes)})" if notes else ""))
+    return Entry(f"{lost['op']}: {_count_lost(lost)}" + (f" ({', '.join(notes)})" if notes else ""))
+
+
+def _count_lost(*rows: Row) -> str:
+    totals = {noun: sum(row[f"{noun}s"] for row in rows) for noun in ("config", "test")}
+    return " and ".join(counted(number, noun) for noun, number in totals.items() if number)

@@ -41,7 +41,7 @@ _GAPS = {
     "nothing_measured": "nothing was measured in this run",
     "unread": "the run is partial, since {} could not be read in full",
     "copy": "the run is a copy of the one before, so its source may have stopped updating",
-    "shard": "a shard is missing, with {}",
+    "shard": "at least one shard is missing, with {}",
     "page": "the run is partial, with no page for {}",
     "model": "no test ran for {}",
     "benchmark": "there is no benchmark of {}",
@@ -393,7 +393,7 @@ def describe_gaps(gaps: Sequence[Row], most: int = 3) -> list[str]:
     """A phrase for each kind of gap."""
     told = {(gap["kind"], gap["target"]) for gap in gaps}
     gaps = [gap for gap in gaps if not any((kind, gap["target"]) in told for kind in _IMPLIED_BY.get(gap["kind"], ()))]
-    names = {kind: list(dict.fromkeys(_lacking(gap) for gap in gaps if gap["kind"] == kind)) for kind in _GAPS}
+    names = {kind: list(dict.fromkeys(_lacking(gap, gaps) for gap in gaps if gap["kind"] == kind)) for kind in _GAPS}
     return [_GAPS[kind].format(first_few(own, most)) for kind, own in names.items() if own]
 
 
@@ -406,10 +406,11 @@ def gap_entry(gaps: Sequence[Row], marks: Sequence[Row]) -> Entry:
     )
 
 
-def _lacking(gap: Row) -> str:
+def _lacking(gap: Row, gaps: Sequence[Row]) -> str:
     match gap["kind"]:
         case "shard":
-            return on_targets(counted(gap["lacking"], gap["reason"]), gap["target"])
+            alike = (one for one in gaps if all(one[name] == gap[name] for name in ("kind", "target", "reason")))
+            return on_targets(counted(sum(one["lacking"] for one in alike), gap["reason"]), gap["target"])
         case "tests" | "configs":
             return on_targets(f"{gap['usual'] - gap['lacking']:,} of {gap['usual']:,}", gap["target"])
         case "graph" | "model" | "profile" | "times" | "benchmark":

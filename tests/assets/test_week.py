@@ -44,7 +44,7 @@ def test_a_break_a_loss_and_a_dead_job_are_each_announced_once(declare, run_job,
     assert {night: len(own) for night, own in told.items() if own} == {BROKEN: 1, SLOWER: 1, DEAD: 1}, told
     assert all(text in told[BROKEN][0] for text in (ERROR, model_name(301), *CHIPS))
     assert "toy_3b on p150: throughput" in told[SLOWER][0]
-    assert "a shard is missing" in told[DEAD][0]
+    assert "shard is missing" in told[DEAD][0]
     news = sql(
         f"select date - date '{THURSDAY}', kind, count(distinct incident_id) from events where is_news group by all"
     )

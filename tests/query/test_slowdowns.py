@@ -84,6 +84,9 @@ def test_every_metric_has_its_direction_and_a_whole_model_a_margin_of_five_perce
     rates = {"lost": [*steady, 94, 94], "wobbled": [*steady, 97], "won": [*steady, 110], "stopped": [*steady, 0]}
     rates["drifted"] = [*steady, *(100 * 0.96**day for day in range(1, 8))]
     assert slowdowns(rates, metric="samples_per_sec", better="higher") == [("drifted", 6), ("lost", 5), ("stopped", 5)]
+    hidden = {"a bad night": [50, 100], "a brief gain": [200] * 4, "two bad nights": [50, 50, 100]}
+    hidden = {name: [*steady, *nights, *[70] * 12] for name, nights in hidden.items()}
+    assert [day for _, day in slowdowns(hidden, metric="samples_per_sec", better="higher")] == [5, 7, 9, 5, 10]
     assert moves(rates, "op, is_news", "samples_per_sec", "higher", kind="faster") == [("won", False)]
     young = {"second run": [100, 90], "too small to tell": [100, 94.5]}
     assert slowdowns(young, metric="samples_per_sec", better="higher") == [("second run", 1)]

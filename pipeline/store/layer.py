@@ -23,7 +23,8 @@ class Layer(Folder):
 
     def read(self, path: str) -> bytes | None:
         own = super().read(path)
-        return self._below.read(path) if own is None and self._below and not layout.is_raw(path) else own
+        is_shared = not layout.is_raw(path) and path != layout.REBUILD_MARKER
+        return self._below.read(path) if own is None and self._below and is_shared else own
 
     def list(self, prefix: str) -> list[str]:
         return sorted({*super().list(prefix), *(self._below.list(prefix) if self._below else ())})

@@ -72,16 +72,16 @@ def as_released(answer, released):
     return answer
 
 
-def check_the_released_answers(optrace):
-    for asked in json.loads(Path("answers.json").read_text()):
-        answer = json.loads(optrace(*asked["command"]).out)
-        assert as_released(answer, asked["answer"]) == asked["answer"], asked["command"]
-
-
 @pytest.mark.parametrize("name", ARCHIVES)
 def test_it_gives_its_releases_answers(name, optrace):
     unpack(name)
-    check_the_released_answers(optrace)
+    for asked in json.loads(Path("answers.json").read_text()):
+        answer = json.loads(optrace(*asked["command"]).out)
+        if "from slowdowns" in asked["command"][1]:
+            # That release needed more than one earlier run, even for a kernel that takes nine times as long.
+            assert ([(row["op"], row["ratio"]) for row in answer], asked["answer"]) == ([("Matmul", 9)], [])
+        else:
+            assert as_released(answer, asked["answer"]) == asked["answer"], asked["command"]
 
 
 @pytest.mark.parametrize(("name", "place"), PLACES)
@@ -187,8 +187,9 @@ def test_a_mark_follows_an_incident_whose_id_changes_or_says_that_it_cannot(
     unpack()
     monkeypatch.setattr(Staging, "open", reworded)
     query = "select is_news from breaks where op in ('stablehlo.abs', 'stablehlo.sine') order by op"
-    assert sql(query) == [(not is_kept,), (True,)]
-    ((marked,),) = sql("select target from marks where feed = 'ci' except select incident_id from incidents")
+    before = sql(query.replace("is_news", "is_news, incident_id"))
+    assert [is_news for is_news, _ in before] == [not is_kept, True]
+    (marked,) = {target for (target,) in sql("select target from stored.marks where feed = 'ci'")} - {before[0][1]}
     assert (marked in optrace("rebuild", status=0 if is_kept else 3).err) != is_kept
     optrace("rebuild")
     optrace("verify")

@@ -49,7 +49,8 @@ class Inspection:
             self.problems += [problem for own in of_runs for problem in own]
             if catalog.serial:
                 self.problems += self._of_history(catalog, record, manifests)
-        if catalog.serial:
+        # The traces of a run whose manifest is lost would each pass for a stray.
+        if not self.problems:
             self.problems += self._strays(catalog)
 
     def _of_run(self, run: Manifest) -> list[str]:

@@ -59,7 +59,8 @@ def test_damage_to_the_record_stops_a_rebuild_until_the_run_is_ingested_again(
 ):
     ((digest,),) = sql("select sha256 from pages where day(date) = 1")
     DAMAGE[damage](next(store.glob(f"raw/*/{digest}*" if record == "page" else "runs/default/20250101*")))
-    assert "Run 2025-01-01" in optrace("verify", status=1).out
+    (problem, _) = optrace("verify", status=1).out.splitlines()
+    assert problem.startswith("Run 2025-01-01")
     assert "--skip-damaged" in optrace("rebuild", status=2).err
     ingest("2025-01-01", [call(1, 0.95), call(2)], "--commit", "aaaa", "--replace")
     optrace("verify")

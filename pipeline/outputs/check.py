@@ -89,6 +89,9 @@ class Check:
             (one["metric"], one["kind"]) == ("pcc", "less_accurate") for one in moves
         )
         remarks = {
+            "a test that passed is now an xfail": any(
+                row["is_expected"] and row["kind"] == "regressed" for one in self.known for row in one["breaks"]
+            ),
             "a PCC has fallen": has_fallen,
             "an op fell back to the host": self.diff.that("fell back"),
             "a graph has changed": self.findings.graph_events,
@@ -171,7 +174,7 @@ def check_of(snapshot: Snapshot) -> Check:
     """Of the latest run of the only feed."""
     found = findings_of(snapshot, snapshot.only_feed())
     at, diff = found.run["run_at"], compare(snapshot, found.runs[-2], found.run)
-    # A night is quiet about most relapses. A change is excused only by what was flaky before it.
+    # A night is quiet about most relapses. A change is excused only by what was flaky, with that cause, before it.
     incidents = map(found.incident, found.events.incidents)
     begun = [one for one in incidents if one["relapsed"] or (one["run_at"] == at and not one["is_baseline"])]
     begun.sort(key=lambda one: -(one["relapsed"] or one["subjects"]))
@@ -205,7 +208,6 @@ def _judged(incident: Row) -> Row:
 
 
 def _entry(entry: Entry, incident: Row) -> Entry:
-    """Without the id, unless the store has the incident."""
-    if incident.get("relapsed"):
-        return entry
-    return replace(entry, title=entry.title.removeprefix(incident["incident_id"]).lstrip())
+    """The change is no run, and its incident has no id unless the store has it already."""
+    title = entry.title if incident.get("relapsed") else entry.title.removeprefix(incident["incident_id"]).lstrip()
+    return Entry(title, [fact for fact in entry.facts if fact[0] != "Runs"])

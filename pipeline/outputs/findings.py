@@ -75,8 +75,9 @@ _BREAKS = """
     select
         span.feed, incident_id, op, config_id, signature, coalesce(kind, 'relapsed') as kind, is_doubtful,
         is_unexcused as is_news, has_raised, error, pcc_before, pcc_after, coalesce(is_flaky, false) as is_flaky,
-        coalesce(was_flaky, false) as was_flaky, test, tests, target, is_expected, run_at_before, pcc_threshold
-    from stored.marked_spans as span
+        coalesce(was_flaky and first_at < run_at, false) as was_flaky,
+        test, tests, target, is_expected, run_at_before, pcc_threshold
+    from (select *, min(run_at) over (partition by feed, identity, fault) as first_at from stored.marked_spans) as span
     semi join (select unnest({0}) as incident_id, unnest({1}) as run_at) using (incident_id, run_at)
     left join stored.signatures using (feed, config_id)
     left join (select feed, run_at, identity, is_flaky, was_flaky from stored.flips) using (feed, run_at, identity)

@@ -7,7 +7,7 @@ import pytest
 from tests.github import REPOSITORY, WORKFLOW, serving_github
 from tests.github_shapes import WEB
 from tests.made_up import call, pages_of, write
-from tests.made_up_ci import benchmark, graph, op
+from tests.made_up_ci import benchmark, case, graph, op, report
 from tests.outputs.test_diff import model_tests, stored
 from tests.store.test_upgrade import unpack
 from tests.support import files_of
@@ -81,6 +81,16 @@ def test_a_subset_with_only_excused_failures_passes_and_says_what_else_changed(m
     assert found["headline"] == "The change breaks nothing, but a PCC has fallen and a graph has changed."
 
 
+def test_a_flaky_test_is_excused_only_for_the_cause_that_it_had(main, check):
+    assert named(check(model_tests(flaky="No memory"), status=1)["news"]) == ["flaky"]
+
+
+def test_a_test_that_the_change_makes_an_xfail_is_in_the_headline(ingest, check):
+    ingest("2025-01-01", {"r.xml": report(case("a"), case("b"))})
+    found = check({"r.xml": report(case("a"), case("b", '<skipped type="pytest.xfail" message="Hang"/>'))}, status=0)
+    assert "now an xfail" in found["headline"]
+
+
 def test_a_slowdown_fails(main, check):
     found = check({"toy.json": benchmark([("samples_per_sec", 80), ("ttft", 5)])}, status=1)
     assert (found["is_worse"], [one["kind"] for one in found["measure_incidents"]]) == (True, ["slower"])
@@ -120,7 +130,10 @@ def test_a_commit_stands_for_the_last_run_at_or_before_it(repository, optrace, c
 def test_markdown_fits_a_comment_and_mentions_nobody(ingest, optrace):
     names = [f"@someone{'&' * 250}{number}" for number in range(200)]
     ingest("2025-01-01", model_tests(**dict.fromkeys(names, PASS)))
-    errors = {name: f"@team {'&' * 300} {'abcdefghijklmnopqrst'[number % 20]}" for number, name in enumerate(names)}
+    errors = {
+        name: f"@team {'&' * 300} {'ghijklmnopqrstuvwxyz'[number % 20] * (1 + number // 100)}"
+        for number, name in enumerate(names)
+    }
     out = optrace("check", write("change", model_tests(**errors)), "--format", "markdown", status=1).out
     assert 50_000 < len(out) < 65_536
     assert ("team" in out, "@" in "".join(out.split("`")[::2])) == (True, False)

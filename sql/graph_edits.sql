@@ -15,7 +15,9 @@ calls as (
     select
         run_at, page, graph, variant_id, config_id, op, is_const_eval, stored.is_plumbing(op) as is_plumbing,
         first(inputs) as inputs, first(outputs) as outputs, first(attributes) as attributes,
-        list(line) as lines, list(fed_by) as fed_by, list(coalesce(extra['layer'], extra['location'])) as places
+        list(line) as lines, list(fed_by) as fed_by, list(extra['input_results']) as results,
+        -- tt-xla writes this where it does not know the source.
+        list(coalesce(extra['layer'], if(extra['location'] like '%|unknown|%', null, extra['location']))) as places
     from stored.traces semi join changed using (run_at, page, graph)
     where feed = of_feed and date in (base_at::timestamp::date, head_at::timestamp::date)
     group by run_at, page, graph, variant_id, config_id, op, is_const_eval

@@ -18,7 +18,8 @@ Row = dict[str, Any]
 # What differs, and its values before and after.
 Difference = tuple[str, str, str]
 
-_LOCATIONS, _OPS_NAMED, _OPS_DRAWN, _VALUE_CHARS = 3, 6, 40, 80
+_LOCATIONS, _OPS_NAMED, _MEMBERS_NAMED, _OPS_DRAWN, _VALUE_CHARS = 3, 6, 4, 40, 80
+_OF_AN_OP = ("lines", "fed_by", "places", "results")
 # A member of a setting, with a value whose brackets hold no further members.
 _MEMBER = re.compile(r"(\w+) = ((?:[^,<>\[\]]|<[^<>=]*>|\[[^\[\]=]*\])+)")
 # The compiler's own notes and names.
@@ -38,8 +39,8 @@ class _Graph(Flow):
         for call in calls:
             names = call["variant_id"], f"{call['op']}{[tensor['shape'] for tensor in call['outputs']]}", call["op"]
             call["labels"] = [xxh3_64_intdigest(name.encode(), call["is_const_eval"]) for name in names]
-        ops = (zip(call["lines"], call["fed_by"], call["places"], repeat(call)) for call in calls)
-        self.lines, fed_by, self.places, self.calls = list(zip(*sorted(chain(*ops)), strict=True)) or [()] * 4
+        ops = sorted(chain(*(zip(*map(call.get, _OF_AN_OP), repeat(call)) for call in calls)))
+        self.lines, fed_by, self.places, self.results, self.calls = list(zip(*ops, strict=True)) or [()] * 5
         self.is_const_eval = [call["is_const_eval"] for call in self.calls]
         number: dict[int | None, int] = defaultdict(lambda: NONE, zip(self.lines, count()))
         labels = [[call["labels"][level] for call in self.calls] for level in range(3)]
@@ -146,7 +147,8 @@ def _between(old: _Graph, new: _Graph) -> list[Row]:
         if other == NONE:
             continue
         is_fed_alike = tuple(map(partners.__getitem__, old.makers[one])) == new.makers[other]
-        differences = rewired = () if is_fed_alike else tuple(_rewired(old, new, one, other))
+        is_read_alike = is_fed_alike and old.results[one] == new.results[other]
+        differences = rewired = () if is_read_alike else tuple(_rewired(old, new, one, other))
         before, after = old.calls[one], new.calls[other]
         if (pair := (was[one], now[other]))[0] != pair[1]:
             differences += known.get(pair) or known.setdefault(pair, tuple(_differences(before, after)))
@@ -156,8 +158,8 @@ def _between(old: _Graph, new: _Graph) -> list[Row]:
     edits = [
         _edit(old, new, own, change, rank, differences) for (_, rank, change, differences, *_), own in found.items()
     ]
-    # The digests differ, and also know which argument or which of several results an op takes.
-    change = "the same calls take other arguments, or other results of one op"
+    # The digests differ, and also know of what stands between the ops, such as a call of a function on the CPU.
+    change = "the same calls are connected in another way"
     return edits or [_edit(old, new, [([], new.order[-1:])], change, 1) | {"ops_after": [], "is_const_eval": False}]
 
 
@@ -194,11 +196,18 @@ def _listed(ops: list[str]) -> str:
 
 
 def _rewired(old: _Graph, new: _Graph, one: int, other: int) -> Iterator[Difference]:
-    """Inputs that come from another op, where no op that went or came explains it."""
+    """Inputs that come from another op or are another of its results, where no op that went or came explains it."""
+    results = [
+        defaultdict(lambda: "1", enumerate((own or "").split(), 1)) for own in (old.results[one], new.results[other])
+    ]
     for place, (was, now) in enumerate(zip(old.makers[one], new.makers[other], strict=False), 1):
-        if not (old.is_free(was) or new.is_free(now)) and (NONE if was == NONE else old.partners[was]) != now:
-            (before,), (after,) = old.names([was]), new.names([now])
+        if old.is_free(was) or new.is_free(now):
+            continue
+        (before,), (after,) = old.names([was]), new.names([now])
+        if (NONE if was == NONE else old.partners[was]) != now:
             yield f"input {place} from", before, f"another {after}" if after == before else after
+        elif results[0][place] != results[1][place]:
+            yield f"input {place} from {after}'s result", results[0][place], results[1][place]
 
 
 def _differences(was: Row, now: Row) -> list[Difference]:
@@ -224,8 +233,15 @@ def _attributes(call: Row, other: Row) -> Row:
     for name, value in call["attributes"].items():
         if value != other["attributes"].get(name) and not _NO_ATTRIBUTE.fullmatch(name):
             meaning = next((one for key, one in value.items() if key != "text" and one is not None), value["text"])
+            if name.endswith("memory_config") and value["words"]:
+                meaning = " ".join(word for word in value["words"] if word != "ttnn")
             members = {f"{name}.{member}": text for member, text in _MEMBER.findall(value["text"] or "")}
-            values |= members or {name: meaning}
+            # A long setting that came or went is one difference, and so is one of another kind.
+            kind, other_kind = (
+                one.get("text", "").partition("<")[0] for one in (value, other["attributes"].get(name, {}))
+            )
+            is_whole = not members or (kind != other_kind and len(members) > _MEMBERS_NAMED)
+            values |= {name: meaning} if is_whole else members
     return values
 
 

@@ -178,7 +178,7 @@ def test_values_before_and_after_and_changes_of_the_dataflow_alone(two_runs, sql
     assert sql(f"select change from {EDITS} where model < 'd'") == [
         ("ttnn.matmul: compute_config.math_fidelity hifi4 → lofi",),
         ("ttnn.subtract: input 1 from ttnn.ones → ttnn.zeros; input 2 from ttnn.zeros → ttnn.ones",),
-        ("the same calls take other arguments, or other results of one op",),
+        ("ttnn.exp: input 1 from ttnn.sort's result 1 → 2",),
     ]
     edges = "select from_op, from_line, to_line, position from edges where model = 'b' order by run_at, position"
     assert sql(edges) == [
@@ -188,6 +188,22 @@ def test_values_before_and_after_and_changes_of_the_dataflow_alone(two_runs, sql
         ("ttnn.ones", 10, 12, 2),
     ]
     assert sql(f"select len(ops_before), len(ops_after), times from {EDITS} where model = 'd'") == [(0, 25, 1)]
+
+
+def test_a_shard_is_told_in_words_and_a_long_setting_that_went_is_one_difference(two_runs, sql):
+    def call(setting):
+        return graph(op("exp", attributes=setting, location='"-1|unknown|unknown|-1|aten__exp"'))
+
+    shard = "memory_config = #ttnn.memory_config<#ttnn.buffer_type<l1>, <width_sharded>, #ttnn.shard_spec<<{}_major>>>"
+    program = "program_config = #ttnn.wide<a = 1, b = 2, c = 3, d = 4, e = 5>"
+    two_runs(
+        {"a.mlir": call(shard.format("row")), "b.mlir": call(program)},
+        {"a.mlir": call(shard.format("col")), "b.mlir": call("")},
+    )
+    assert sql(f"select change, locations from {EDITS}") == [
+        ("ttnn.exp: memory_config l1 row_major width_sharded → l1 col_major width_sharded", ["a.mlir:10"]),
+        ("ttnn.exp: program_config #ttnn.wide<a = 1, b = 2, c = 3, d = 4, e = 5> → unset", ["b.mlir:10"]),
+    ]
 
 
 def test_graphs_are_paired_by_what_they_hold_and_a_dead_job_is_no_edit(two_runs, sql):

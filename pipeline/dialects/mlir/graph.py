@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import chain, compress
+from itertools import chain, compress, count
 from operator import itemgetter
 
 from pipeline.core import limits
@@ -86,7 +86,7 @@ class Graph:
             function.signature += line
 
     def lacks_locations(self) -> bool:
-        return any(at.startswith("#loc") and at not in self.locations for at in map(itemgetter(4), self.traces))
+        return any(at.startswith("#loc") and at not in self.locations for at in set(map(itemgetter(4), self.traces)))
 
     def rows(self, model: str | None, name: str) -> Iterator[list[Trace] | OtherRows]:
         flow = _Dataflow(self._functions, self._callers)
@@ -98,10 +98,13 @@ class Graph:
         has_sources = ".py" in "".join(chain(self.locations.values(), map(itemgetter(4), self.traces)))
         describe = lru_cache(1024)(self._with_layer if has_sources else self._located)
         for start in range(0, len(self.traces), TRACES_PER_BATCH):
-            yield [
-                Trace(line, op.call, outcomes[flag], op.call.op, facts | describe(location), flow.fed_by.pop(line))
-                for line, op, flag, facts, location, _, _ in self.traces[start : start + TRACES_PER_BATCH]
-            ]
+            batch = []
+            for line, (call, _, _, _), flag, facts, location, _, _ in self.traces[start : start + TRACES_PER_BATCH]:
+                extra = facts | describe(location)
+                if line in flow.input_results:
+                    extra["input_results"] = flow.input_results[line]
+                batch.append(Trace(line, call, outcomes[flag], call.op, extra, flow.fed_by.pop(line)))
+            yield batch
         row = {"kind": "graph", "dialect": "mlir", "model": model, "target": target, "graph": name}
         yield OtherRows("graphs", [row | {"traces": len(self.traces), "digest": flow.digest()}])
 
@@ -151,6 +154,9 @@ class _Dataflow:
     def __init__(self, functions: Mapping[str, _Function], callers: Mapping[str, Sized]) -> None:
         # By the line of each trace.
         self.fed_by: dict[int, Sequence[int | None]] = {}
+        # Which of its maker's results each input is, for the few traces that take any but a first.
+        self.input_results: dict[int, str] = {}
+        self._later_results: dict[int, str] = {}
         self._functions, self._callers = functions, callers
         # For each node: its line if a trace made it, what it takes, and a hash of it with all that leads to it.
         self._lines: list[int | None] = []
@@ -188,6 +194,7 @@ class _Dataflow:
             # The op that runs a trace takes the device first, and its function does not.
             values.update(zip(reversed(_ARGUMENT.findall(function.signature)), reversed(given), strict=False))
         lines, hashes, all_taken, fed_by = self._lines, self._hashes, self._taken, self.fed_by
+        later = self._later_results
         node_of, line_of, hash_of = values.__getitem__, lines.__getitem__, hashes.__getitem__
         for statement in function.statements:
             if len(statement) == 3:
@@ -214,6 +221,8 @@ class _Dataflow:
                     hashes.append(hash((label + is_const_eval, *map(hash_of, taken))))
                     makers = tuple(map(line_of, compress(taken, is_input)))
                     fed_by[line] = makers if len(taken) == len(is_input) else (None,) * len(op.call.inputs)
+                if later and not later.keys().isdisjoint(taken):
+                    self.input_results[line] = " ".join(later.get(one, "1") for one in compress(taken, is_input))
             elif not (returned and is_followed):
                 node = self._node(0, taken)
             if not returned and "," not in results and ":" not in results:
@@ -226,6 +235,7 @@ class _Dataflow:
                 made = made if is_followed else [self._node(0, [node, one], line_of(one)) for one in made]
             else:
                 made = [] if returned else [self._node(number, [node], line_of(node)) for number in range(len(names))]
+                later.update(zip(made[1:] if op else (), map(str, count(2)), strict=False))
             values.update(zip(names, made, strict=False))
         self._returned[name] = list(map(node_of, function.returned))
         return self._returned[name]
@@ -234,4 +244,4 @@ class _Dataflow:
 def _result_names(results: str) -> list[str]:
     """`%values, %indices` are two, and so is `%3:2`, as `%3#0` and `%3#1`."""
     found = _RESULT.findall(results)
-    return [f"{name}#{number}" if count else name for name, count in found for number in range(int(count or 1))]
+    return [f"{name}#{number}" if size else name for name, size in found for number in range(int(size or 1))]

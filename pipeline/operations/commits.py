@@ -72,10 +72,12 @@ class CommitReader:
                 progress("Reading commits", done, len(due[:most]))
                 if (stored := self._store.manifest(self._feed, run.run_at)) and stored.commit == run.commit:
                     known = self.with_commits(Run.of(stored), earlier.commit)
-                    if known != Run.of(stored):
+                    if has_changed := known != Run.of(stored):
                         with self._store.staging() as staging:
                             store_run(self._store, known, [], staging, "append")
-                    unread |= dict.fromkeys(known.unread or (), run.run_at)
+                    # Another owner's pin stays unread for good, and is not said again every night.
+                    if has_changed or run is runs[-1] or most is None:
+                        unread |= dict.fromkeys(known.unread or (), run.run_at)
         except OptraceError as error:
             return [f"The commits of feed '{self._feed}' are not up to date. {error}"]
         return [f"Not all commits before run {show_time(at)} were read. {text}." for text, at in unread.items()][:3]

@@ -11,11 +11,12 @@ from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from itertools import filterfalse
 from operator import itemgetter
 from statistics import fmean
 
 from pipeline.core.phrases import counted, first_few
-from pipeline.outputs.document import Code, Entry, Fact, Section
+from pipeline.outputs.document import Code, Entry, Fact, Link, Section
 from pipeline.query.snapshot import Row
 
 SHORTLIST = 3
@@ -74,7 +75,7 @@ def ranked(commits: Sequence[Row], incident: Row) -> list[Row]:
         reasons[place] = reasons[place] or [f"shares words with the incident: {first_few(words, 3)}"]
     return [
         {name: commits[place][name] for name in ("repository", "commit", "subject", "link", "uplift")}
-        | {"reason": "; ".join([*reasons[place], *_what_it_does(commits[place])]) or "only its subject is known"}
+        | {"reason": _reason(commits[place], reasons[place])}
         for place in sorted(range(len(commits)), key=lambda place: (_code(commits[place]) == [], -scores[place]))
     ]
 
@@ -101,7 +102,9 @@ def _priors(commits: Sequence[Row]) -> list[float]:
         if (code := _code(commit)) is None:
             return _USUAL_SIZE
         # What an uplift brought in answers for itself, if it is known.
-        is_opaque = commit["note"] or (commit["commit"] not in followed and any(map(_DEPENDENCY.search, code)))
+        if commit["commit"] in followed:
+            code = list(filterfalse(_DEPENDENCY.search, code))
+        is_opaque = commit["note"] or any(map(_DEPENDENCY.search, code))
         return _DEPENDENCY_SIZE * bool(is_opaque) + sum(
             (_TEST_WEIGHT if _TEST_OR_TOOL.search(path) else 1)
             * (1 if _OF_A_DIALECT.search(path) else _OTHER_BACKEND_WEIGHT)
@@ -132,8 +135,10 @@ def _clues(commits: Sequence[Row], incident: Row) -> Iterator[tuple[float, dict[
     # An error has the path on the build machine. The frames after its first few are those of every error.
     files = (path.split("/")[-2:] for path in _SOURCE_FILE.findall(incident.get("error") or "")[:3])
     sources = {parts[-1]: re.compile(rf"(^|/){re.escape('/'.join(parts))}$", re.M) for parts in files}
-    modules = {test.partition("::")[0].removesuffix(".py").replace(".", "/") for test in incident["tests"][:20]}
-    tests = {f"{one}.py": re.compile(rf"^{re.escape(one)}\.py$", re.M) for one in sorted(modules)}
+    # A test's own files are its module, and the folder that its case is named after, as in `test[bert/pytorch-base]`.
+    modules = {test.partition("::")[0].removesuffix(".py").replace(".", "/") + ".py" for test in incident["tests"][:20]}
+    folders = re.findall(r"\[([\w./]+/)", " ".join(incident["tests"][:20]))
+    tests = {one: re.compile(rf"(^|/){re.escape(one)}", re.M) for one in sorted({*modules, *folders})}
     yield _STRONG, having(own, subjects, "names {}")
     yield _STRONG, having(sources, paths, "changes {}, which the error names")
     yield (
@@ -163,7 +168,9 @@ def _shared_words(commits: Sequence[Row], incident: Row) -> dict[int, tuple[floa
     import sqlite3  # Only here, so that a feed without commits does not wait for it.
 
     error = (incident.get("error") or "").partition("backtrace:")[0][:1000]
-    texts = [incident["op"] or "", error, *incident["tests"][:20], *incident["models"][:20]]
+    # The cases of a test that passed have its name too, so only what is in the brackets tells them apart.
+    cases = (test.partition("[")[2] or test for test in incident["tests"][:20])
+    texts = [incident["op"] or "", error, *cases, *incident["models"][:20]]
     asked = {word for word in map(str.lower, _WORD.findall(" ".join(texts))) if not _FILLER.fullmatch(word)}
     found: dict[int, tuple[float, list[str]]] = {}
     for field in ("subject", "paths") if asked else ():
@@ -181,18 +188,16 @@ def _shared_words(commits: Sequence[Row], incident: Row) -> dict[int, tuple[floa
     return found
 
 
-def _what_it_does(commit: Row) -> Iterator[str]:
-    if code := _code(commit):
-        run = [path for path in code if not _TEST_OR_TOOL.search(path)]
-        what = counted(len(run), "file") + " of code" if run[1:] else run[0].rpartition("/")[2] if run else ""
-        yield f"changes {what or 'only tests or tools'}"
-    elif code is not None:
-        yield "changes no code"
+def _reason(commit: Row, clues: list[str]) -> str:
+    what, how = "", "no longer in the run's history" * commit["is_removed"]
+    if (code := _code(commit)) is not None:
+        run = [path.rpartition("/")[2] for path in code if not _TEST_OR_TOOL.search(path)]
+        files = counted(len(run), "file") + " of code" if run[1:] else "".join(run)
+        what = f"changes {files or ('only tests or tools' if code else 'no code')}"
     if commit["uplift"]:
-        yield f"{'taken out' if commit['is_removed'] else 'brought in'} by {commit['uplift'][:10]}"
-    elif commit["is_removed"]:
-        yield "no longer in the run's history"
-    yield from filter(None, [commit["note"]])
+        how = f"{'taken out' if commit['is_removed'] else 'brought in'} by {commit['uplift'][:10]}"
+    parts = [*clues, "" if what in " ".join(clues) else what, how, commit["note"]]
+    return "; ".join(filter(None, parts)) or "only its subject is known"
 
 
 def _ranges(commits: Sequence[Row]) -> list[Row]:
@@ -226,7 +231,7 @@ def commit_facts(incident: Row) -> list[Fact]:
 def commit_sections(incident: Row, most: int, rest: str) -> list[Section]:
     """For a ticket. `rest` is the command that lists them all."""
     likely = [
-        Entry(describe_commit(one), [("Reason", one["reason"]), *([("Link", one["link"])] if one["link"] else [])])
+        Entry(describe_commit(one), [("Reason", one["reason"])] + [("Link", Link(one["link"]))] * bool(one["link"]))
         for one in incident["commits"][:SHORTLIST]
     ]
     ranges = [

@@ -16,6 +16,10 @@ class Code(str):
     """Text such as a signature: it is shown as code, and is cut rather than wrapped."""
 
 
+class Link(str):
+    """A web address that optrace has made. Any other text that looks like one is kept from becoming a link."""
+
+
 # A label, which may be empty, and its text.
 Fact = tuple[str, str]
 
@@ -112,6 +116,8 @@ def _text_facts(facts: Sequence[Fact], margin: int, width: int | None) -> Iterat
 
 def _markdown(document: Document) -> Iterator[str]:
     def inline(text: str) -> str:
+        if isinstance(text, Link) and re.fullmatch(r"https?://[\w.:/-]+", text, re.A):
+            return f"<{text}>"
         return as_markdown_code(text) if isinstance(text, Code) else for_markdown(text)
 
     def bullets(facts: Sequence[Fact], margin: str) -> Iterator[str]:

@@ -115,6 +115,7 @@ def test_a_culprit_two_levels_down_comes_first_everywhere(stack, ingest, optrace
         shown = [one for one in incident["commits"] if f"{one['commit'][:10]} {one['subject']}" in text]
         assert min(shown, key=lambda one: text.index(f"{one['commit'][:10]} {one['subject']}")) == first
     assert len(site.posts) == 1
+    assert f"<{first['link']}>" in ticket
     for ends in ((stack.bad, stack.good), (stack.mlir_bad, stack.mlir_good), (stack.metal_bad, stack.metal_good)):
         assert shlex.join(["git", "bisect", "start", *ends]) in ticket
     assert sql("select sequence, subject from commits order by all") == [(1, "Tidy the plugin"), (2, "Uplift mlir")]
@@ -177,6 +178,12 @@ def test_an_unreadable_repository_is_said_and_tried_again(stack, night, optrace,
     optrace("verify")
 
 
+def test_what_stays_unread_is_not_said_again_every_night(stack, night):
+    stack.declare(metal="absent")
+    said = [night(day, commit).err for day, commit in enumerate((stack.good, stack.bad, stack.bad), 1)]
+    assert ["acme/metal" in one for one in said] == [False, True, False]
+
+
 def test_late_replaced_and_dropped_runs_get_their_ranges(stack, night, optrace, sql):
     def counts():
         return sql("select day(run_at), count(*) from stored.commits group by all order by all")
@@ -224,6 +231,7 @@ def test_a_token_goes_only_to_its_site(site):
     [
         ("SET (V abc CACHE STRING x)\r\nFetchContent_Declare(a\r\nGIT_TAG ${V}\r\nGIT_REPOSITORY h:o/a.git)", ["abc"]),
         ('Add(GIT_REPOSITORY "h:o/a" GIT_TAG "v1.2") # GIT_TAG v0\nAdd(GIT_REPOSITORY h:o/b)', ["v1.2"]),
+        ('Add(GIT_REPOSITORY h:o/a\n  COMMENT "Builds it (slowly)"\n  GIT_TAG v1)', ["v1"]),
         ("Add(GIT_REPOSITORY h:o/a GIT_TAG ${ELSEWHERE})", []),
     ],
 )

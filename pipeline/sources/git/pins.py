@@ -163,7 +163,7 @@ def cmake_pins(text: str) -> dict[str, tuple[str, str]]:
     """By the last part of its address, each `GIT_REPOSITORY` and its `GIT_TAG`, with the file's variables filled in."""
     text, pins = re.sub("#.*", "", text).replace('"', " "), {}
     values = dict(reversed(re.findall(r"(?i)\bset\s*\(\s*(\w+)\s+([^\s$)]+)", text)))
-    for command in re.split(r"\w[ \t]*\(", text):
+    for command in re.split(r"(?m)^[ \t]*\w+[ \t]*\(", text):
         found = (re.search(rf"\b{key}\s+([^\s)]+)", command) for key in ("GIT_REPOSITORY", "GIT_TAG"))
         own = [re.sub(r"\$\{(\w+)\}", lambda name: values.get(name[1], "$"), one[1]) for one in found if one]
         if len(own) == 2 and "$" not in "".join(own):

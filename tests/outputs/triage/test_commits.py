@@ -67,6 +67,7 @@ def test_an_op_within_a_longer_name_is_found(knows_paths):
         ({"tests": ["tests.test_models::test_all[whisper-decoder]"]}, "Trace Whisper's decoder"),
         ({"edits": [{"ops_before": ["ttnn.cos", "ttnn.topk"], "ops_after": ["ttnn.topk"]}]}, "Prefer topk"),
         ({"tests": ["tests.a.test_b::test_c"]}, "Loosen a limit"),
+        ({"tests": ["tests.test_scheduler::test_all[gelu/pytorch-base]"]}, "Tidy a kernel"),
         ({"models": ["whisper_decoder"]}, "Trace Whisper's decoder"),
         ({"edits": [{"ops_before": ["ttnn.sort"], "ops_after": ["ttnn.topk"]}]}, "Prefer topk"),
     ],
@@ -87,6 +88,11 @@ def test_docs_and_workflows_come_after_code_whatever_they_say():
         row("Fix a typo", ["src/a.cpp"]),
     ]
     assert order(commits, op="ttnn.exp")[:2] == ["Fix a typo", "Rename a test"]
+
+
+def test_an_uplift_that_only_moves_a_pin_comes_after_what_it_brought_in():
+    brought = [row(f"Pass {number}", ["lib/a.cpp"], repository="mlir", uplift="Uplift") for number in range(20)]
+    assert order([*brought, row("Uplift", ["third_party/CMakeLists.txt"], repository="xla")])[-1] == "Uplift"
 
 
 def test_a_bisect_line_runs_forwards_and_is_quoted():

@@ -1,4 +1,3 @@
-import re
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -8,7 +7,7 @@ from pipeline.cli.main import run
 from pipeline.cli.terminal import Exit
 from pipeline.sources import samples
 from pipeline.sources.samples.nights import night
-from tests.docs.examples import blocks, commands
+from tests.docs.examples import blocks, commands, is_excerpt
 from tests.made_up import write
 
 LAST_NIGHT = date(2026, 3, 10)
@@ -31,14 +30,13 @@ def sample_nights(sample_store):
 
 @pytest.fixture
 def run_examples(optrace, sql):
-    """Runs a page's commands and queries. Each text block must be part of an output, but for its lines of `…`."""
+    """Runs a page's commands and queries. Each text block must be an excerpt of an output."""
 
     def run_page(page):
         outputs = [optrace(*command, status=None) for command in commands(page)]
         assert [result for result in outputs if result.status not in (Exit.DONE, Exit.FOUND) or not result.out] == []
         for block in blocks(page, "text"):
-            parts = re.split(r"(?m)^ *…\n", block)
-            assert any(all(part in result.out for part in parts) for result in outputs), (block, outputs)
+            assert any(is_excerpt(block, result.out) for result in outputs), (block, outputs)
         for query in blocks(page, "sql"):
             assert sql(query), query
         return outputs

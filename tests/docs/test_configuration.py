@@ -12,7 +12,9 @@ from tests.support import CHECKOUT
 
 
 def first_cells(page):
-    return set(re.findall(r"(?m)^\| `([\w/]+)` \|", (CHECKOUT / page).read_text()))
+    """The names with which the rows of its tables and the items of its lists begin."""
+    starts = re.findall(r"(?m)^[|-] ((?:`[\w/]+`,? )+)", (CHECKOUT / page).read_text())
+    return set(re.findall(r"[\w/]+", " ".join(starts)))
 
 
 def test_every_setting_has_a_row():
@@ -21,7 +23,7 @@ def test_every_setting_has_a_row():
 
 
 def test_the_example_loads_and_each_of_its_definitions_has_a_row():
-    Path("optrace.toml").write_text(blocks("docs/configuration.md", "toml")[0])
+    Path("optrace.toml").write_text(blocks("docs/configuration.md", "toml")[0] + blocks("README.md", "toml")[0])
     definitions = build_definitions(load_settings())
     dg.Definitions.validate_loadable(definitions)
     graph = definitions.resolve_asset_graph()

@@ -13,10 +13,12 @@ def _toy(is_tuesday):
     return wired([*ops, ("topk" if is_tuesday else "sort", [len(ops) - 1])], SHARDED)
 
 
+def dumps():
+    return {"monday.mlir": _toy(False), "tuesday.mlir": _toy(True)}
+
+
 def test_the_examples(ingest, optrace, run_examples):
-    files = {
-        "monday.mlir": _toy(False),
-        "tuesday.mlir": _toy(True),
+    files = dumps() | {
         "monday.csv": profile(kernel("Matmul", 3_000_000), kernel("Tilize", 2_000_000)),
         "tuesday.csv": profile(kernel("Matmul", 3_500_000)),
     }

@@ -10,7 +10,7 @@ from scripts.reference import reference
 from tests.cli.test_errors import COMMANDS
 from tests.support import CHECKOUT
 
-PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
+PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md")), CHECKOUT / "CHANGELOG.md"]
 TEXT = "\n".join(page.read_text() for page in PAGES)
 # How the row of each limit begins.
 LIMIT_ROWS = {
@@ -23,6 +23,8 @@ LIMIT_ROWS = {
     "COLUMNS": "columns in a table",
     "PROFILE_COLUMNS": "columns of a profile",
     "REJECTS_PER_PAGE": "rejects in a page",
+    "TESTS_PER_PAGE": "cases in a test report",
+    "MEASUREMENTS_PER_REPORT": "measurements in a benchmark report",
     "OPS_PER_PAGE": "different ops in a page",
     "OPS_PER_SHARD": "different ops in a shard",
     "OP_NAME_BYTES": "an op's name",
@@ -47,16 +49,17 @@ def test_a_page_has_a_test_for_its_examples_and_links_that_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), (path, anchor)
-    for name in re.findall(r"`((?:\w+/)*test_\w+\.py)`", text):
+    for name in re.findall(r"`(?:pytest )?(?:tests/)?((?:\w+/)*test_\w+\.py)`", text):
         assert (CHECKOUT / "tests" / name).exists(), name
 
 
 def test_the_readme_leads_to_every_page():
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+    readme = PAGES[0].read_text()
+    assert [page.name for page in PAGES[1:] if f"({page.relative_to(CHECKOUT)})" not in readme] == []
 
 
 def test_every_command_is_listed():
-    listed = re.findall(r"(?m)^\| `optrace ([a-z ]+)`", (CHECKOUT / "docs/commands.md").read_text())
+    listed = re.findall(r"`optrace ([a-z ]+)`", (CHECKOUT / "docs/commands.md").read_text())
     assert set(listed) == {" ".join(command) for command in COMMANDS} - {"", "export"}
 
 

@@ -176,7 +176,8 @@ def _write(
     for _, alike in groupby(files, lambda file: file.is_new):
         for batch in joined(chain.from_iterable(map(passing, alike)), _ROWS_PER_GROUP // 2):
             tally.add(batch, info.pcc_threshold)
-    tally.shrink()
+    if sum(file.rows for file in files) >= _ROWS_PER_GROUP:
+        tally.shrink()
     return tally, written
 
 

@@ -92,8 +92,6 @@ def assemble(
     progress: Progress = silent,
     earlier: Earlier | None = None,
 ) -> StagedRun:
-    # What the reading threads have freed is of no use to these, and would add to the peak.
-    pa.default_memory_pool().release_unused()
     planned = _plan(pages, info, earlier)
     tasks = list(in_groups(planned, lambda file: file.rows + _ROWS_LIKE_A_FILE, _ROWS_PER_GROUP))
     write = partial(_write, info=info, staging=staging, earlier=earlier)

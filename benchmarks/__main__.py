@@ -10,6 +10,7 @@ from benchmarks.backfill import measure_backfill
 from benchmarks.growth import measure_growth
 from benchmarks.inputs import CORPUS
 from benchmarks.mlir import measure_mlir
+from benchmarks.model_year import measure_model_year
 from benchmarks.night import measure_night
 from benchmarks.xla import measure_xla, measure_xla_peers
 from benchmarks.year import measure_year
@@ -22,6 +23,7 @@ _PARTS = {
     "mlir": measure_mlir,
     "growth": measure_growth,
     "year": measure_year,
+    "models": measure_model_year,
 }
 
 

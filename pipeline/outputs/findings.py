@@ -84,9 +84,11 @@ _BREAKS = """
     where kind is not null or flip is not null
     order by is_news desc, is_doubtful, pcc_after nulls first, signature, test, target"""
 _PASSING_TARGETS = """
-    select subject, target from stored.named_steps
-    where feed = {} and run_at <= {} and subject in (select unnest({})) and target is not null
-    group by all having arg_max_null(verdict_after, run_at) = 'pass'"""
+    select incident_id, target from stored.named_steps
+    join (select unnest({}) as incident_id, unnest({}) as feed, unnest({}) as news_at, unnest({}) as subject)
+        using (feed, subject)
+    where run_at <= news_at and target is not null
+    group by incident_id, subject, target having arg_max_null(verdict_after, run_at) = 'pass'"""
 _COMMITS = "from stored.commits where run_at between {} and {} order by run_at, sequence"
 _MARKED_VERDICTS = """
     select name as target, count(*) filter (verdict in ('fail', 'mixed')) as failing,
@@ -355,6 +357,7 @@ def with_details(snapshot: Snapshot, incidents: Sequence[Row], in_full: bool = T
     breaks = grouped(snapshot.rows(_BREAKS, *asked) if broken else (), itemgetter("incident_id"))
     subjects = [_subject_of(one, breaks[one["incident_id"]]) for one in broken[: _MOST_SEARCHES * in_full]]
     rules = {one["incident_id"]: rule for one, rule in zip(broken, explain_all(snapshot, subjects), strict=False)}
+    passing = _passing_targets(snapshot, [one for one in broken[: len(subjects)] if one["targets"]], breaks)
     detailed = []
     for one in incidents:
         if own := breaks.get(one["incident_id"]):
@@ -362,7 +365,7 @@ def with_details(snapshot: Snapshot, incidents: Sequence[Row], in_full: bool = T
             one = one | {"breaks": own, "why": rules.get(one["incident_id"])}
             if one["news_at"] > one["run_at"]:
                 one["run_at_before"] = max(row["run_at_before"] for row in own)
-            one["passing_targets"] = _passing_targets(snapshot, one) if one["why"] and one["targets"] else []
+            one["passing_targets"] = sorted({row["target"] for row in passing[one["incident_id"]]} - {*one["targets"]})
         detailed.append(one)
     if not in_full:
         return [one | {"edits": []} | commits_before(one, []) for one in detailed]
@@ -412,11 +415,17 @@ def _with_values(snapshot: Snapshot, findings: Findings) -> Findings:
     return replace(findings, values={_series_of(row): row["value"] for row in rows})
 
 
-def _passing_targets(snapshot: Snapshot, incident: Row) -> list[str]:
-    """The other targets, on which what broke still passes."""
-    subjects = [row["test"] or row["config_id"] for row in incident["breaks"]]
-    rows = snapshot.rows(_PASSING_TARGETS, incident["feed"], incident["news_at"], subjects)
-    return sorted({row["target"] for row in rows} - set(incident["targets"]))
+def _passing_targets(
+    snapshot: Snapshot, incidents: list[Row], breaks: dict[Hashable, list[Row]]
+) -> dict[Hashable, list[Row]]:
+    """By incident, the targets on which what broke still passes."""
+    asked = [
+        (one["incident_id"], one["feed"], one["news_at"], row["test"] or row["config_id"])
+        for one in incidents
+        for row in breaks[one["incident_id"]]
+    ]
+    rows = snapshot.rows(_PASSING_TARGETS, *zip(*asked, strict=True)) if asked else ()
+    return grouped(rows, itemgetter("incident_id"))
 
 
 def _series_of(measure: Row) -> Hashable:

@@ -80,7 +80,7 @@ def _with_errors(tables: Tables) -> Tables:
             row["error"] = errors.setdefault((text, row["cause"]), len(errors))
         del row["cause"]
     rows = [
-        {"gist": shortened(gist_of(text), 300), "text": shortened(text.strip(), _LONGEST_ERROR), "cause": cause}
+        {"words": (shortened(gist_of(text), 300), shortened(text.strip(), _LONGEST_ERROR), cause)}
         for text, cause in errors
     ]
     return tables | {"errors": rows} if rows else tables
@@ -89,9 +89,8 @@ def _with_errors(tables: Tables) -> Tables:
 def _as_columns(tables: Tables) -> Feed:
     """A run's time becomes its place among the runs, and a config or test its place among the subjects."""
     runs = {run["run_at"]: run["run"] for run in tables["runs"]}
-    subjects = {
-        (name, row["target"]): place for place, row in enumerate(tables.get("subjects", ())) for name in row["names"]
-    }
+    listed = enumerate(tables.get("subjects", ()))
+    subjects = {(name, row["target"]): place for place, row in listed for name in (row["subject"], *row["names"])}
     feed: Feed = {}
     for table, rows in tables.items():
         columns = feed[table] = {name: [row.get(name) for row in rows] for name in rows[0] if name != "feed"}

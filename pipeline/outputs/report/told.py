@@ -61,6 +61,9 @@ def told(snapshot: Snapshot, findings: list[Findings]) -> Tables:
             run | _only(row, "model target op change_ns") for row in triage.workloads.time_changes
         ]
     tables["entries"] += [row for *_, row in sorted(standings, key=itemgetter(0, 1, 2))]
+    # An incident's entries repeat its words, and so take little room side by side.
+    ranked = (row | {"rank": rank} for rank, row in enumerate(tables["entries"]))
+    tables["entries"] = sorted(ranked, key=lambda row: row["incident_id"] or "")
     return tables
 
 
@@ -115,14 +118,14 @@ def _run_row(triage: Triage) -> Row:
     found = triage.findings
     words = {"headline": headline(found), "about": summary(found)[0], "workloads": triage.workloads.headline}
     row = {"time": show_time(found.run["run_at"]), "needs_a_person": found.needs_a_person, "warnings": triage.warnings}
-    return _only(found.run, f"{_RUN} tests passing_tests failing_tests") | words | row
+    return _only(found.run, f"{_RUN} tests passing_tests failing_tests expected_failures") | words | row
 
 
 def _as_row(entry: Entry, incident_id: str | None = None) -> Row:
     first, _, rest = entry.title.partition("  ")
     incident_id = incident_id or (first if re.fullmatch("[0-9a-f]{12}", first) else None)
     facts = [(label, str(text), isinstance(text, Code)) for label, text in entry.facts]
-    return {"incident_id": incident_id, "title": rest if first == incident_id else str(entry.title), "facts": facts}
+    return {"incident_id": incident_id, "words": (rest if first == incident_id else str(entry.title), facts)}
 
 
 def _incidents(triage: Triage, latest: Findings) -> Iterator[Row]:
@@ -150,8 +153,10 @@ def _events(found: Findings) -> Iterator[Row]:
 
 def _edits(edits: list[Row]) -> Iterator[Row]:
     """Those of all models together for the run's page, and each model's own. The first few of each are drawn."""
-    for owner, own in {None: edits, **grouped(edits, wording.model_of)}.items():
+    by_model = grouped(edits, wording.model_of)
+    for owner, own in {None: edits, **by_model}.items():
+        most = _EDITS_DRAWN if not owner or len(by_model) <= MOST_EFFORT else 2
         for place, edit in enumerate(folded(own)):
-            drawing = _only(edit, "before after makers readers differences") if place < _EDITS_DRAWN else None
+            drawing = _only(edit, "before after makers readers differences") if place < most else None
             whose = _only(edit if owner else {}, "model target")
             yield whose | _as_row(wording.edit_entry(edit, not owner)) | {"is_shared": not owner, "drawing": drawing}

@@ -1,7 +1,12 @@
 """It behaves like a web page."""
 
+from marionette_driver.marionette import Marionette
+
+from scripts.servers import free_ports
+from tests.outputs.report import nights
 from tests.outputs.report.nights import MARKUP, date
 from tests.outputs.report.pages import part
+from tests.support import need_program
 
 CONFIGS = part("Configs")
 # The text of whatever sticks out of the screen.
@@ -137,3 +142,29 @@ def test_without_javascript_it_still_has_each_feeds_headline(browser, nights_rep
     page.goto(nights_report.as_uri())
     assert "Needs a person: 1 new incident of 13 configs." in page.inner_text("main")
     page.close()
+
+
+def test_it_works_in_firefox_too(nights_report, tmp_path):
+    """Playwright needs a build of its own, so Mozilla's driver runs this one."""
+    options = {
+        "headless": True,
+        "port": free_ports(1)[0],
+        "workspace": str(tmp_path),
+        "gecko_log": str(tmp_path / "log"),
+    }
+    # Nothing but the file is wanted, so Firefox's own services get no connection.
+    prefs = {"network.dns.disabled": True, "toolkit.telemetry.enabled": False}
+    firefox = Marionette("127.0.0.1", bin=need_program("firefox-esr"), prefs=prefs, **options)
+    try:
+        firefox.start_session()
+        firefox.timeout.implicit = 30
+        firefox.navigate(f"{nights_report.as_uri()}#feed=models&run={date(nights.MODEL_BREAKS)}")
+        row = firefox.find_element("css selector", f"{part('Models')} tbody tr")
+        assert row.text.split() == ["toy_vit", "pass", "fail", "regressed"]
+        row.find_element("css selector", "a").click()
+        assert nights.NO_CORES in firefox.find_element("css selector", "[data-target=p150]").text
+        firefox.go_back()
+        firefox.find_element("css selector", ".tiles")
+        assert firefox.get_active_element().text == "toy_vit"
+    finally:
+        firefox.cleanup()

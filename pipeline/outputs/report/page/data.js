@@ -25,10 +25,14 @@ function opened(name, tables) {
   for (const table of TABLES.filter((one) => one !== "subjects" && tables[one]?.subject)) {
     for (const row of feed[table]) row.subject = feed.subjects[row.subject];
   }
+  for (const row of [...feed.entries, ...feed.marks, ...feed.edits]) [row.title, row.facts] = row.words;
+  for (const row of feed.errors) [row.gist, row.text, row.cause] = row.words;
   for (const row of feed.failures) row.error = feed.errors[row.error];
 
   for (const row of feed.commits) row.short = row.commit.slice(0, 10);
-  for (const row of feed.subjects) Object.assign(row, { id: row.subject, name: row.signature ?? row.subject });
+  for (const row of feed.subjects) {
+    Object.assign(row, { id: row.subject, name: row.signature ?? row.subject, names: [row.subject, ...row.names] });
+  }
   const indexes = new Map();
   // The rows of a table that have this value in a column. If the column is a list, in that list.
   feed.where = (table, column, value) => {

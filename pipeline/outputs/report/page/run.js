@@ -1,7 +1,7 @@
 // A run's page: its triage, its models and its commits.
 import { axis, box, chart, dot } from "report/charts.js";
 
-import { groupBy, inRun } from "report/data.js";
+import { groupBy, inRun, sortedBy } from "report/data.js";
 import { el, folded, notice, number, part, remark } from "report/dom.js";
 import { commitList, entryOf } from "report/incidents.js";
 import { modelGrid, workloadParts } from "report/models.js";
@@ -12,8 +12,8 @@ const MOST_CARDS = 5;
 
 // A run of tests is told by its tests, and any other by its configs.
 function totalsOf(run) {
-  const { passing_tests: pass, failing_tests: fail, tests, mixed, fallback, unknown } = run;
-  if (view.feed.latest.tests) return { fail, pass, unknown: tests - pass - fail };
+  const { passing_tests: pass, failing_tests: fail, expected_failures: xfail, tests, mixed, fallback, unknown } = run;
+  if (view.feed.latest.tests) return { fail: fail - xfail, xfail, pass, unknown: tests - pass - fail };
   return { fail: run.fail, mixed, pass: run.pass, fallback, unknown };
 }
 
@@ -50,7 +50,7 @@ function trend({ feed }) {
 }
 
 export function runPage({ feed, run }) {
-  const entries = groupBy(inRun(feed.entries, run), "list");
+  const entries = groupBy(sortedBy(inRun(feed.entries, run), "rank"), "list");
   const command = el("code", `optrace triage ${toRun(run).run} --feed ${feed.name}`);
   function list({ name, title, most }) {
     const isCard = CARDS.includes(name);

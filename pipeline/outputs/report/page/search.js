@@ -35,7 +35,9 @@ function filterOf({ feed, place }) {
   const isOfModel = (row) => !model || row.models.some((one) => models.includes(one));
   return (subject, run) => {
     if ((op && subject.op !== op) || (target && subject.target !== target)) return false;
-    if (verdict && ![verdict, `x${verdict}`].includes(resultIn(subject, run).state)) return false;
+    // A run's totals count a config as failing even if that is expected.
+    const states = [verdict, !subject.is_test && `x${verdict}`];
+    if (verdict && !states.includes(resultIn(subject, run).state)) return false;
     if (change && !changesOf(subject, run).includes(change)) return false;
     const failures = inRun(feed.of("failures", subject), run).filter(isOfModel);
     if (cause && !failures.some(({ error }) => error?.cause === cause)) return false;

@@ -1,5 +1,5 @@
 -- One row per config or test on a target, with the `runs` in which its state or its PCC changed.
--- If there are too many configs, those that ever failed stay, and then those that were seen last.
+-- `names` are its earlier names. If there are too many configs, those that ever failed stay, and then those that were seen last.
 create or replace temp table subjects as
 with steps as (
     select
@@ -22,7 +22,8 @@ lives as (
 )
 
 select
-    feed, identity, subject, names, is_test, op, target, model, if(is_test, null, signature) as signature,
+    feed, identity, subject, [name for name in names if name <> subject] as names, is_test, op, target, model,
+    if(is_test, null, signature) as signature,
     [step.run for step in history] as runs, [step.state for step in history] as states,
     [step.pcc for step in history] as pccs
 from lives

@@ -118,6 +118,7 @@ def _run_row(triage: Triage) -> Row:
     found = triage.findings
     words = {"headline": headline(found), "about": summary(found)[0], "workloads": triage.workloads.headline}
     row = {"time": show_time(found.run["run_at"]), "needs_a_person": found.needs_a_person, "warnings": triage.warnings}
+    row["earlier_news"] = len(found.arrival) > 1
     return _only(found.run, f"{_RUN} tests passing_tests failing_tests expected_failures") | words | row
 
 

@@ -3,7 +3,9 @@
 import pytest
 
 import pipeline
-from pipeline.outputs.report import render_report
+from pipeline.outputs.report import as_html
+from pipeline.outputs.report.gathering import gather
+from pipeline.query import ask
 from pipeline.store import open_store
 from tests.outputs.report import nights
 from tests.outputs.report.pages import ReportPage
@@ -17,9 +19,14 @@ def nights_store(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def nights_report(nights_store):
+def nights_feeds(nights_store):
+    return ask(open_store(nights_store), gather)
+
+
+@pytest.fixture(scope="session")
+def nights_report(nights_store, nights_feeds):
     path = nights_store.with_name("report.html")
-    path.write_bytes(render_report(open_store(nights_store)))
+    path.write_text(as_html(nights_feeds), "utf-8")
     return path
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.outputs.report import told
+from pipeline.outputs.report import as_html, told
 from pipeline.outputs.triage import as_json, triage_of
 from pipeline.query import ask
 from pipeline.store import open_store
@@ -44,7 +44,7 @@ def test_each_tile_leads_to_as_many_rows_as_it_counts(open_report, view):
     assert view(f"select fail, pass from runs where feed = 'nights' and date = '{date(9)}'") == [
         (tiles[9, "fail"], tiles[9, "pass"])
     ]
-    assert (tiles[2, "configs regressed"], tiles[nights.PAGE_LOST, "configs lost"]) == (13, 3)
+    assert (tiles[2, "regressed"], tiles[nights.PAGE_LOST, "lost"]) == (13, 3)
 
 
 def test_each_sql_note_gives_as_many_rows_as_are_shown(open_report, view):
@@ -179,6 +179,23 @@ def test_an_incident_has_its_likely_commits_and_every_run_its_own(open_report, v
     page.go(f"feed=nights&run={date(8)}")
     commits = view(f"select commit[:10] from commits where run_at::date = '{date(8)}'")
     assert [(commit,) for commit in page.each(part("Commits"), "code")] == commits != []
+
+
+def test_a_likely_commit_is_linked_and_stands_under_its_uplift(open_report, nights_feeds):
+    commits = nights_feeds["nights"]["commits"]
+    hashes = dict(zip(commits["title"], commits["commit"], strict=True))
+    likeliest, uplift = hashes["Rewrite ttnn.conv2d"], hashes["Bump a version"]
+    pinned = {
+        "uplift": [uplift if one == likeliest else None for one in commits["commit"]],
+        "link": ["https://example.invalid/" if one == likeliest else "javascript:" for one in commits["commit"]],
+        "repository": ["made-up/compiler"] * len(commits["commit"]),
+    }
+    Path("pins.html").write_text(as_html({"nights": nights_feeds["nights"] | {"commits": commits | pinned}}), "utf-8")
+    page = open_report("", Path("pins.html"))
+    page.follow(f"{part('News')} h3 a")
+    assert page.each(part("Likely commits"), "li")[0].startswith(uplift[:10])
+    links = page.each(part("Likely commits"), "a", "(a) => [a.href, a.textContent, a.matches('li li a')]")
+    assert links == [[f"https://example.invalid/{likeliest}", f"compiler@{likeliest[:10]}", True]]
 
 
 def test_what_a_large_store_has_no_room_for_is_said(open_report, optrace, nights_store, monkeypatch):

@@ -14,7 +14,7 @@ export function box(kind, run, length = 1, top = 0, height = 1) {
 }
 
 export function dot(kind, run, y = 0.5) {
-  return el(`circle.${kind}`, { cx: middle(run), cy: percent(y), r: isDense() ? 1.8 : 3.2 });
+  return el(`circle.${kind}`, { cx: middle(run), cy: percent(y), r: isDense() ? 2.4 : 3.2 });
 }
 
 export const rule = (kind, run) => el(`line.${kind}`, { x1: middle(run), x2: middle(run), y1: 0, y2: "100%" });

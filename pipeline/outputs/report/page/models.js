@@ -17,7 +17,7 @@ function cellOf({ feed, run }, { model, tests: all, events }, target) {
   const tests = all.find(here);
   const series = seriesOf(model).find((one) => here(one) && valueIn(one, run) !== null);
   const own = feed.ofModel("models", model).some(here) ? events.filter((one) => isOn(one, target)) : [];
-  const change = ([kind, rows]) => names.chip(names.spaced(kind), rows.some((one) => one.is_news) ? "bad" : "");
+  const change = ([kind, rows]) => names.chip(names.changeName(kind), rows.some((one) => one.is_news) ? "bad" : "");
   const parts = [
     tests && (tests.tests > 1 ? [names.swatch(tests.state), names.countsOf(tests)] : names.stateOf(tests.state)),
     series && el("span.fit", showValue(valueIn(series, run), series.unit)),
@@ -86,10 +86,9 @@ function drawingOf({ before, after, makers, readers, differences }) {
     const changed = differences.map((one) => el("div", `${one.what}: `, el("mark", one[name])));
     return el(`div.${name}`, folded(ops, (one) => op(one, changed)) || el("span.muted", "nothing"));
   }
-  const beside = (kind, ops) => folded(ops, (one) => op(one), 2, "div") || el("span.muted", `the graph's ${kind}`);
-  const sides = [el("b", "↓ Before"), el("b", "↓ After"), side(before, "before"), side(after, "after")];
-  const below = el("div.beside", "↓", el("div", beside("results", readers)));
-  return el("div.edit", el("div.beside", beside("arguments", makers)), sides, below);
+  const [above, below] = [makers, readers].map((ops) => folded(ops, (one) => op(one), 2));
+  const sides = [el("b", "Before"), el("b", "After"), side(before, "before"), side(after, "after")];
+  return el("div.edit", above && el("div.beside", above, el("div", "↓")), sides, below && el("div.beside", "↓", below));
 }
 
 function editsPart(edits) {

@@ -19,6 +19,8 @@ export const FAILING = ["fail", "mixed", "xfail"];
 const LONGEST_NAME = 200;
 
 export const spaced = (name) => name.replaceAll("_", " ");
+const CHANGES = { new: "newly failing", other_cause: "failing otherwise", unexpected: "no longer expected" };
+export const changeName = (kind) => CHANGES[kind] ?? spaced(kind);
 export const onTarget = (name, target) => (target ? `${name} on ${target}` : name);
 export const runName = (run) => run.time + (run.commit ? ` (${run.commit.slice(0, 10)})` : "");
 export const showPcc = (pcc) => pcc?.toFixed(4);

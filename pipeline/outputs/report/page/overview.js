@@ -14,8 +14,10 @@ function heatRow({ label, cells, events, place }) {
   const cellIn = (run) => inRun(cells, run)[0];
   function describe(run) {
     const cell = cellIn(run);
-    const counts = cell && (run.has_verdicts || !cell.traces ? names.countsOf(cell) : counted(cell.traces, "call"));
-    const kinds = [...groupBy(inRun(events, run), "kind")].map(([kind, own]) => `${own.length} ${names.spaced(kind)}`);
+    const counts = cell && (cell.unknown === cell.configs ? counted(cell.traces, "trace") : names.countsOf(cell));
+    const kinds = [...groupBy(inRun(events, run), "kind")].map(
+      ([kind, own]) => `${own.length} ${names.changeName(kind)}`,
+    );
     return [counts || "not in this run", ...kinds].join("; ");
   }
   const boxes = strip((run) => cellIn(run)?.state ?? "absent", dotsOf(events));
@@ -49,7 +51,7 @@ export function historyPage({ feed }) {
     remark("A cell leads to its run. With the keyboard, use the arrow keys and Enter."),
     el("div.heat", all),
     heatMap("Models", models, { pass: "pass", fail: "fail", xfail: "expected to fail" }),
-    heatMap("Ops", ops, HEAT),
+    heatMap("Ops", ops, { ...HEAT, edited: feed.ops.some((one) => one.state === "edited") && "more or fewer calls" }),
   ];
 }
 

@@ -57,7 +57,7 @@ function targetPart({ feed, run }, subject) {
   const time = (one) => one.kernel_ns !== null && `, ${showValue(one.kernel_ns)} in all`;
   const calls = (one) => el("div", modelLink(one.model), `: ${counted(one.calls, "call")}`, time(one));
   const presence = (one) => (resultIn(subject, one).state === "absent" ? "absent" : "called");
-  const event = (one) => el("div", el("b", spaced(one.kind)), " ", one.text);
+  const event = (one) => el("div", el("b", names.changeName(one.kind)), " ", one.text);
   const columns = [
     column("Run", "fit", (one) => names.link(names.toRun(one), names.runName(one))),
     column("Result", "fit", (one) => (hasVerdicts ? names.outcomeIn(subject, one) : presence(one))),

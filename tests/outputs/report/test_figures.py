@@ -136,10 +136,10 @@ def test_the_grid_has_each_models_verdict_and_change_by_target_broken_ones_first
         ["toy_vit", "pass", "fail regressed"],
         ["toy_yolo", "expected to fail", "expected to fail"],
         ["toy_alexnet", "pass", "pass"],
-        ["toy_llm", "pass", "pass 127.9/s"],
+        ["toy_llm", "pass", "pass · 127.9/s"],
     ]
     page.go("feed=models")
-    assert page.rows(part("Models"))[0] == ["toy_llm", "pass", "pass 79.94/s slower graph changed"]
+    assert page.rows(part("Models"))[0] == ["toy_llm", "pass", "pass · 79.94/s slower graph changed"]
 
 
 def test_a_models_page_plots_each_target_marks_its_edit_and_draws_it(open_report):

@@ -55,7 +55,11 @@ function eventsPart({ feed, run }, { incident_id: id, run_at: at, life, is_basel
   const columns = [
     column("Subject", "main", (one) => (one.subject || !one.text) && names.subjectLink(one.subject)),
     column("Model", "", (one) => one.text && [modelLink(one.model), names.onTarget("", one.target)]),
-    column("Change", "", (one) => one.text ?? (one.subject && [before(one), outcomeIn(one.subject, feed.runs[at])])),
+    column(
+      "Change",
+      life.length ? "fit" : "",
+      (one) => one.text ?? (one.subject && [before(one), outcomeIn(one.subject, feed.runs[at])]),
+    ),
     column("In this run", "fit", (one) => !one.text && one.subject && outcomeIn(one.subject, run)),
   ];
   const sql = !is_baseline && `from events where ${names.ofRun(feed.runs[at])} and incident_id = '${id}'`;

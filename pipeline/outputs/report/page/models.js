@@ -20,7 +20,7 @@ function cellOf({ feed, run }, { model, tests: all, events }, target) {
   const change = ([kind, rows]) => names.chip(names.changeName(kind), rows.some((one) => one.is_news) ? "bad" : "");
   const parts = [
     tests && (tests.tests > 1 ? [names.swatch(tests.state), names.countsOf(tests)] : names.stateOf(tests.state)),
-    series && el("span.fit", showValue(valueIn(series, run), series.unit)),
+    series && el("span.fit", tests && "· ", showValue(valueIn(series, run), series.unit)),
     ...[...groupBy(own, "kind")].map(change),
   ];
   return parts.some(Boolean) && parts.map((one) => one && [one, " "]);

@@ -172,10 +172,12 @@ def test_search_finds_a_test_which_has_its_error_and_its_command(open_report):
     assert nights.NO_CORES in page.text("section:has(h2:text('On p150'))")
 
 
-def test_an_incident_has_its_likely_commits_and_every_run_its_own(open_report, view):
+def test_an_incident_has_triages_likely_commits_and_every_run_its_own(open_report, view, optrace, nights_store):
+    (news,) = json.loads(optrace("triage", "--feed", "nights", "--format", "json", "--store", nights_store).out)["news"]
     page = open_report("feed=nights")
     page.follow(f"{part('News')} h3 a")
-    assert "Rewrite ttnn.conv2d1. names ttnn.conv2d" in page.each(part("Likely commits"), "li")[0]
+    likely = [f"{one['commit'][:10]} {one['subject']}{n}. {one['reason']}" for n, one in enumerate(news["commits"], 1)]
+    assert page.each(part("Likely commits"), "li") == likely != []
     page.go(f"feed=nights&run={date(8)}")
     commits = view(f"select commit[:10] from commits where run_at::date = '{date(8)}'")
     assert [(commit,) for commit in page.each(part("Commits"), "code")] == commits != []
@@ -184,7 +186,7 @@ def test_an_incident_has_its_likely_commits_and_every_run_its_own(open_report, v
 def test_a_likely_commit_is_linked_and_stands_under_its_uplift(open_report, nights_feeds):
     commits = nights_feeds["nights"]["commits"]
     hashes = dict(zip(commits["title"], commits["commit"], strict=True))
-    likeliest, uplift = hashes["Rewrite ttnn.conv2d"], hashes["Bump a version"]
+    likeliest, uplift = hashes["Made up"], hashes["Bump a version"]
     pinned = {
         "uplift": [uplift if one == likeliest else None for one in commits["commit"]],
         "link": ["https://example.invalid/" if one == likeliest else "javascript:" for one in commits["commit"]],

@@ -12,6 +12,8 @@ from pipeline.query import ask
 from pipeline.store import open_store
 from tests.outputs.report.pages import lists_of, part
 
+WORSE = ("regressed", "newly failing", "another cause")
+
 
 def test_triage_diff_the_alert_and_the_report_hold_the_same_findings(aten_store_in_order, optrace, open_report):
     def account(snapshot, run):
@@ -30,14 +32,20 @@ def test_triage_diff_the_alert_and_the_report_hold_the_same_findings(aten_store_
     page = open_report("", Path("aten.html"))
     for triage, differences, message in told:
         news = {one["incident_id"] for one in triage["news"]}
-        breaks = {row["config_id"] for one in triage["news"] for row in one["breaks"] if row["is_news"]}
-        assert {row["incident_id"] for row in differences if row["is_news"]} == news
-        assert {row["config_id"] for row in differences if row["is_news"]} == breaks
+        breaks = {row["config_id"] for one in triage["news"] + triage["known"] for row in one["breaks"]}
+        worse = {row["config_id"] for row in differences if row["change"] in WORSE}
+        # A relapse that is no news is only counted, and so are the failures of the first run with verdicts.
+        counted = sum(one["relapsed"] for one in triage["still_open"] + triage["never_broke"])
+        counted += sum(one["subjects"] for one in triage["never_broke"] if one["run_at"] == triage["run_at"])
+        assert (breaks - worse, len(worse - breaks)) == (set(), counted), triage["run_at"]
         new_gaps = {gap["incident_id"] for gap in triage["gaps"] if gap["is_news"]}
         assert set(re.findall(r"(?m)^`([0-9a-f]{12})  ", message)) == news | new_gaps
         assert for_slack(triage["headline"])[:250] in message
         page.go(f"run={triage['run_at']}")
         assert (page.text("h1"), page.lists()) == (triage["headline"], lists_of(triage))
+        page.go(f"run={triage['run_at']}&change=fixed")
+        fixed = {row["config_id"] for row in differences if row["change"] == "fixed"}
+        assert set(page.linked(part("Configs"), "config")) == fixed
         for one in triage["news"]:
             if one["run_at"] == triage["run_at"]:
                 page.go(f"incident={one['incident_id']}")

@@ -111,7 +111,9 @@ def test_an_op_that_leaves_a_report_of_many_is_a_gap_only_if_a_report_is_gone(ni
     nights({"first.json": op_by_op(*ops[1:9])})
     assert [(gap["kind"], gap["lacking"], gap["is_news"]) for gap in triage()["gaps"]] == [("shard", 1, True)]
     nights({"first.json": op_by_op(*ops[1:9], ops[1])})
-    assert triage("--fail-on-new")["headline"].startswith("Nothing new, but a gap is still open: at least one shard is missing")
+    assert triage("--fail-on-new")["headline"].startswith(
+        "Nothing new, but a gap is still open: at least one shard is missing"
+    )
 
 
 def test_a_failure_that_falls_back_is_lost_coverage_and_no_recovery(nights, optrace, sql):

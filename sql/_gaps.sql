@@ -28,11 +28,10 @@ with lost as (
     from stored.named_steps as step
     join (from stored.numbered_runs where not is_blank) using (feed, run_at)
     where stored.is_measured(verdict_before) and not stored.is_measured(verdict_after)
-        and coalesce(went_with, test) is not null
 )
 
 select lost.*, min(other.run_at) filter (other.run_at > lost.run_at) as ended_at
-from lost
+from (from lost where coalesce(went_with, test) is not null) as lost
 join stored.named_steps as other using (feed, identity)
 join stored.numbered_runs as run on (run.feed, run.run_at) = (other.feed, other.run_at)
 where stored.is_measured(other.verdict_after) and not stored.is_measured(other.verdict_before)

@@ -20,6 +20,11 @@ _PATH_COLUMNS = "url_decode(split_part({0}, '/', -3)[4:]) as op, split_part({0},
 # the last days, so the latest period is short, and each earlier one is several times as long as the next.
 _DAYS_OF_LATEST_PERIOD, _GROWTH = 5, 4
 _ADVICE = quoted(". Run the query again; if this stays, run `optrace verify`.")
+# As `catalog.check_history` judges it, by the first half of each digest.
+_IS_BEHIND = """[] in json_keys(content, '$.feeds.*.history') or 0 <> list_bit_xor([
+    ('0x' || digest[:16])::ubigint for digest in (content ->> '$.feeds.*.manifests_digest')
+        || [sha256(path) for path in manifests if not list_contains(content ->> '$.doomed[*]', path)]
+])"""
 
 
 def script(wanted: Collection[Definition], tables: dict[str, str | None]) -> str:
@@ -108,34 +113,32 @@ class ExportedViews:
                 raise OptraceError(f"DuckDB cannot spell the path {root}. Move the store to export its views.")
         self._root, self._catalog = readable.root, _catalog_of(readable.root)
         # Each is a reason to export the views again, and the condition under which it holds.
-        self._outdated = {"The store has a newer format": f"from {self._catalog} where format <> {layout.FORMAT}"}
+        outdated = {"The store has a newer format": f"(content ->> 'format')::int <> {layout.FORMAT}"}
         if readable.exists():
-            self._outdated[f"There is no store at {self._root} any more"] = f"where not exists (from {self._catalog})"
+            outdated[f"There is no store at {self._root} any more"] = "content is null"
         if readable is not store:
-            is_same = f"exists (from {_catalog_of(store.root)} where serial = {store.catalog().serial})"
-            self._outdated = {"The store has changed since it was copied": f"where not {is_same}"} | self._outdated
+            serial = f"(select (content ->> 'serial')::bigint from {_catalog_of(store.root)})"
+            outdated["The store has changed since it was copied"] = (
+                f"{serial} is distinct from {store.catalog().serial}"
+            )
+        again = [f"when {test} then {quoted(f'{why}. Run `optrace views` again.')}" for why, test in outdated.items()]
+        # A view names its tables dozens of times, and each time DuckDB plans this anew. So it is one small select.
+        self._fault = f"""select case {" ".join(again)} when {_IS_BEHIND} then 'The history is behind' || {_ADVICE} end
+            from (select any_value(content) as content from {self._catalog}), (
+                select coalesce(list(file[{len(self._root) + 2}:]), []) as manifests
+                from glob({self._pattern("runs/*/[0-9]*.json")})
+            )"""
 
     def sql(self) -> str:
         return script(definitions().values(), {table: self._guarded_rows(table) for table in TABLES})
 
     def _guarded_rows(self, table: str) -> str:
-        root = quoted(f"{self._root}/")
-        manifests = f"glob({self._pattern(f'{layout.RUNS}/*/[0-9]*.json')})"
-        faults = "\nunion all\n".join(
-            [
-                *(
-                    f"select {quoted(f'{reason}. Run `optrace views` again.')} as fault {condition}"
-                    for reason, condition in self._outdated.items()
-                ),
-                f"select 'The history is behind ' || file || {_ADVICE} from {manifests}\n"
-                f"where file not in (select {root} || unnest(content ->> '$.doomed[*]') from {self._catalog})\n"
-                f"and split_part(file, '.', -2) not in (select load_id from ({self._rows('runs')}))",
-                f"select path || ' is missing' || {_ADVICE} from ({self._committed(table)})\n"
-                f"where {root} || path not in (from glob({self._glob(table)}))",
-            ]
-        )
+        missing = f"""select path || ' is missing' || {_ADVICE} from ({self._committed(table)})
+            where {quoted(f"{self._root}/")} || path not in (from glob({self._glob(table)}))"""
         errors = ", ".join(f"error(fault)::{sql_type(column.type)}" for column in TABLES[table])
-        return f"{self._rows(table)}\nunion all\nselect {errors} from (\n{faults}\n) where error(fault) is null"
+        return f"""{self._rows(table)} union all
+            select {errors} from ({self._fault}\nunion all\n{missing}) faults(fault)
+            where if(fault is null, false, error(fault))"""
 
     def _rows(self, table: str) -> str:
         # A folder named `op=…` above the store would override the column.
@@ -156,8 +159,8 @@ class ExportedViews:
     def _committed(self, table: str) -> str:
         if table in layout.LISTED_IN:
             return _listed(table, self._rows(layout.LISTED_IN[table]))
-        feeds = f"{self._catalog}, json_each(content, '$.feeds')"
-        return f"from (select unnest(json_keys(value, '$.history')) as path from {feeds}) where {_is_of(table)}"
+        paths = f"select unnest(flatten(json_keys(content, '$.feeds.*.history'))) as path from {self._catalog}"
+        return f"from ({paths}) where {_is_of(table)}"
 
     def _glob(self, table: str) -> str:
         return self._pattern(f"{'traces/*/*' if table == 'traces' else f'{layout.HISTORY}/*/{table}'}/*.parquet")
@@ -168,8 +171,7 @@ class ExportedViews:
 
 def _catalog_of(root: str) -> str:
     """One row, or none if there is no catalog."""
-    fields = "content, (content ->> 'format')::int as format, (content ->> 'serial')::bigint as serial"
-    return f"(select {fields} from read_text({quoted(f'{as_glob(root)}/{layout.CATALOG}')}))"
+    return f"read_text({quoted(f'{as_glob(root)}/{layout.CATALOG}')})"
 
 
 def _no_rows(table: str) -> str:

@@ -9,11 +9,11 @@ import pytest
 
 from tests.made_up import call, pages_of, write
 from tests.store import victim
-from tests.support import VIEWS, answers
+from tests.support import STORED, VIEWS, answers
 
 
 def counts(connection):
-    return {view: connection.execute(f"select count(*) from {view}").fetchone()[0] for view in VIEWS}
+    return {view: connection.execute(f"select count(*) from {view}").fetchone()[0] for view in STORED}
 
 
 def test_the_stock_shell_runs_the_printed_views_from_any_folder(optrace, ingest):
@@ -41,14 +41,31 @@ def test_a_database_file_follows_the_store_and_never_sees_half_a_run(optrace, in
             at for at, step in enumerate(steps) if step.startswith("os.rename") and "/runs/default" in step
         )
         victim.command(*replace, harm="kill", at_step=manifest_written + 3)
-        assert counts(database) == {view: len(rows) for view, rows in answers(store).items()}
+        assert counts(database) == {view: len(rows) for view, rows in answers(store, STORED).items()}
         assert database.execute("select count(*) from regressions").fetchall() == [(1,)]
+        # The guards in the exported tables are volatile, which DuckDB does not allow everywhere.
+        assert all(database.sql(f"from {view}").columns for view in VIEWS)
 
 
-@pytest.mark.parametrize(("gone", "view"), [("history", "regressions"), ("traces", "traces"), ("", "runs")])
+@pytest.mark.parametrize(
+    ("gone", "view"), [("history", "regressions"), ("traces", "traces"), ("runs", "pages"), ("", "runs")]
+)
 def test_exported_views_do_not_answer_from_a_store_that_lacks_files(optrace, ingest, store, gone, view):
     ingest("2025-01-01", [call(1)])
     optrace("views", "--database", "views.duckdb")
     shutil.rmtree(store / gone)
     with duckdb.connect("views.duckdb") as database, pytest.raises(duckdb.Error, match="optrace v"):
         database.execute(f"select count(*) from {view} where feed = 'default'").fetchall()
+
+
+def test_exported_views_do_not_answer_while_history_is_behind(optrace, ingest, store):
+    ingest("2025-01-01", [call(1)])
+    ingest("2025-01-01", [call(1)], "--store", "elsewhere", "--feed", "other")
+    optrace("views", "--database", "views.duckdb")
+    for name in ("raw", "runs"):
+        shutil.copytree(f"elsewhere/{name}", store / name, dirs_exist_ok=True)
+    with duckdb.connect("views.duckdb") as database:
+        with pytest.raises(duckdb.Error, match="history is behind"):
+            database.execute("from traces").fetchall()
+        optrace("rebuild")
+        assert database.execute("select count(*) from traces").fetchall() == [(2,)]

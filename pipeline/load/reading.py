@@ -149,6 +149,9 @@ class Reader:
         ]
         read = partial(workers.call, _read_in_turn) if workers else _read_in_turn
         done = in_parallel(read, tasks, count, progress, "Reading pages", workers.close if workers else None)
+        if not is_in_memory:
+            # What these threads have freed is of no use to the writing ones, and would add to the peak.
+            pa.default_memory_pool().release_unused()
         return [page for own in done for page in own]
 
 

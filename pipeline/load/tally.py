@@ -23,9 +23,8 @@ from pipeline.load.calls import Calls
 # The columns of a trace file that `Tally.add` looks at.
 TALLIED = [
     *("config_id", "variant_id", "dialect", "page", "models", "target", "verdict", "pcc", "pcc_text", "error"),
-    *("is_expected", "is_const_eval", "is_repeat", "graph", "device", "kernel_ns", "host_ns"),
+    *("is_expected", "is_const_eval", "is_repeat", "graph", "device", "kernel_ns", "host_ns", "outputs"),
     *(f"inputs.list.element.{name}" for name in ("shape", "symbolic_shape", "is_destination")),
-    *(f"outputs.list.element.{name}" for name in ("shape", "memory_space")),
 ]
 _RUN_ALONE = strings(dialect.name for dialect in DIALECTS if dialect.rows_ran_alone)
 _SHARDED = strings(dialect.name for dialect in DIALECTS if dialect.is_sharded)

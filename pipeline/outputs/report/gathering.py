@@ -13,7 +13,7 @@ from pipeline.outputs.findings import findings_of_all, grouped
 from pipeline.outputs.report.told import Tables, told
 from pipeline.outputs.repro import pytest_command, with_reproducer
 from pipeline.outputs.wording import gist_of
-from pipeline.query.snapshot import Row, Snapshot
+from pipeline.query.snapshot import Snapshot
 
 # Each table as its columns, which compress far better than its rows.
 Feed = dict[str, dict[str, list[Any]]]
@@ -54,7 +54,9 @@ def gather(snapshot: Snapshot) -> dict[str, Feed]:
         cases = snapshot.rows(_query("cases"))
     tables["cases"] = [row | {"command": pytest_command(row["command"])} for row in cases]
     with snapshot.narrowed_to({run["run_at"] for run in places if run["is_latest"]}):
-        tables |= {name: snapshot.rows(_query(name)) for name in ("suspects", "padding")}
+        tables["suspects"] = snapshot.rows(_query("suspects"))
+        if any("layout=tile" in row["tags"] for row in tables["uses"]):
+            tables["padding"] = snapshot.rows(_query("padding"))
         for feed, own in grouped(tables["suspects"], itemgetter("feed")).items():
             found = with_reproducer(snapshot, str(feed), [row["subject"] for row in own[:_MOST_REPRODUCERS]])
             tables["reproducers"] += [{"feed": feed, "config_id": config_id} for config_id in sorted(found)]
@@ -93,12 +95,8 @@ def _as_columns(tables: Tables) -> Feed:
     subjects = {(name, row["target"]): place for place, row in listed for name in (row["subject"], *row["names"])}
     feed: Feed = {}
     for table, rows in tables.items():
-        columns = feed[table] = {name: [row.get(name) for row in rows] for name in rows[0] if name != "feed"}
+        columns = feed[table] = {name: list(map(itemgetter(name), rows)) for name in rows[0] if name != "feed"}
         columns |= {name: list(map(runs.get, columns[name])) for name in _RUNS if name in columns}
         if "subject" in columns and table != "subjects":
-            columns["subject"] = [subjects.get(_subject_of(row)) for row in rows]
+            columns["subject"] = list(map(subjects.get, zip(columns["subject"], columns["target"], strict=True)))
     return feed
-
-
-def _subject_of(row: Row) -> tuple[str, str | None]:
-    return row["subject"], row["target"]

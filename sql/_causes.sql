@@ -5,7 +5,7 @@
 create or replace macro stored.masked(error) as
 error
     .regexp_replace('(?s)(\S)\s+backtrace:.*', '\1')
-    .regexp_replace('worker ''gw\d+'' crashed while running .*', 'its worker crashed')
+    .regexp_replace('(failed on setup with ")?worker ''gw\d+'' crashed while running .*', 'its worker crashed')
     .regexp_replace(
         '(?:[A-Za-z]:|[\w.~-]*)(?:[/\\]+[\w.+@-]+)*[/\\]+([\w+-]+\.(?:[ch](?:c|h|pp|xx)?|[it]pp|in[cl]|py))\b', '\1', 'g'
     )

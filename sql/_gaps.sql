@@ -3,7 +3,8 @@
 create or replace view stored.parts as
 with named as (
     select step.*, run_number, hash(feed, kind, coalesce(identity, step.name), graph) as part,
-        coalesce(identity, step.name) as owner
+        coalesce(identity, step.name) as owner,
+        if(kind in ('configs', 'tests'), 0.8, 1) as least_share
     from (select *, stored.name_of(subject, target) as name from stored.part_steps) as step
     asof left join stored.renames using (feed, name, run_at)
     join stored.numbered_runs using (feed, run_at)
@@ -73,10 +74,10 @@ shrunk as (
         (
             select min(later.run_at) from stored.parts as later
             where later.part = part.part and later.run_at > part.run_at
-                and later.size >= if(part.kind in ('configs', 'tests'), 0.8, 1) * part.usual
+                and later.size >= part.least_share * part.usual
         ) as ended_at
     from stored.parts as part
-    where size < if(kind in ('configs', 'tests'), 0.8, 1) * usual and not (kind = 'benchmark' and size = 0 and digest is not null)
+    where size < least_share * usual and not (kind = 'benchmark' and size = 0 and digest is not null)
 ),
 
 found as (
@@ -90,6 +91,11 @@ found as (
     -- What a list of failures leaves out has presumably passed. A blank run says it all.
     where kind <> 'shards' and not (kind in ('page', 'configs') and run.has_failures_only)
         and not (kind in ('configs', 'tests', 'times') and run.is_blank)
+        -- Tests whose report no longer names their target have not gone.
+        and (kind not in ('configs', 'tests') or (feed, run_at, coalesce(target, '')) in (
+            select (feed, run_at, coalesce(target, '')) from stored.steps
+            where stored.is_measured(verdict_before) and not stored.is_measured(verdict_after)
+        ))
     union all by name
     select
         feed, run_at, went_with as kind, target, ended_at,

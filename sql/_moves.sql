@@ -29,7 +29,14 @@ costs as (
         case when metric = 'pcc' then greatest(1.01 - value, 0.01) when better = 'lower' then value
             else 1 / greatest(value, 1e-9) end as full_cost,
         -- A model's time is only a lower bound if more of its calls than usual are left out of it.
-        coalesce(if(metric in ('model_ns', 'total_ns'), sign(calls - min(calls) over last_5), 0), 0) as untimed,
+        coalesce(case
+            when metric in ('model_ns', 'total_ns') then sign(calls - min(calls) over last_5)
+            -- A kernel's calls differ, so the time of some of them bounds nothing.
+            when calls < min(calls) over last_5 and (feed, run_at, name) in (
+                select (feed, run_at, stored.name_of(model, target)) from stored.measures
+                where metric = 'total_ns' and calls > 0
+            ) then 2
+        end, 0) as untimed,
         -- Time on the host varies much more than on the device.
         case when metric = 'total_ns' then 0.25 when config_id is null and metric <> 'pcc' then 0.05 else 0.10 end
             as least_margin
@@ -125,10 +132,13 @@ select
     ))) as is_grave
 from moved
 where (run_at > after_at::timestamp or metric <> 'pcc') and untimed in (0, direction)
-    -- A test whose verdict changed with its PCC has an event already.
-    and (feed, run_at, name) not in (
-        select (feed, run_at, stored.name_of(test, target)) from stored.steps
+    -- A test whose verdict changed with its PCC has an event already, and a model that lacks a profile has a gap.
+    and (feed, run_at, name, direction) not in (
+        select (feed, run_at, stored.name_of(test, target), unnest([1, -1])) from stored.steps
         where test is not null and verdict_before <> verdict_after
+        union all
+        select (feed, run_at, stored.name_of(model, target), -1) from stored.part_steps
+        where kind = 'profile' and size < size_before
     )
 -- The time with the host's is told only if the kernels' does not tell the same.
 qualify metric <> 'total_ns' or not bool_or(metric = 'model_ns') over (partition by feed, run_at, owner, direction);
@@ -151,7 +161,8 @@ covered as (
             mark.target in (config_id, op, incident_id, subject) and run_at <= accepted_at as is_accepted
         from moves as move
         join stored.marks as mark using (feed)
-        where is_grave and (metric <> 'pcc' or mark.target = incident_id)
+        -- An incident's mark ends with it: if the measure recovers and worsens again, that is news.
+        where is_grave and (mark.target = incident_id or (metric <> 'pcc' and target_kind is distinct from 'incident'))
         window same_series as (partition by mark_id, series)
     )
     where is_named

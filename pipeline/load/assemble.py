@@ -12,7 +12,8 @@ from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
 from functools import partial
 from itertools import chain, groupby, pairwise
-from typing import NamedTuple
+from statistics import median
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -118,7 +119,7 @@ def assemble(
         pages=[replace(page.record, files=paths[page.record.name]) for page in pages],
         files=kept | {path: Fingerprint.of(content_of(staged)) for path, staged in files.items()},
     )
-    every_measure = (own["page_measures"], pa.Table.from_pylist(measures, SCHEMAS["measures"]), _pccs(own["tests"]))
+    every_measure = (pa.Table.from_pylist([*_benchmarks(own), *measures], SCHEMAS["measures"]), _pccs(own["tests"]))
     tables = own | {
         "graphs": own["page_graphs"],
         "measures": pa.concat_tables(_of_run(SCHEMAS["measures"], rows, info) for rows in every_measure),
@@ -223,6 +224,14 @@ def _rows_of_pages(table: str, pages: Sequence[LoadedPage], info: LoadInfo, earl
             today = pa.array([names.get(old, ()) for old in rows["page"].to_pylist()], pa.list_(pa.string()))
             parts.append(table_of(schema, rows.take(pc.list_parent_indices(today)), page=today.flatten()))
     return _of_run(schema, pa.concat_tables(parts), info) if parts else schema.empty_table()
+
+
+def _benchmarks(tables: dict[str, pa.Table]) -> list[dict[str, Any]]:
+    """Two reports of one benchmark, as from a job that ran again, are repeats."""
+    repeats = defaultdict(list)
+    for row in tables["page_measures"].to_pylist():
+        repeats[row["subject"], row["model"], row["target"], row["metric"]].append(row)
+    return [own[0] | {"value": median(row["value"] for row in own)} for own in repeats.values()]
 
 
 def _pccs(tests: pa.Table) -> pa.Table:

@@ -70,7 +70,9 @@ def alert_on_news(store: Store, feed: str, run_at: datetime) -> str:
 def _subjects(news: Row) -> set[str]:
     """The names under which an incident or a gap is recorded. A replaced run is announced only for one that is new."""
     if "breaks" in news:
-        names = [(row["test"] or row["config_id"], row["target"]) for row in news["breaks"] if row["is_news"]]
+        breaks = (row for row in news["breaks"] if row["is_news"])
+        cause = news["cause"] and sha256(news["cause"].encode()).hexdigest()[:8]
+        names = [(row["test"] or row["config_id"], row["target"], cause) for row in breaks]
     else:
         names = list(map(itemgetter("kind", "subject", "model", "target"), news.get("moves", [news])))
     return {" ".join(" ".join(filter(None, name)).split()) for name in names}

@@ -33,7 +33,8 @@ STANDING_ORDER: dict[str, Callable[[Row], tuple[Any, ...]]] = {
 
 _STANDINGS = """
     from stored.standings
-    where coalesce(ended_at, 'infinity') > {0} and run_at <= {1} and (status in ('open', 'recovering') or {2})
+    where coalesce(ended_at, 'infinity') > {0} and run_at <= {1}
+        and (status in ('open', 'recovering') or run_at > {0} or {2})
     order by run_at"""
 _INCIDENTS = (
     "from stored.incidents where incident_id in (select unnest({})) order by run_at, subjects desc, op, incident_id"
@@ -159,12 +160,13 @@ class Findings:
 
     @cached_property
     def news(self) -> list[Row]:
-        """Incidents that began or first relapsed, with `news_at`. Those of an earlier run only if they still fail."""
+        """Incidents that began or first relapsed, with `news_at`. Those of an earlier run count until they pass."""
         found: dict[str, Row] = {}
         for standing in self._arrived("standings"):
             incident = self.incident(standing["incident_id"])
             is_news = standing["is_news"] or (incident["is_news"] and incident["run_at"] == standing["run_at"])
-            if is_news and (standing["run_at"] == self.run["run_at"] or incident["unexpected_now"]):
+            holds = incident["unexpected_now"] or incident["status"] == "unmeasured"
+            if is_news and (standing["run_at"] == self.run["run_at"] or holds):
                 found.setdefault(incident["incident_id"], incident | {"news_at": standing["run_at"], "is_news": True})
         return sorted(found.values(), key=lambda one: (-one["subjects"], one["op"] or "", one["incident_id"]))
 
@@ -242,8 +244,14 @@ class Findings:
         return self.events.by_run.get(("warnings", self.feed, self.run["run_at"]), [])
 
     @property
+    def not_set_up(self) -> list[Row]:
+        """Earlier incidents, unmarked, of tests that fail in their setup and so do not run."""
+        earlier = (one for one in self.still_open + self.never_broke if one["unexpected_now"] and not one["marks"])
+        return [one for one in earlier if (one["cause"] or "").startswith("failed on setup")]
+
+    @property
     def fails_the_gate(self) -> bool:
-        return bool(self.news or self.new_gaps)
+        return bool(self.news or self.new_gaps or (self.not_set_up and not self.run["passing_tests"]))
 
     @property
     def needs_a_person(self) -> bool:

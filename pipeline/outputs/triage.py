@@ -71,13 +71,17 @@ def triage_of(snapshot: Snapshot, feed: str, run: datetime | str | None = None) 
 def headline(found: Findings) -> str:
     """Whether anything needs a person. Whatever the run could not see is said here."""
     reasons = []
-    for words, own in grouped(found.news, lambda one: one["news_at"] > one["run_at"]).items():
+    news = (one | {"failing": one["failing"] or one["subjects"]} for one in found.news)
+    for words, own in grouped(news, lambda one: one["news_at"] > one["run_at"]).items():
         subjects = wording.count_subjects(own, "relapsed" if words and len(found.arrival) == 1 else "failing")
         reasons.append(f"{counted(len(own), 'relapsed incident' if words else 'new incident')} of {subjects}")
     for kind, own in grouped(found.slowdowns, itemgetter("kind")).items():
         reasons.append(counted(wording.count_slowdowns(own), "slowdown" if kind == "slower" else "less accurate model"))
     if reasons := reasons + wording.describe_gaps(found.new_gaps):
         return f"Needs a person: {'; '.join(reasons)}."
+    if found.not_set_up:
+        start = "Needs a person:" if found.fails_the_gate else "Nothing new, but"
+        return f"{start} {wording.count_subjects(found.not_set_up, 'unexpected_now')} failed in setup, and did not run."
     if unmarked := [gap for gap in found.gaps if not gap["mark_ids"]]:
         return f"Nothing new, but a gap is still open: {'; '.join(wording.describe_gaps(unmarked))}."
     if found.is_baseline:

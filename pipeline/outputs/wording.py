@@ -47,7 +47,7 @@ _GAPS = {
     "benchmark": "there is no benchmark of {}",
     "graph": "graphs are missing of {}",
     "profile": "a profile is missing of {}",
-    "times": "no kernel has a time in {}",
+    "times": "kernels have lost their times in {}",
     "tests": "the run measured far fewer tests than those before ({})",
     "configs": "the run measured far fewer configs than those before ({})",
 }
@@ -242,6 +242,8 @@ def describe_breaks(breaks: Sequence[Row]) -> list[Code]:
         by_subject[row["test"] or row["config_id"]].append(row)
     lines = []
     for row, *others in by_subject.values():
+        if row["error"] and (row["pcc_after"] or 0) >= (row["pcc_threshold"] or math.inf):
+            row = row | {"pcc_after": None}
         # Early ATen pages say only whether the result was right.
         is_unexplained = row["pcc_after"] is None and not (row["has_raised"] or row["error"])
         needs = f" (needs {row['pcc_threshold']:g})" if row["pcc_threshold"] and row["pcc_after"] is not None else ""

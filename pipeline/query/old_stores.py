@@ -42,7 +42,10 @@ _FORMER_INCIDENTS = """
     select run_at, config_id,
         md5(concat_ws(chr(10), feed, epoch_us(run_at), coalesce('cause ' || cause, 'op ' || op)))[:12]
     from rarest"""
-_INCIDENTS = "select run_at, config_id, incident_id from breaks"
+# Format 2 kept a config in its incident when it went on to fail in another way.
+_INCIDENTS = """
+    select coalesce(max(run_at) filter (kind <> 'other_cause') over life, run_at), config_id, incident_id from breaks
+    window life as (partition by config_id, target order by run_at)"""
 
 
 def cached_copy(store: Store) -> Store:

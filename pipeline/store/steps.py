@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import groupby
+from math import ceil
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -100,13 +101,24 @@ class RunTables:
                 sizes[part] += 1
                 digests[part] += [row["digest"]] if row["kind"] == "graph" else []
         for row in self._directed_measures():
-            if row["metric"] == "model_ns":
-                sizes[Part("times", row["model"], row["target"], row["model"])] = 1
-            elif row["metric"] != "total_ns":
+            if row["metric"] == "total_ns":
+                # The percentage of its calls that have a time.
+                untimed = row["calls"] and ceil(
+                    100 * row["calls"] / self._calls["profile", row["model"], row["target"]]
+                )
+                sizes[Part("times", row["model"], row["target"], row["model"])] = 100 - untimed
+            elif row["metric"] != "model_ns":
                 part = Part("benchmark", row["subject"], row["target"], row["model"])
                 sizes[part] += 1
                 digests[part] += filter(None, [dict(row["extra"] or ()).get("model_name")])
         return {part: (size, " ".join(sorted(set(digests[part]))) or None) for part, size in (+sizes).items()}
+
+    @cached_property
+    def _calls(self) -> dict[tuple[str, str | None, str | None], int]:
+        sums = (
+            self.table("calls").group_by(["kind", "model", "target"], use_threads=False).aggregate([("calls", "sum")])
+        )
+        return {(row["kind"], row["model"], row["target"]): row["calls_sum"] for row in sums.to_pylist()}
 
     @cached_property
     def raising_models(self) -> set[tuple[str, str | None]]:
@@ -199,7 +211,7 @@ def _renamed_tests(earlier: RunTables, later: RunTables) -> dict[str, str]:
         lambda row: row["test"],
         lambda row: row["model"] and (row["model"], row["op"], row["target"], row["test"].partition("[")[2]),
         # It moved to another file or class.
-        lambda row: (row["test"].rpartition("::")[2], row["target"]),
+        lambda row: (row["test"].rpartition("::")[2], row["target"], row["model"]),
     ]
     for likeness in likenesses:
         found = {old["name"]: new["name"] for old, new in _pairs(went, came, likeness)}

@@ -51,7 +51,8 @@ _ERROR_CHARS = 4000
 _EXCEPTION_LINE = re.compile(r"(?m)^E +(\S.*)")
 # What a compiler or FileCheck says in lit's output, where the first error is the cause of the rest.
 _DIAGNOSTIC = re.compile(r"(?im)\berror: \S.*")
-_SAYS_NOTHING = ("collection failure", "internal error")
+# The last is all that XLA passes on of any failure in its plugin.
+_SAYS_NOTHING = re.compile(r"collection failure|internal error|Failed|[\w.: ]*Error code: \d+")
 # A C++ stack differs between two occurrences of one fault, and would split its cause. `sql/_masked.sql` knows only
 # that of tt-metal, and these tests also raise with that of torch.
 _STACK = re.compile(r"\s(?:backtrace:|Exception raised from |frame #0: )")
@@ -228,10 +229,17 @@ def _is_inaccurate(facts: Facts, failure: Result | None, outcome: Outcome) -> bo
 def _error(failure: Result, recorded: str | None) -> str:
     """An xfail's message is the reason that someone once wrote down, so the error that was recorded comes first."""
     is_xfail = failure.tag == "skipped"
-    said = None if failure.message in _SAYS_NOTHING else failure.message
+    said = None if _SAYS_NOTHING.fullmatch(failure.message) else failure.message
     raised = _EXCEPTION_LINE.findall(failure.text)[-1:] or _DIAGNOSTIC.findall(failure.text)[:1]
     last_line = failure.text.strip("-* \t\r\n").rpartition("\n")[2]
-    messages = [recorded if is_xfail else None, said, *raised, last_line, recorded, failure.message]
+    messages = [
+        recorded if is_xfail or (failure.message and not said) else None,
+        said,
+        *raised,
+        last_line,
+        recorded,
+        failure.message,
+    ]
     message = next((text.strip() for text in messages if text and text.strip()), None)
     if not message:
         return "The test is expected to fail, and gives no reason." if is_xfail else "The test failed with no message."

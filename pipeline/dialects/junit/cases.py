@@ -172,8 +172,9 @@ class _Parser:
                 self._finished.append(Reject(suite.line, said, f"a suite has no test case, though it says {said}"))
 
     def _text(self, text: str) -> None:
-        if self._case and self._case.results and self._open_tags[-1] in _RESULTS:
-            result = self._case.results[-1]
+        result, tag = self._case and self._case.results and self._case.results[-1], self._open_tags[-1]
+        # ctest says no more than "Failed", and then gives the test's output.
+        if result and (tag in _RESULTS or (tag, result.message) == ("system-out", "Failed")):
             result.text = (result.text + text)[-_TRACEBACK_CHARS:]
 
     def _refuse_entity(self, name: str, *_: object) -> None:

@@ -24,9 +24,9 @@ _MODELS, _BRIEF_MODELS = 10, 2
 _NOTABLE_SHARE = 0.02
 _NOUNS = {"mlir": "graph", "profile": "profile"}
 _LEFT_OUT = {
-    "absent": "only the earlier run has a {} of",
-    "new": "only the later run has a {} of",
-    "incomplete": "one of the runs lacks a part of the {} of",
+    "absent": "Not compared: only the earlier run has a {} of",
+    "new": "Not compared: only the later run has a {} of",
+    "incomplete": "Not compared in full: one of the runs lacks a part of the {} of",
 }
 _OTHER_FEEDS = """
     select distinct feed from stored.ops
@@ -65,7 +65,7 @@ class Workloads:
         """Warnings of the models that were not compared in full."""
         models = grouped(self.model_changes, itemgetter("dialect", "change"))
         warnings = [
-            f"Not compared: {reason.format(noun)} {first_few(list(map(model_of, models[dialect, change])))}."
+            f"{reason.format(noun)} {first_few(list(map(model_of, models[dialect, change])))}."
             for dialect, noun in _NOUNS.items()
             for change, reason in _LEFT_OUT.items()
             if (dialect, change) in models

@@ -7,7 +7,8 @@ with seen as (
         last(digest ignore nulls) over earlier as digest_before,
         last(next_step_at ignore nulls) over earlier as last_step_at,
         last(if(size > 0, next_step_at, null) ignore nulls) over earlier as replaced_at,
-        min(run_at) over (partition by feed, owner) as model_came_at
+        min(run_at) over (partition by feed, owner) as model_came_at,
+        list(digest) over (partition by feed, owner, run_at) as digests
     from stored.parts
     where kind = 'graph'
     window earlier as (partition by part order by run_at rows between unbounded preceding and 1 preceding)
@@ -15,7 +16,16 @@ with seen as (
 
 select
     seen.feed, seen.run_at, model, target, graph,
-    coalesce(run.previous_run_at, (
+    coalesce((
+        -- Another graph had its number while it was missing.
+        select max(run_at) from (
+            select run_at, count(*) >= arg_max(count(*), run_at) over () as is_whole from stored.graphs as other
+            where other.feed = seen.feed and other.run_at <= seen.run_at and other.kind = 'graph'
+                and (other.model, other.target) is not distinct from (seen.model, seen.target)
+                and list_contains(digests, digest_before)
+            group by run_at
+        ) where is_whole and run_at < seen.run_at
+    ), run.previous_run_at, (
         select max(other.run_at) from stored.graphs as other
         where other.feed = seen.feed and other.run_at < seen.run_at and other.model is not distinct from seen.model
             and other.target is not distinct from seen.target

@@ -61,3 +61,11 @@ def test_the_edit_that_only_the_failing_models_got_is_the_lead(outcome, field, i
     page = optrace("triage").out
     assert page.count("ttnn.neg came") == 2
     assert "Models:   neta on blackhole, netb on blackhole" in page
+
+
+def test_a_graph_that_is_back_is_compared_though_another_had_its_number(ingest, optrace):
+    steady, decode = wired([("zeros", [])]), wired([("ones", []), ("neg", [0])])
+    before, after = (wired([("full", []), ("exp", [0]), (name, [1])]) for name in ("sort", "topk"))
+    for day, graphs in enumerate(([steady, before, decode], [steady, decode], [steady, after, decode]), 1):
+        ingest(f"2026-03-0{day}", {f"ttnn_net_g{at}_1784008145090.mlir": text for at, text in enumerate(graphs)})
+    assert "ttnn.sort became ttnn.topk" in optrace("triage").out

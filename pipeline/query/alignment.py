@@ -84,7 +84,7 @@ def align(old: Flow, new: Flow) -> None:
         border = old.paired_around(free, old.makers) + old.paired_around(free, old.readers)
         votes = Counter(pair for op in dict.fromkeys(border) for pair in _neighbours(old, new, op, *labels))
         _spread(old, new, [pair for pair, _ in votes.most_common()], labels)
-        for seed in chain(_aligned(old, new, was, now), _loose_ends(old, new, was, now)):
+        for seed in chain(_aligned(old, new, was, now), _loose_ends(old, new, was, now), _unique(was, now)):
             _spread(old, new, [seed], labels)
 
 
@@ -109,7 +109,13 @@ def _neighbours(old: Flow, new: Flow, op: int, was: Sequence[int], now: Sequence
     for (one, _), (_, other) in permutations(unlike, 2) if 1 < len(unlike) < _MANY_OPERANDS else ():
         if old.is_free(one) and other != NONE and was[one] == now[other]:
             yield one, other
-    if readers := old.free_readers(op, was):
+    # Most ops have one reader, and this is quicker.
+    if len(ones := old.readers[op]) == len(others := new.readers[partner]) == 1:
+        one, other = ones[0], others[0]
+        is_alike = old.partners[one] == NONE and was[one] == now[other]
+        if is_alike and old.makers[one].index(op) == new.makers[other].index(partner):
+            yield one, other
+    elif readers := old.free_readers(op, was):
         for key, other in new.free_readers(partner, now).items():
             if readers.get(key, NONE) != NONE != other:
                 yield readers[key], other
@@ -149,6 +155,13 @@ def _loose_ends(old: Flow, new: Flow, was: Sequence[int], now: Sequence[int]) ->
     for op in filter(old.is_free, old.ends):
         if others := waiting.get((was[op], *old.paired_around([op], old.makers))):
             yield op, others.pop()
+
+
+def _unique(was: Sequence[int], now: Sequence[int]) -> Iterator[Pair]:
+    """A label that each graph has once. Pairing it now spares the vaguer rounds much work."""
+    before, after = Counter(was), Counter(now)
+    others = {label: op for op, label in enumerate(now) if before[label] == after[label] == 1}
+    yield from ((op, others[label]) for op, label in enumerate(was) if label in others)
 
 
 def stretches(old: Flow, new: Flow, kinds: Sequence[Sequence[Hashable]]) -> list[tuple[list[int], list[int]]]:

@@ -209,5 +209,7 @@ def _judged(incident: Row) -> Row:
 
 def _entry(entry: Entry, incident: Row) -> Entry:
     """The change is no run, and its incident has no id unless the store has it already."""
-    title = entry.title if incident.get("relapsed") else entry.title.removeprefix(incident["incident_id"]).lstrip()
-    return Entry(title, [fact for fact in entry.facts if fact[0] != "Runs"])
+    name = incident["incident_id"]
+    facts = [(label, type(text)(text.replace(f"optrace show {name}", _REST))) for label, text in entry.facts]
+    title = entry.title if incident.get("relapsed") else entry.title.removeprefix(name).lstrip()
+    return Entry(title, [fact for fact in facts if fact[0] != "Runs"])

@@ -127,6 +127,14 @@ def test_a_commit_stands_for_the_last_run_at_or_before_it(repository, optrace, c
     assert {one["commit"] for one in incident["commits"]} == set(commits[1:3])
 
 
+def test_the_other_commits_are_not_promised_of_an_incident_that_is_not_stored(repository, ingest, optrace):
+    commits = [repository.commit(f"2025-01-0{day}T00:00:00Z", {"a.py": str(day)}) for day in range(1, 7)]
+    Path("optrace.toml").write_text(f'[feeds.default]\ncode = "{repository.folder}"\n')
+    ingest("2025-01-01", [call(1)], "--commit", commits[0])
+    out = optrace("check", write("change", pages_of([call(1, 0.5)])), "--commit", commits[-1], status=1).out
+    assert "2 more: optrace check" in out
+
+
 def test_markdown_fits_a_comment_and_mentions_nobody(ingest, optrace):
     names = [f"@someone{'&' * 250}{number}" for number in range(200)]
     ingest("2025-01-01", model_tests(**dict.fromkeys(names, PASS)))

@@ -202,7 +202,7 @@ _DERIVED = {
     "new": "Configs that the run before did not have.",
     "kept": "Configs that both runs have.",
     "lost": "Configs of the run before that a page read in full no longer has.",
-    "incident_id": "A hash of the feed, the run, and the cause or op. A rebuild keeps it.",
+    "incident_id": "A hash of the feed, the run, and what went wrong in it. A rebuild keeps it.",
     "warning": "The warning, as the end of a sentence that starts with the run.",
     "cause": "An error with its numbers and paths masked.",
     "causes": "The causes of its errors. A failure by PCC alone has none.",

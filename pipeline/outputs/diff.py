@@ -38,7 +38,6 @@ _NOTES = {"is_flaky": "flaky", "is_marked": "marked or expected"}
 _COLUMNS = (
     *("change", "op", "config_id", "signature", "verdict_before", "verdict_after", "pcc_before", "pcc_after"),
     *("run_at_before", "commit_before", "is_flaky", "error", "run_at", "commit_after"),
-    *("target", "test"),
 )
 # A case that is also a trace is told once, as its config.
 _PAIR = """
@@ -195,6 +194,7 @@ class Diff:
                 rows.append(row | {"change": "time changed", "detail": detail})
         run = {"run_at": self.head["run_at"], "commit_after": self.head["commit"]}
         run |= {"run_at": None, "run_at_before": None} if self.is_of_paths else {}
+        columns += ("target", "test")
         return columns, [list(map((row | run).get, columns)) for row in rows]
 
     def section(self, change: str, rows: list[Row], is_complete: bool = False) -> Section:
@@ -352,6 +352,8 @@ def _differences(snapshot: Snapshot, base: Row, head: Row) -> list[Row]:
     flipped = [row["identity"] for row in rows if row["change"] in ("regressed", "fixed")]
     asked = snapshot.rows(_FLAKY, feed, head["run_number"], flipped) if flipped and head["run_number"] > 3 else []
     flaky = {row["identity"] for row in asked}
+    if {"graph", "profile"} & set(base["contents"]):
+        rows = [row for row in rows if not _was_unmeasured(row)]
     return [row | {"is_flaky": row["identity"] in flaky} for row in rows if row["change"]]
 
 

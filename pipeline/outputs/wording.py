@@ -263,7 +263,7 @@ def describe_mark(mark: Row) -> str:
 def mark_facts(incident: Row) -> list[Fact]:
     marked, subjects = incident.get("marked", 0), incident.get("subjects", 0)
     part = f" (marks cover {marked:,} of {subjects:,})" if marked < subjects else ""
-    return [("Marked", describe_mark(mark) + part) for mark in incident["marks"]]
+    return [("Marked", text + part) for text in dict.fromkeys(map(describe_mark, incident["marks"]))]
 
 
 def mark_entry(mark: Row) -> Entry:

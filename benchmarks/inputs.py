@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from random import Random
 
-from pipeline.dialects.parse import read_page
+from pipeline.dialects.reading import read_page
 from pipeline.operations.ingest import Run, ingest
 from pipeline.sources.samples import nights
 from pipeline.sources.samples.nights import html_page

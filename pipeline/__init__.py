@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 from pipeline.core.errors import OptraceError
 
 if TYPE_CHECKING:
-    from pipeline.dialects.parse import read_page
+    from pipeline.dialects.reading import read_page
     from pipeline.query import connect
 
 __all__ = ["OptraceError", "connect", "read_page"]
 
-_HOMES = {"connect": "pipeline.query", "read_page": "pipeline.dialects.parse"}
+_HOMES = {"connect": "pipeline.query", "read_page": "pipeline.dialects.reading"}
 
 
 def __getattr__(name: str) -> Any:

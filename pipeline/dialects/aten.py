@@ -6,10 +6,9 @@ from functools import lru_cache
 from typing import Any
 
 from pipeline.dialects.base import Dialect, TableReader
-from pipeline.dialects.records import Call, UnreadableError
+from pipeline.dialects.records import Call, UnreadableError, Value
 from pipeline.dialects.rows import row_by_row
-from pipeline.dialects.syntax import BRACKETED_SHAPE, items, shape_fields, split_outside_brackets
-from pipeline.dialects.values import Value, read_value
+from pipeline.dialects.syntax import BRACKETED_SHAPE, items, read_value, shape_fields, split_outside_brackets
 
 _ARGUMENT = re.compile(r"(?P<type>[A-Za-z_][\w.\[\], ]*?) ?(?:<(?P<size>.*?)>)? (?P<name>\w+) ?= ?(?P<value>.*)")
 _NEXT_ARGUMENT = re.compile(r",\s*(?=[A-Za-z_][\w.\[\]]*(?:<[^=]{0,200}?>)? \w+ = )")

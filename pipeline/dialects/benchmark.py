@@ -12,9 +12,9 @@ from xxhash import xxh3_64
 from pipeline.core import limits
 from pipeline.core.errors import PageError
 from pipeline.dialects.base import Dialect, Document, RecordReader
+from pipeline.dialects.paths import target_in_path, target_named
 from pipeline.dialects.records import AboutPage, OtherRows, UnreadableError
 from pipeline.dialects.syntax import NOTHING
-from pipeline.dialects.targets import target_in_path, target_named
 from pipeline.tables.cells import Reject
 from pipeline.tables.json_rows import JsonValue, as_dict, cell_of, is_json, values_in
 

@@ -19,8 +19,7 @@ from pipeline.core.errors import PageError
 from pipeline.dialects.base import Dialect, Document, RecordReader, SkippedPageError, TableReader
 from pipeline.dialects.records import AboutPage, Call, Outcome, Trace, UnreadableError, Verdict
 from pipeline.dialects.rows import read_error, read_truth, row_by_row, split_models
-from pipeline.dialects.syntax import NOTHING, shape_fields, show_tensor, signature, split_outside_brackets
-from pipeline.dialects.values import read_value
+from pipeline.dialects.syntax import NOTHING, read_value, shape_fields, show_tensor, signature, split_outside_brackets
 from pipeline.tables.cells import Reject, column_key
 from pipeline.tables.json_rows import as_dict, cell_of, check_depth, is_json, values_in
 from pipeline.tables.text import Text

@@ -1,12 +1,12 @@
 """Plain records: what a reader gives for one row of a page."""
 
+import builtins
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
 from pipeline.core import limits
-from pipeline.dialects.values import Value
 
 Verdict = Literal["pass", "fail", "fallback", "unknown"]
 TRACES_PER_BATCH = 8192
@@ -18,6 +18,19 @@ class UnreadableError(Exception):
     def __init__(self, text: str, expected: str) -> None:
         shown = text if len(text) <= 120 else text[:120] + "…"
         super().__init__(f"'{shown}' is not {expected}")
+
+
+class Value(NamedTuple):
+    """The fields of `schema.ATTRIBUTE`."""
+
+    text: str
+    int: builtins.int | None = None
+    float: builtins.float | None = None
+    bool: builtins.bool | None = None
+    word: str | None = None
+    ints: Sequence[builtins.int] | None = None
+    floats: Sequence[builtins.float | None] | None = None
+    words: Sequence[str] | None = None
 
 
 class Call(NamedTuple):

@@ -16,9 +16,8 @@ from xxhash import xxh3_64_hexdigest
 
 from pipeline.core.schema import COLUMNS
 from pipeline.core.vectors import ZERO, arrow_type, concat, integers, keep_items, positions, sequence, strings
-from pipeline.dialects.records import Call, UnreadableError
+from pipeline.dialects.records import Call, UnreadableError, Value
 from pipeline.dialects.syntax import NOTHING, bare, items
-from pipeline.dialects.values import Value
 from pipeline.tables.cells import Cells
 
 T = TypeVar("T")

@@ -5,8 +5,7 @@ import re
 from pipeline.dialects.base import Dialect, TableReader
 from pipeline.dialects.records import Call, UnreadableError
 from pipeline.dialects.rows import row_by_row
-from pipeline.dialects.syntax import BRACKETED_SHAPE, items, shape_fields, show_tensor, signature
-from pipeline.dialects.values import read_value
+from pipeline.dialects.syntax import BRACKETED_SHAPE, items, read_value, shape_fields, show_tensor, signature
 
 _TENSOR = re.compile(r"(?i)Tensor<\[(.*)\]>,?|Scalar,?")
 _SPACE_FOR_A_BREAK = re.compile(r" (?=Tensor<|Scalar\b|[a-z_]+: )")

@@ -25,13 +25,13 @@ from pipeline.core.progress import Progress, silent
 from pipeline.core.staging import Staging
 from pipeline.core.times import now
 from pipeline.core.vectors import literal, strings, table_of
-from pipeline.dialects.parse import PARSED_SCHEMA
+from pipeline.dialects.reading import PARSED_SCHEMA
 from pipeline.load.page import LoadedPage, LoadInfo, joined, unpacked
 from pipeline.load.tally import TALLIED, Tally
 from pipeline.store import layout, parquet
+from pipeline.store.history import StagedRun
 from pipeline.store.parquet import SCHEMAS, TRACE_SCHEMA, TraceWriter
 from pipeline.store.records import Fingerprint, Manifest
-from pipeline.store.staged_run import StagedRun
 
 _ROWS_PER_GROUP = 16_000
 # A file takes as long as so many rows, even if it has none.

@@ -24,9 +24,8 @@ from pipeline.core.page import Page, stem_of
 from pipeline.core.phrases import counted, first_few
 from pipeline.core.staging import Staging
 from pipeline.core.times import show_time
-from pipeline.dialects.models import graph_numbers, model_in_path
-from pipeline.dialects.names import dialect_named, op_in_name
-from pipeline.dialects.targets import target_in_path
+from pipeline.dialects.paths import graph_numbers, model_in_path, target_in_path
+from pipeline.dialects.reading import dialect_named, op_in_name
 from pipeline.load.page import LoadedPage, without_rows
 from pipeline.sources.fetch import path_of
 from pipeline.store.records import Manifest, PageRecord

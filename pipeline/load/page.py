@@ -11,8 +11,7 @@ import pyarrow.compute as pc
 from pipeline.core.errors import PageError
 from pipeline.core.page import FetchRecord, Page
 from pipeline.core.parallel import in_groups
-from pipeline.dialects.names import op_in_name
-from pipeline.dialects.parse import PARSED_SCHEMA
+from pipeline.dialects.reading import PARSED_SCHEMA, op_in_name
 from pipeline.store.records import PageRecord, Status
 
 _ROWS_PER_PIECE = 8_000

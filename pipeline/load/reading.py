@@ -21,9 +21,7 @@ from pipeline.core.progress import Progress, silent
 from pipeline.core.staging import Staging
 from pipeline.core.vectors import table_of, value_bytes
 from pipeline.dialects.base import Dialect
-from pipeline.dialects.names import op_in_name
-from pipeline.dialects.parse import parse
-from pipeline.dialects.reading import Reading
+from pipeline.dialects.reading import Reading, op_in_name, parse
 from pipeline.load.copies import changes_reading, copy_key, graph_place, without_spacing
 from pipeline.load.page import LoadedPage, Piece, Slice, in_pieces, packed, without_rows
 from pipeline.load.workers import Workers

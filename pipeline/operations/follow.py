@@ -27,7 +27,7 @@ from pipeline.core.progress import Progress, silent
 from pipeline.core.settings import Feed
 from pipeline.core.staging import Staging
 from pipeline.core.times import now
-from pipeline.dialects.names import op_in_name
+from pipeline.dialects.reading import op_in_name
 from pipeline.load import new_load, read_ahead
 from pipeline.load.reading import PageCache
 from pipeline.load.workers import Workers

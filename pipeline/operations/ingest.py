@@ -14,7 +14,7 @@ from pipeline.core.phrases import first_few
 from pipeline.core.progress import Progress, silent
 from pipeline.core.staging import Staging
 from pipeline.core.urls import is_url
-from pipeline.dialects.names import dialect_named
+from pipeline.dialects.reading import dialect_named
 from pipeline.load import new_load
 from pipeline.load.assemble import Earlier, Run, assemble
 from pipeline.load.copies import Mode, appended, check_replacement, is_shard, settled, to_read_again
@@ -23,8 +23,8 @@ from pipeline.load.reading import PageCache, Reader
 from pipeline.operations.rebuild import rebuild, upgrade
 from pipeline.sources.fetch import fetch_pages, with_unique_names
 from pipeline.store import Store
+from pipeline.store.history import StagedRun
 from pipeline.store.records import Manifest, PageRecord
-from pipeline.store.staged_run import StagedRun
 
 __all__ = ["Mode", "Run", "Stored", "fetch_for", "ingest", "prepare_feed", "store_run"]
 

@@ -22,8 +22,8 @@ from pipeline.query.snapshot import Row, Snapshot
 from pipeline.sources.fetch import runs_of
 from pipeline.sources.git.command import Git
 from pipeline.store import Store
-from pipeline.store.layer import Layer
-from pipeline.store.raw import read_raw
+from pipeline.store.records import read_raw
+from pipeline.store.storage import Layer
 
 _WORKFLOW_RUN = re.compile(r"(?:github:|https?://[^/]+/)([^/ ]+/[^/ ]+?)(?:/actions/runs/|[ /#])(\d+)(?:[/?#]\S*)?")
 _RUN_BEFORE_COMMIT = """

@@ -8,9 +8,8 @@ from pipeline.core.parallel import CONNECTIONS, in_parallel
 from pipeline.core.progress import Progress
 from pipeline.store import Store, layout
 from pipeline.store.catalog import Catalog, check_history, check_manifests, feeds_in, manifest_paths
-from pipeline.store.raw import read_raw
 from pipeline.store.rebuilding import Record, run_name
-from pipeline.store.records import Fingerprint, Manifest
+from pipeline.store.records import Fingerprint, Manifest, read_raw
 from pipeline.store.transaction import strays_among
 
 _REBUILD = "Run `optrace rebuild`."

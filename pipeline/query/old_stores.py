@@ -25,8 +25,8 @@ from pipeline.query.binder import read_files
 from pipeline.query.snapshot import Snapshot
 from pipeline.store import Store, layout
 from pipeline.store.catalog import Catalog, committed_paths, feeds_in
-from pipeline.store.folder import Folder
 from pipeline.store.rebuilding import RebuiltFeed, Record, write_copy
+from pipeline.store.storage import Folder
 
 _LOSSES, _LOSSES_SHOWN = "losses.txt", 3
 _SECONDS_UNUSED = 30 * 86400

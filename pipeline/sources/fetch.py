@@ -16,7 +16,7 @@ from pipeline.core.progress import Progress, silent
 from pipeline.core.staging import Staging
 from pipeline.core.times import day_in_name, now, when_in_name
 from pipeline.core.urls import is_url, without_secrets
-from pipeline.dialects.names import op_in_name
+from pipeline.dialects.reading import op_in_name
 from pipeline.sources import SourceNotFoundError
 from pipeline.sources.files import fetch_path
 

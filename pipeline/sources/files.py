@@ -21,8 +21,7 @@ from pipeline.core.parallel import in_parallel
 from pipeline.core.staging import Staging
 from pipeline.core.streams import READ_ERRORS, bounded, decompressed, page_stream, too_big
 from pipeline.core.text import decoded, is_text
-from pipeline.dialects.names import TRACE_TEXT, has_page_extension, op_in_name
-from pipeline.dialects.reading import is_trace_page
+from pipeline.dialects.reading import TRACE_TEXT, has_page_extension, is_trace_page, op_in_name
 
 Opener = Callable[[], IO[bytes]]
 

@@ -26,8 +26,7 @@ from pipeline.core.staging import Staging
 from pipeline.core.streams import page_stream
 from pipeline.core.text import decoded
 from pipeline.core.urls import without_secrets
-from pipeline.dialects.names import TRACE_TEXT, op_in_name
-from pipeline.dialects.reading import is_trace_page, twin_name
+from pipeline.dialects.reading import TRACE_TEXT, is_trace_page, op_in_name, twin_name
 from pipeline.sources import http
 from pipeline.sources.files import fetch_archive, head_of, stage_file
 from pipeline.sources.http import RedirectCheck, Session, TransientError

@@ -2,34 +2,34 @@
 
 import os
 import secrets
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from datetime import date, datetime
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, TypeVar
 
-from pipeline.core.errors import ConflictError, DamagedStoreError, OptraceError
+from msgspec import structs
+
+from pipeline.core.errors import ConflictError, DamagedStoreError, OptraceError, StoreError
 from pipeline.core.feeds import no_such_feed
+from pipeline.core.files import File
 from pipeline.core.page import FetchRecord, Page
 from pipeline.core.schema import DEFAULT_PCC_THRESHOLD
 from pipeline.core.settings import Settings, load_settings
 from pipeline.core.staging import Staging, open_staging, unpacked
 from pipeline.core.times import now
 from pipeline.store import layout, records
-from pipeline.store.catalog import Catalog, FeedRecords, check_history, manifest_paths, read_catalog
-from pipeline.store.feed_writer import FeedWriter
-from pipeline.store.folder import Folder
-from pipeline.store.raw import raw_files_to_store, read_raw
-from pipeline.store.records import DroppedRun, Fetch, Manifest, Mark, TargetKind, latest_run, write_time
-from pipeline.store.storage import Storage
-from pipeline.store.transaction import clear_after_killed_rebuild, transaction
+from pipeline.store.catalog import Catalog, FeedRecords, FeedState, check_history, digest_of, manifest_paths
+from pipeline.store.records import DroppedRun, Fetch, Manifest, Mark, TargetKind, raw_files_to_store, read_raw
+from pipeline.store.storage import Folder, Storage
+from pipeline.store.transaction import Transaction, clear_after_killed_rebuild, transaction
 
 if TYPE_CHECKING:
-    from pipeline.store.staged_run import StagedRun
-
+    from pipeline.store.history import History, StagedRun
 
 T = TypeVar("T")
+_WRITES_KEPT_FOR_READERS = 8
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Store:
         self.root = self.storage.root
 
     def catalog(self) -> Catalog:
-        return read_catalog(self.storage)
+        return Catalog.decode(self.storage, self.storage.read(layout.CATALOG))
 
     def exists(self) -> bool:
         """A folder that only happens to have a file named like the catalog is no store."""
@@ -114,7 +114,7 @@ class Store:
         def find(catalog: Catalog) -> Manifest | None:
             source, state = FeedRecords(self.storage, catalog, feed), catalog.feeds.get(feed)
             paths = source.paths(run_at) if run_at else [state.latest_manifest] if state else []
-            latest = max(map(source.record, paths), key=write_time, default=None)
+            latest = max(map(source.record, paths), key=records.write_time, default=None)
             return latest if isinstance(latest, Manifest) else None
 
         return self._look(find)
@@ -166,7 +166,7 @@ class Store:
         with self.writer(feed, f"a mark of feed '{feed}'") as writer:
             if not (runs := self.runs(feed)):
                 raise no_such_feed(feed, self.root, list(writer.catalog.feeds))
-            as_of = latest_run([run.run_at for run in runs])
+            as_of = records.latest_run([run.run_at for run in runs])
             mark = Mark(feed, secrets.token_hex(8), target, target_kind, reason, ticket, until, now(), as_of)
             writer.change_marks(added=[mark])
         return mark
@@ -199,7 +199,7 @@ class Store:
             return writing.catalog
 
     @contextmanager
-    def writer(self, feed: str, purpose: str) -> Iterator[FeedWriter]:
+    def writer(self, feed: str, purpose: str) -> Iterator["FeedWriter"]:
         clear_after_killed_rebuild(self.storage)
         with transaction(self.storage, purpose) as writing:
             yield FeedWriter(writing, feed)
@@ -221,3 +221,104 @@ def open_storage(location: str | os.PathLike[str]) -> Storage:
     if "://" in location or not location:
         raise OptraceError(f"A store is a folder or s3://bucket/prefix, and '{location}' is neither.")
     return Folder(Path(location))
+
+
+class FeedWriter:
+    """The changes that are made to one feed under the lock: a run is put, runs are dropped, marks come and go."""
+
+    def __init__(self, writing: Transaction, feed: str) -> None:
+        self._writing, self._storage, self.catalog, self._feed = writing, writing.storage, writing.catalog, feed
+        if self.catalog.needs_upgrade:
+            raise StoreError(f"The store {self._storage.root} has an older format. Run `optrace rebuild`.")
+        self._state = self.catalog.feeds.get(feed) or FeedState(0, digest_of([]), "", {}, [])
+        self._records = FeedRecords(self._storage, self.catalog, feed)
+
+    def put_run(self, run: "StagedRun", staging: Staging, replaces: Manifest | None) -> bool:
+        """It is stored even if history cannot be extended, since its source will not wait. Then this is false."""
+        old_paths = self._records.paths(run.manifest.run_at)
+        old_records = self._records.intact(old_paths)
+        if (old_records[-1] if old_records and isinstance(old_records[-1], Manifest) else None) != replaces:
+            raise ConflictError
+        if run.copied_from and run.copied_from.path not in self._records.paths(run.copied_from.run_at):
+            raise ConflictError
+        manifest = replace(run.manifest, written_at=records.written_after(old_records))
+        try:
+            # The files of a damaged manifest, or of a second one, are unknown to history.
+            if list(filter(layout.is_manifest, old_paths)) != ([replaces.path] if replaces else []):
+                raise DamagedStoreError
+            history = self._history(manifest.pcc_threshold)
+            history.add(replace(run, manifest=manifest))
+        except DamagedStoreError:
+            history = None
+        latest = max(manifest.path, self._state.latest_manifest or manifest.path, key=layout.run_time_of)
+        self._state = structs.replace(self._state, pcc_threshold=manifest.pcc_threshold, latest_manifest=latest)
+        superseded = [*old_paths, *(replaces.files.keys() - manifest.files.keys() if replaces else ())]
+        raw = raw_files_to_store(self._storage, staging, manifest.pages)
+        self._commit(history, {manifest.path: manifest}, superseded, raw, run.files)
+        return history is not None
+
+    def drop_runs(self, times: Collection[datetime], unneeded: Sequence[str], keeps_records: bool = False) -> None:
+        """`unneeded` are other files, which are deleted by the same commit."""
+        if not times:
+            return self._writing.commit({}, [], superseded=unneeded)
+        paths = [] if keeps_records else [path for path in self._records.paths() if layout.run_time_of(path) in times]
+        manifests = [one for one in map(self._records.record, paths) if isinstance(one, Manifest)]
+        notes = [DroppedRun.of(manifest) for manifest in manifests]
+        history = self._history(dropping=notes)
+        history.remove(times)
+        left = history.whole("runs").select(["run_at", "load_id"]).sort_by("run_at").to_pylist()
+        latest = layout.MANIFEST.format(feed=self._feed, **left[-1]) if left else ""
+        self._state = structs.replace(self._state, latest_manifest=latest)
+        new_records = {note.path: note for note in notes} | _removals([] if left else self._records.marks())
+        superseded = [path for one in manifests for path in (one.path, *one.files)]
+        return self._commit(history if left else None, new_records, [*superseded, *unneeded])
+
+    def change_marks(self, added: Sequence[Mark] = (), removed_target: str | None = None) -> list[Mark]:
+        """Returns the marks that were removed."""
+        history, marks = self._history(), self._records.marks()
+        removed = [mark for mark in marks if removed_target in mark.targets]
+        if added or removed:
+            history.set_marks([*(mark for mark in marks if mark not in removed), *added])
+            self._commit(history, {mark.path: mark for mark in added} | _removals(removed))
+        return removed
+
+    def _history(self, threshold: float | None = None, dropping: Sequence[DroppedRun] = ()) -> "History":
+        from pipeline.store.history import History  # A query starts the faster without pyarrow.
+
+        check_history(self._storage, self.catalog, self._feed, threshold)
+        stored = self._records
+        return History(self._feed, self._state.history, self._storage.read, lambda: [*stored.dropped(), *dropping])
+
+    def _commit(
+        self,
+        history: "History | None",
+        new_records: Mapping[str, object],
+        superseded: Sequence[str] = (),
+        raw: Mapping[str, File] = {},
+        derived: Mapping[str, File] = {},
+    ) -> None:
+        """Without a history the feed awaits a rebuild. Without a latest manifest it has no runs, and goes."""
+        old, (new_history, files) = self._state, history.save() if history else ({}, {})
+        # Files of history outlive their commit for a few writes, so that an open connection keeps answering.
+        retired = [
+            *old.retired,
+            [path for path in (*old.history, *superseded) if _is_history(path) and path not in files],
+        ]
+        kept = retired[-_WRITES_KEPT_FOR_READERS:] if old.latest_manifest else []
+        expired = [path for write in retired[: len(retired) - len(kept)] for path in write]
+        digest = digest_of(filter(layout.is_manifest, [*superseded, *new_records]), old.manifests_digest)
+        state = structs.replace(old, manifests_digest=digest, history=files, retired=kept)
+        self._writing.commit(
+            raw,
+            [{**derived, **new_history}, {path: records.encode(record) for path, record in new_records.items()}],
+            {self._feed: state if state.latest_manifest else None},
+            [*(path for path in superseded if not _is_history(path)), *expired],
+        )
+
+
+def _is_history(path: str) -> bool:
+    return path.startswith(f"{layout.HISTORY}/")
+
+
+def _removals(marks: Iterable[Mark]) -> dict[str, object]:
+    return {layout.removal_path(mark.path): {"removed_at": now()} for mark in marks}

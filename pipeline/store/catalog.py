@@ -36,6 +36,19 @@ class Catalog(msgspec.Struct, frozen=True, kw_only=True):
     pending_deletes: list[str] = msgspec.field(default_factory=list, name="doomed")
     is_mid_write: bool = False
 
+    @staticmethod
+    def decode(storage: Storage, content: bytes | None) -> "Catalog":
+        if content is None:
+            if not manifest_paths(storage, Catalog()):
+                return Catalog()
+            # The first writer may have begun since the catalog was looked for.
+            if (content := storage.read(layout.CATALOG)) is None:
+                raise DamagedStoreError(f"{layout.CATALOG} is missing from {storage.root}. Run `optrace rebuild`.")
+        try:
+            return records.decode(Catalog, layout.CATALOG, content)
+        except DamagedStoreError as error:
+            raise DamagedStoreError(f"{error} in {storage.root}. Run `optrace rebuild`.") from None
+
     @property
     def needs_upgrade(self) -> bool:
         return self.format < layout.FORMAT
@@ -49,23 +62,6 @@ class Catalog(msgspec.Struct, frozen=True, kw_only=True):
         """None removes a feed. The states are of the current format, so the catalog then is too."""
         feeds = {name: state for name, state in {**self.feeds, **changed}.items() if state}
         return msgspec.structs.replace(self, format=layout.FORMAT, feeds=feeds)
-
-
-def decode_catalog(storage: Storage, content: bytes | None) -> Catalog:
-    if content is None:
-        if not manifest_paths(storage, Catalog()):
-            return Catalog()
-        # The first writer may have begun since the catalog was looked for.
-        if (content := storage.read(layout.CATALOG)) is None:
-            raise DamagedStoreError(f"{layout.CATALOG} is missing from {storage.root}. Run `optrace rebuild`.")
-    try:
-        return records.decode(Catalog, layout.CATALOG, content)
-    except DamagedStoreError as error:
-        raise DamagedStoreError(f"{error} in {storage.root}. Run `optrace rebuild`.") from None
-
-
-def read_catalog(storage: Storage) -> Catalog:
-    return decode_catalog(storage, storage.read(layout.CATALOG))
 
 
 def committed_paths(storage: Storage, catalog: Catalog, prefix: str) -> list[str]:
@@ -119,16 +115,11 @@ class FeedRecords:
     storage: Storage
     catalog: Catalog
     feed: str
-    # The notes of runs that a write is about to drop.
-    dropping: Sequence[DroppedRun] = ()
 
     def paths(self, run_at: datetime | None = None) -> list[str]:
         """The manifests and the notes of dropped runs: of one run, or of all."""
         listed = committed_paths(self.storage, self.catalog, layout.run_prefix(self.feed, run_at))
         return [path for path in listed if layout.is_manifest(path) or layout.is_dropped(path)]
-
-    def read(self, path: str) -> bytes | None:
-        return self.storage.read(path)
 
     def record(self, path: str) -> Manifest | DroppedRun:
         return read(Manifest, self.storage, path) if layout.is_manifest(path) else read(DroppedRun, self.storage, path)
@@ -143,16 +134,13 @@ class FeedRecords:
 
         return sorted(filter(None, in_parallel(attempt, paths, CONNECTIONS)), key=write_time)
 
-    def manifest(self, run_at: datetime, load_id: str) -> Manifest:
-        return read(Manifest, self.storage, layout.manifest_path(self.feed, run_at, load_id))
-
     def dropped(self) -> list[DroppedRun]:
         paths = list(filter(layout.is_dropped, self.paths()))
-        return [*in_parallel(lambda path: read(DroppedRun, self.storage, path), paths, CONNECTIONS), *self.dropping]
+        return in_parallel(lambda path: read(DroppedRun, self.storage, path), paths, CONNECTIONS)
 
     def mark_paths(self) -> list[str]:
         """The file that counts, of each mark that has not been removed."""
-        paths = set(committed_paths(self.storage, self.catalog, layout.marks_prefix(self.feed)))
+        paths = set(committed_paths(self.storage, self.catalog, f"{layout.run_prefix(self.feed)}marks/"))
         marks = [path for path in paths if layout.is_mark(path) and layout.removal_path(path) not in paths]
         return sorted({newer if (newer := layout.upgraded_path(path)) in paths else path for path in marks})
 
@@ -162,7 +150,7 @@ class FeedRecords:
     def history_files(self, table: str) -> list[bytes]:
         state = self.catalog.feeds.get(self.feed)
         files = state.history.items() if state else ()
-        return [one.check(path, self.read(path)) for path, one in files if layout.table_of(path) == table]
+        return [one.check(path, self.storage.read(path)) for path, one in files if layout.table_of(path) == table]
 
     def history_rows(self, table: str) -> list[dict[str, Any]]:
         """With the columns that the store's format has."""

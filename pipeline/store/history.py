@@ -6,41 +6,52 @@ is few files.
 """
 
 import secrets
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
 from itertools import pairwise
-from typing import Any, Protocol
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from xxhash import xxh3_64_hexdigest
 
+from pipeline.core.files import File
 from pipeline.core.parallel import in_parallel
+from pipeline.core.phrases import first_few
+from pipeline.core.schema import VERDICTS
 from pipeline.core.vectors import rows_where, table_of
-from pipeline.store import layout, parquet, summaries
+from pipeline.store import layout, parquet, records
 from pipeline.store.parquet import SCHEMAS
 from pipeline.store.records import DroppedRun, Fingerprint, Manifest, Mark
-from pipeline.store.staged_run import StagedRun
-from pipeline.store.steps import RunTables, commits_between, differences, with_identities, without
+from pipeline.store.steps import Row, RunTables, commits_between, differences, with_identities, without
 
 _BY_RUN = ("runs", "ops", "pages", "measures", "graphs", "steps", "onsets", "part_steps", "renames", "commits")
 _NOT_BY_QUARTER = ("runs", "marks", "renames")
 _ALL = "all"
+_Read = Callable[[str], bytes | None]
+_Dropped = Callable[[], Sequence[DroppedRun]]
 
 
-class FeedFiles(Protocol):
-    """Where a history finds what it is derived from: in the store, or among the files of a rebuild."""
+@dataclass(frozen=True)
+class StagedRun:
+    """A run that has been read, and is ready to be committed."""
 
-    def read(self, path: str) -> bytes | None: ...
-
-    def manifest(self, run_at: datetime, load_id: str) -> Manifest: ...
-
-    def dropped(self) -> Sequence[DroppedRun]: ...
+    manifest: Manifest
+    # By the path that each will have in the store.
+    files: dict[str, File]
+    # What the feed's history is made from, by the names in `schema.TABLES`. One without rows may be left out.
+    # `results` has each config's signature too.
+    tables: dict[str, pa.Table]
+    # The run from which rows were copied. Their signatures are in the history only for as long as it is there.
+    copied_from: Manifest | None = None
 
 
 class History:
-    def __init__(self, feed: str, files: dict[str, Fingerprint], source: FeedFiles) -> None:
-        self._feed, self._files, self._source = feed, files, source
+    def __init__(self, feed: str, files: dict[str, Fingerprint], read: _Read, dropped: _Dropped) -> None:
+        """`read` gives the feed's files and manifests by path: from the store, or from among those of a rebuild."""
+        self._feed, self._files, self._read_file, self._dropped = feed, files, read, dropped
         self._paths = {(layout.table_of(path), path.rpartition("/")[2].partition(".")[0]): path for path in files}
         self._changed: dict[tuple[str, str], pa.Table] = {}
         self._last_added: RunTables | None = None
@@ -57,10 +68,10 @@ class History:
         self._link(earlier, run)
         self._link(run, later)
         self._add_signatures(earlier.table("results"), run.table("results"), run_at)
-        ops = summaries.op_rows(manifest, run.table("results"))
+        ops = _op_rows(manifest, run.table("results"))
         self._put("ops", run_at, ops)
-        self._put("pages", run_at, summaries.page_rows(manifest))
-        self._put("runs", run_at, [summaries.run_row(manifest, run, ops)])
+        self._put("pages", run_at, _page_rows(manifest))
+        self._put("runs", run_at, [_run_row(manifest, run, ops)])
         for table in ("measures", "graphs"):
             self._put(table, run_at, run.table(table))
         self._last_added = run
@@ -94,7 +105,7 @@ class History:
 
     def _link(self, earlier: RunTables, later: RunTables) -> None:
         if later.manifest:
-            commits = commits_between(earlier.manifest, later.manifest, self._source.dropped)
+            commits = commits_between(earlier.manifest, later.manifest, self._dropped)
             for table, rows in (differences(earlier, later) | {"commits": commits}).items():
                 self._put(table, later.manifest.run_at, rows)
 
@@ -124,7 +135,8 @@ class History:
             return RunTables(None, _empty)
         if (last := self._last_added) and last.manifest and last.manifest.load_id == loads[run_at]:
             return last
-        manifest = self._source.manifest(run_at, loads[run_at])
+        record = layout.MANIFEST.format(feed=self._feed, run_at=run_at, load_id=loads[run_at])
+        manifest = records.decode(Manifest, record, self._read_file(record))
         paths = {layout.table_of(path): path for path in manifest.files}
 
         @cache
@@ -144,9 +156,9 @@ class History:
     def _decode(self, table: str, path: str | None, fingerprints: dict[str, Fingerprint]) -> pa.Table:
         if path is None:
             return _empty(table)
-        return parquet.decode(fingerprints[path].check(path, self._source.read(path)), SCHEMAS[table])
+        return parquet.decode(fingerprints[path].check(path, self._read_file(path)), SCHEMAS[table])
 
-    def _put(self, table: str, run_at: datetime, rows: pa.Table | list[dict[str, Any]]) -> None:
+    def _put(self, table: str, run_at: datetime, rows: pa.Table | list[Row]) -> None:
         """Replace the run's rows of a table."""
         schema, part = SCHEMAS[table], _part(table, run_at)
         before = self._read(table, part)
@@ -168,3 +180,66 @@ def _without_runs(rows: pa.Table, times: Collection[datetime]) -> pa.Table:
 
 def _part(table: str, run_at: datetime) -> str:
     return _ALL if table in _NOT_BY_QUARTER else f"{run_at.year}q{(run_at.month + 2) // 3}"
+
+
+def _op_rows(manifest: Manifest, results: pa.Table) -> list[Row]:
+    ops: dict[str, Row] = {}
+    # A lost page or row whose op is unknown may have been of any op that shares a page with others.
+    unplaced_loss = any(not page.op and page.status in ("missing", "partial") for page in manifest.pages)
+    for page in manifest.pages:
+        for op in {*page.files, *([page.op] if page.op and page.status not in ("skipped", "twin") else [])}:
+            row = ops.setdefault(op, dict.fromkeys(("traces", "configs", *VERDICTS), 0) | {"whole": True, "files": []})
+            row["whole"] &= page.status == "stored" and not (unplaced_loss and not page.op)
+            row["files"] += [page.files[op]] if op in page.files and page.files[op] not in row["files"] else []
+    counts = results.group_by(["op", "verdict"], use_threads=False).aggregate([("traces", "sum"), ([], "count_all")])
+    for count in counts.to_pylist():
+        row = ops[count["op"]]
+        row[count["verdict"]] = count["count_all"]
+        row["configs"] += count["count_all"]
+        row["traces"] += count["traces_sum"]
+    return [{"op": op, **row} for op, row in sorted(ops.items())]
+
+
+def _page_rows(manifest: Manifest) -> list[Row]:
+    twins: dict[str | None, list[str]] = {}
+    for page in manifest.pages:
+        twins.setdefault(page.twin_of, []).append(page.name)
+    return [
+        vars(page)
+        | {"page": page.name, "origin": page.url or page.source, "page_bytes": page.size}
+        | {"twin": ", ".join(twins.get(page.name, ())) or None}
+        for page in manifest.pages
+        if page.status != "twin"
+    ]
+
+
+def _run_row(manifest: Manifest, run: RunTables, ops: list[Row]) -> Row:
+    def digest(texts: Iterable[str | None]) -> str:
+        return xxh3_64_hexdigest(" ".join(sorted(filter(None, texts))).encode())
+
+    pages, sources = manifest.read_pages, list(dict.fromkeys(page.source for page in manifest.pages))
+    contents, parts = {page.contents for page in pages}, {part.kind for part in run.parts}
+    expected_failures = pc.and_(run.tests["is_expected"], pc.equal(run.tests["verdict"], "fail"))
+    tests = Counter(run.tests["verdict"].to_pylist())
+    return {
+        **vars(manifest),
+        **{name: sum(op[name] for op in ops) for name in ("traces", "configs", *VERDICTS)},
+        "tests": tests.total(),
+        "passing_tests": tests["pass"],
+        "failing_tests": tests["fail"],
+        "expected_failures": pc.sum(expected_failures).as_py() or 0,
+        "origin": first_few(sources, 3),
+        "digest": xxh3_64_hexdigest("".join(sorted(page.digest or "" for page in pages)).encode()),
+        "files_digest": digest(page.sha256 for page in pages),
+        # An op's page may be rendered anew from old results. A report is written only by the job that ran.
+        "stamp": digest(page.stamp or (None if page.op else page.sha256) for page in pages),
+        "contents": sorted(contents),
+        "is_blank": ("verdicts" in contents and not parts & {"configs", "tests"})
+        or ("profile" in contents and "times" not in parts)
+        or (contents == {"benchmark"} and "benchmark" not in parts),
+        "has_measures": run.table("measures")["better"].null_count < run.table("measures").num_rows,
+        "pages": len(pages),
+        "missing_pages": len(manifest.missing),
+        "rejects": manifest.rejects,
+        "files": [path for path in manifest.files if layout.table_of(path) != layout.TRACES],
+    }

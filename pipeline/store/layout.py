@@ -11,6 +11,9 @@ RUNS = "runs"
 TRACES = "traces"
 HISTORY = "history"
 FETCHES = "fetches"
+MANIFEST = "runs/{feed}/{run_at:%Y%m%dT%H%M%S.%fZ}.{load_id}.json"
+DROPPED = MANIFEST.replace(".json", ".dropped")
+MARK = "runs/{feed}/marks/{mark_id}.json"
 FETCH = "fetches/{feed}/{day}.json"
 LAST_LOOK = "fetches/{feed}/last-look.json"
 REPORT = "reports/{feed}.html"
@@ -81,22 +84,6 @@ def time_key(run_at: datetime) -> str:
 def run_prefix(feed: str, run_at: datetime | None = None) -> str:
     """Of the records of one run, or of all the feed's."""
     return f"{RUNS}/{feed}/{time_key(run_at) + '.' if run_at else ''}"
-
-
-def manifest_path(feed: str, run_at: datetime, load_id: str) -> str:
-    return f"{run_prefix(feed, run_at)}{load_id}.json"
-
-
-def dropped_path(feed: str, run_at: datetime, load_id: str) -> str:
-    return f"{run_prefix(feed, run_at)}{load_id}.dropped"
-
-
-def marks_prefix(feed: str) -> str:
-    return f"{run_prefix(feed)}marks/"
-
-
-def mark_path(feed: str, mark_id: str) -> str:
-    return f"{marks_prefix(feed)}{mark_id}.json"
 
 
 def removal_path(mark: str) -> str:

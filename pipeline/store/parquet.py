@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pipeline.core.files import File
-from pipeline.core.schema import TABLES, TRACE_FILE, Column, ListOf, MapOf, Type
+from pipeline.core.schema import TABLES, TRACE_FILE
 from pipeline.core.vectors import arrow_schema, table_of
 
 _OPTIONAL = (
@@ -18,16 +18,10 @@ TRACE_SCHEMA = pa.schema([field.with_nullable(field.name in _OPTIONAL) for field
 SCHEMAS = {name: arrow_schema(columns) for name, columns in TABLES.items()}
 
 
-def _leaves(path: str, kind: Type) -> Iterator[str]:
-    if isinstance(kind, str):
-        yield path
-    elif isinstance(kind, ListOf):
-        yield from _leaves(f"{path}.list.element", kind.item)
-    elif isinstance(kind, MapOf):
-        yield from _leaves(f"{path}.key_value", (Column("key", "varchar", ""), Column("value", kind.value, "")))
-    else:
-        for column in kind:
-            yield from _leaves(f"{path}.{column.name}" if path else column.name, column.type)
+def _leaves() -> list[str]:
+    """The columns of a trace file as Parquet names them, such as `inputs.list.element.dtype`."""
+    pq.write_metadata(TRACE_SCHEMA, sink := pa.BufferOutputStream())
+    return [column.path for column in pq.read_metadata(pa.BufferReader(sink.getvalue())).schema]
 
 
 # Hashes are too many for a dictionary, and lines mostly count up by one.
@@ -42,9 +36,7 @@ _PLAIN = (
     *("memory_layout", "grid", "kernel_ns", "is_const_eval", "host_fallbacks", "pcc", "atol"),
     *("target", "graph", "fed_by", "device", "host_ns"),
 )
-_DICTIONARY = [
-    leaf for leaf in _leaves("", TRACE_FILE) if leaf not in _ENCODINGS and not set(leaf.split(".")) & set(_PLAIN)
-]
+_DICTIONARY = [leaf for leaf in _leaves() if leaf not in _ENCODINGS and not set(leaf.split(".")) & set(_PLAIN)]
 # Setting up a dictionary and zstd for each of some 70 columns takes a small file long, and saves little.
 _SMALL_FILE_ROWS = 64
 

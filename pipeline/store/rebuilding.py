@@ -13,9 +13,8 @@ from pipeline.core.staging import Staging
 from pipeline.core.times import show_time
 from pipeline.store import layout, records
 from pipeline.store.catalog import Catalog, FeedRecords, FeedState, digest_of, feeds_in
-from pipeline.store.history import History
+from pipeline.store.history import History, StagedRun
 from pipeline.store.records import DroppedRun, Manifest, Mark, latest_run, write_time, written_after
-from pipeline.store.staged_run import StagedRun
 from pipeline.store.storage import Files, Storage
 from pipeline.store.transaction import REBUILD_LOCK, refuse_newer_format, sweep, transaction
 
@@ -65,7 +64,7 @@ class RebuiltFeed:
 
     def __init__(self, record: Record) -> None:
         self.record = record
-        self.history = History(record.feed, {}, self)
+        self.history = History(record.feed, {}, self._read, lambda: self.record.dropped)
         self.manifests: dict[datetime, Manifest] = {}
         self.files: dict[str, Path] = {}
         self.upgraded_marks: dict[str, Mark] = {}
@@ -108,16 +107,9 @@ class RebuiltFeed:
         self.files |= {path: staging.on_disk(file) for path, file in run.files.items()}
         self.history.add(replace(run, manifest=manifest))
 
-    # The rest implements `history.FeedFiles`, through which the history reads these runs.
-
-    def read(self, path: str) -> bytes:
-        return self.files[path].read_bytes()
-
-    def manifest(self, run_at: datetime, load_id: str) -> Manifest:
-        return self.manifests[run_at]
-
-    def dropped(self) -> Sequence[DroppedRun]:
-        return self.record.dropped
+    def _read(self, path: str) -> bytes:
+        file = self.files.get(path)
+        return file.read_bytes() if file else records.encode(self.manifests[layout.run_time_of(path)])
 
 
 class Rebuilding:

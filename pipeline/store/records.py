@@ -1,6 +1,6 @@
-"""The store's record: the manifest of a run, the note of a dropped one, a mark, and a day's fetch.
+"""The store's record: the raw pages, the manifest of a run, the note of a dropped one, a mark, and a day's fetch.
 
-Each is a JSON file with its format and a checksum, so that a changed byte is noticed.
+A page is named by its hash, and the others are JSON with a format and a checksum, so that a changed byte is noticed.
 """
 
 import hashlib
@@ -9,16 +9,19 @@ from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from datetime import date, datetime, timedelta
+from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
 import msgspec
 
+from pipeline.core import limits
 from pipeline.core.commits import Commit
 from pipeline.core.errors import DamagedStoreError, OptraceError
 from pipeline.core.page import FetchRecord, Page
+from pipeline.core.parallel import CONNECTIONS, in_parallel
+from pipeline.core.staging import Staging, unpacked
 from pipeline.core.times import is_far_ahead, now
 from pipeline.store import layout
-from pipeline.store.layout import FORMAT
 from pipeline.store.storage import Storage
 
 T = TypeVar("T")
@@ -44,7 +47,7 @@ class Fingerprint:
 
 
 def encode(record: object) -> bytes:
-    fields = {"format": FORMAT, **msgspec.to_builtins(record)}
+    fields = {"format": layout.FORMAT, **msgspec.to_builtins(record)}
     return json.dumps({**fields, "checksum": _checksum(fields)}).encode() + b"\n"
 
 
@@ -54,20 +57,18 @@ def decode(kind: type[T], path: str, content: bytes | None) -> T:
         raise DamagedStoreError(f"{path} is missing")
     with suppress(ValueError, KeyError, TypeError, RecursionError):
         fields = json.loads(content)
-        if fields["format"] > FORMAT:
-            raise OptraceError(
-                f"The store has format {fields['format']}, and this optrace reads up to {FORMAT}. Upgrade optrace."
-            )
+        if (found := fields["format"]) > (known := layout.FORMAT):
+            raise OptraceError(f"The store has format {found}, and this optrace reads up to {known}. Upgrade optrace.")
         if fields.pop("checksum") == _checksum(fields):
-            return msgspec.convert(fields, kind)
+            record = msgspec.convert(fields, kind)
+            if isinstance(record, Manifest) and record.path != path:
+                raise DamagedStoreError(f"{path} was renamed from {record.path}")
+            return record
     raise DamagedStoreError(f"{path} is truncated or altered")
 
 
 def read(kind: type[T], storage: Storage, path: str) -> T:
-    record = decode(kind, path, storage.read(path))
-    if isinstance(record, Manifest) and record.path != path:
-        raise DamagedStoreError(f"{path} was renamed from {record.path}")
-    return record
+    return decode(kind, path, storage.read(path))
 
 
 def _checksum(fields: dict[str, Any]) -> str:
@@ -147,7 +148,7 @@ class Manifest(RunRecord):
 
     @property
     def path(self) -> str:
-        return layout.manifest_path(self.feed, self.run_at, self.load_id)
+        return layout.MANIFEST.format_map(vars(self))
 
     @property
     def traces(self) -> int:
@@ -181,7 +182,7 @@ class DroppedRun(RunRecord):
 
     @property
     def path(self) -> str:
-        return layout.dropped_path(self.feed, self.run_at, self.load_id)
+        return layout.DROPPED.format_map(vars(self))
 
 
 def write_time(record: Manifest | DroppedRun) -> datetime:
@@ -218,7 +219,7 @@ class Mark:
 
     @property
     def path(self) -> str:
-        return layout.mark_path(self.feed, self.mark_id)
+        return layout.MARK.format_map(vars(self))
 
 
 def latest_run(times: Collection[datetime]) -> datetime:
@@ -229,3 +230,30 @@ def latest_run(times: Collection[datetime]) -> datetime:
 @dataclass(frozen=True)
 class Fetch:
     pages: Sequence[FetchRecord]
+
+
+def read_raw(storage: Storage, sha256: str) -> bytes:
+    """A page's file, still compressed, checked against its name."""
+    path, digest = layout.raw_path(sha256), hashlib.sha256()
+    if (compressed := storage.read(path)) is None:
+        raise DamagedStoreError(f"{path} is missing")
+    with suppress(OSError), unpacked(compressed) as page:
+        while block := page.read(limits.MIB):
+            digest.update(block)
+        if digest.hexdigest() == sha256:
+            return compressed
+    raise DamagedStoreError(f"{path} is truncated or altered")
+
+
+def raw_files_to_store(storage: Storage, staging: Staging, pages: Iterable[FetchRecord]) -> dict[str, Path]:
+    """The staged pages that `raw/` lacks, or has a damaged copy of."""
+
+    def is_stored(sha256: str) -> bool:
+        with suppress(DamagedStoreError):
+            stored = storage.read(layout.raw_path(sha256))
+            return bool(stored and (stored == staged[sha256].read_bytes() or read_raw(storage, sha256)))
+        return False
+
+    staged = {page.sha256: file for page in pages if page.sha256 and (file := staging.raw_file(page.sha256))}
+    found = in_parallel(is_stored, list(staged), 1 if storage.is_local else CONNECTIONS)
+    return {layout.raw_path(one): staged[one] for one, is_found in zip(staged, found, strict=True) if not is_found}

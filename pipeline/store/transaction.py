@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 
 from pipeline.core.errors import DamagedStoreError, LockedError, OptraceError, StoreError, TakenOverError
 from pipeline.store import layout, records
-from pipeline.store.catalog import Catalog, FeedState, decode_catalog, manifest_paths, read_catalog
+from pipeline.store.catalog import Catalog, FeedState, manifest_paths
 from pipeline.store.storage import Files, Storage
 
 REBUILD_LOCK = "rebuild"
@@ -27,7 +27,7 @@ class Transaction:
         self.storage = storage
         self._content = storage.read(layout.CATALOG)
         try:
-            self.catalog = decode_catalog(storage, self._content)
+            self.catalog = Catalog.decode(storage, self._content)
         except DamagedStoreError:
             if not repairing:
                 raise
@@ -110,7 +110,7 @@ def transaction(storage: Storage, purpose: str, repairing: bool = False) -> Iter
 def refuse_newer_format(storage: Storage) -> None:
     """Called before a lock is taken, since even that would touch the store."""
     with suppress(DamagedStoreError):
-        read_catalog(storage)
+        Catalog.decode(storage, storage.read(layout.CATALOG))
 
 
 def clear_after_killed_rebuild(storage: Storage) -> None:

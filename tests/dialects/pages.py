@@ -3,8 +3,7 @@
 import io
 
 from pipeline.core.page import Page
-from pipeline.dialects.parse import parse
-from pipeline.dialects.reading import Reading
+from pipeline.dialects.reading import Reading, parse
 
 
 def reading_of(page, name="report"):

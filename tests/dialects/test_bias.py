@@ -25,6 +25,6 @@ def test_a_bias_tells_two_configs_apart_and_a_destination_does_not(read, op):
 def test_where_a_row_cannot_tell_its_page_does(read, monkeypatch, op, render, last, is_destination):
     """The row that tells comes later, and in another batch."""
     monkeypatch.setattr("pipeline.tables.text.CHUNK_CHARS", 300)
-    monkeypatch.setattr("pipeline.dialects.parse._BYTES_PER_BATCH", 1)
+    monkeypatch.setattr("pipeline.dialects.reading._BYTES_PER_BATCH", 1)
     unclear, _ = read(render([row(op, [X, WEIGHT, BIAS]), row(op, [WIDE_X, WEIGHT, BIAS, *last], WIDE_OUT)]))
     assert unclear["inputs"][-1]["is_destination"] is is_destination

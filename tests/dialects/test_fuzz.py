@@ -12,8 +12,7 @@ import pytest
 
 from pipeline.core.page import Page
 from pipeline.core.streams import page_stream
-from pipeline.dialects.parse import parse
-from pipeline.dialects.reading import Reading
+from pipeline.dialects.reading import Reading, parse
 from tests.made_up import Trace, aten, markdown, op_by_op, pipe_table, tensor
 from tests.tables.test_saved_forms import CLEAN, FORMS
 

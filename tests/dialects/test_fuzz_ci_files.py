@@ -11,8 +11,7 @@ import pytest
 
 from pipeline.core.page import Page
 from pipeline.core.streams import page_stream
-from pipeline.dialects.parse import parse
-from pipeline.dialects.reading import Reading
+from pipeline.dialects.reading import Reading, parse
 from tests.dialects import test_junit, test_junit_tests, test_mlir_files, test_profile
 from tests.dialects.pages import rows_of
 from tests.dialects.test_fuzz import SECONDS, mutated

@@ -9,7 +9,7 @@ import pytest
 
 from pipeline import OptraceError
 from pipeline.core import limits
-from pipeline.dialects.targets import target_in_path, target_named
+from pipeline.dialects.paths import target_in_path, target_named
 from tests.dialects.pages import reading_of, rows_of
 from tests.made_up import write
 from tests.made_up_ci import builder_case, case, report, result, tagged_case

@@ -1,6 +1,6 @@
 import pytest
 
-from pipeline.dialects.models import model_in_path
+from pipeline.dialects.paths import model_in_path
 
 QWEN = "qwen_3_32b_tp_qb2_bs32_isl128"
 

@@ -2,7 +2,7 @@
 
 import re
 
-from pipeline.dialects.models import model_in_path
+from pipeline.dialects.paths import model_in_path
 from tests.docs.examples import blocks, commands
 from tests.made_up import write
 from tests.made_up_ci import MATRIX, builder_case, graph, kernel, op, profile, report, typed

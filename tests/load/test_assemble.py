@@ -4,7 +4,6 @@ import duckdb
 import pytest
 
 from pipeline.store import open_store
-from pipeline.store.catalog import read_catalog
 from tests.made_up import call, markdown, op_by_op, write
 from tests.made_up_ci import builder_case, case, graph, kernel, op, profile, report, result
 
@@ -29,7 +28,7 @@ def trace_files(store):
 def tables_of(store):
     """The rows of the files that the store's latest run and its history have."""
     opened, tables = open_store(store), {}
-    for path in (*opened.manifest("default").files, *read_catalog(opened.storage).feeds["default"].history):
+    for path in (*opened.manifest("default").files, *opened.catalog().feeds["default"].history):
         name = "traces" if path.startswith("traces") else path.split("/")[2]
         query = f"select columns(lambda c: c not in ('load_id', 'files')) from read_parquet('{store}/{path}')"
         if name not in ("runs", "pages"):

@@ -1,7 +1,6 @@
 """The views over given rows. Each story is a feed of its own, so that one query tries many."""
 
 from datetime import datetime, timedelta
-from types import SimpleNamespace
 
 import duckdb
 import pyarrow as pa
@@ -9,9 +8,8 @@ import pyarrow as pa
 from pipeline.query.binder import bound, script
 from pipeline.query.definitions import needed_for
 from pipeline.store import layout, parquet
-from pipeline.store.history import History
+from pipeline.store.history import History, StagedRun
 from pipeline.store.records import Manifest, Mark, PageRecord
-from pipeline.store.staged_run import StagedRun
 
 START = datetime(2025, 1, 1)
 DAY = "datediff('day', '2025-01-01', run_at)"
@@ -36,7 +34,7 @@ def history(feeds, marks=()):
     """The stored tables of feeds whose runs, one a day, are lists of rows of `tests`, or of `results` with an error."""
     tables = {}
     for feed, runs in feeds.items():
-        kept = History(feed, {}, SimpleNamespace(dropped=list))
+        kept = History(feed, {}, read={}.get, dropped=list)
         for day, rows in enumerate(runs):
             kept.add(_staged(feed, day, rows))
         kept.set_marks([_mark(number, *mark) for number, mark in enumerate(marks) if mark[0] == feed])

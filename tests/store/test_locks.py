@@ -8,9 +8,8 @@ import pytest
 from pipeline.operations.rebuild import rebuild
 from pipeline.outputs.webhook import Webhook
 from pipeline.store import open_store
-from pipeline.store.folder import Folder
 from pipeline.store.s3 import Bucket
-from pipeline.store.storage import Storage
+from pipeline.store.storage import Folder, Storage
 from tests.loopback import reply
 from tests.made_up import call, pages_of, write
 from tests.store import victim

@@ -7,8 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipeline.core.page import Page
-from pipeline.dialects.parse import parse
-from pipeline.dialects.reading import Reading
+from pipeline.dialects.reading import Reading, parse
 from tests.made_up import HEADER, aten, call, markdown, mdbook, op_by_op, pipe_table
 from tests.tables.test_saved_forms import CLEAN, FORMS, ROWS, TRACES
 

@@ -13,11 +13,10 @@ from typing import Any, Literal
 from xxhash import xxh3_64, xxh3_64_hexdigest
 
 from pipeline.dialects.base import Dialect, Document, RecordReader, SkippedPageError
-from pipeline.dialects.junit.calls import call_of
-from pipeline.dialects.junit.cases import Case, Result, read_cases
+from pipeline.dialects.junit.cases import Case, Result, call_of, read_cases
+from pipeline.dialects.paths import target_in_path, target_named
 from pipeline.dialects.records import AboutPage, Call, OtherRows, Outcome, Trace, UnreadableError, fault_in_op_name
 from pipeline.dialects.syntax import read_literal
-from pipeline.dialects.targets import target_in_path, target_named
 from pipeline.tables.cells import Reject
 from pipeline.tables.json_rows import as_dict
 

@@ -15,7 +15,7 @@ from pipeline.core import limits
 from pipeline.core.errors import PageError
 from pipeline.core.page import COMPRESSED
 from pipeline.dialects.base import Dialect, Document, RecordReader, SkippedPageError
-from pipeline.dialects.models import graph_numbers, model_in_path
+from pipeline.dialects.paths import graph_numbers, model_in_path
 from pipeline.dialects.records import OtherRows, Trace
 from pipeline.tables.cells import Reject
 from pipeline.tables.text import CHUNK_CHARS, Text, after_last_line

@@ -17,12 +17,9 @@ from typing import Any, NamedTuple
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 from pipeline.core import limits
-from pipeline.dialects.records import Call, UnreadableError
+from pipeline.dialects.records import Call, UnreadableError, Value
 from pipeline.dialects.syntax import show_tensor, signature
-from pipeline.dialects.ttnn.attributes import PAIRS, is_in_config, read_attribute
-from pipeline.dialects.ttnn.operands import is_destination
-from pipeline.dialects.ttnn.spelling import dtype_name
-from pipeline.dialects.values import Value
+from pipeline.dialects.ttnn import PAIRS, dtype_name, is_destination, is_in_config, read_attribute
 
 STRING = r'"(?>(?:[^"\\]+|\\.)*)"'
 # Nearly every op has one result, and aliases for its layouts. Such an op and its types are matched without nesting.

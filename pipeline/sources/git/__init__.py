@@ -21,8 +21,7 @@ from pipeline.core.parallel import CONNECTIONS, in_parallel
 from pipeline.core.phrases import counted, first_few
 from pipeline.core.staging import Staging
 from pipeline.core.times import show_run, show_time
-from pipeline.dialects.names import has_page_extension, op_in_name
-from pipeline.dialects.reading import is_table_page, is_trace_page
+from pipeline.dialects.reading import has_page_extension, is_table_page, is_trace_page, op_in_name
 from pipeline.sources import Listed, Notice, PastRun, Source
 from pipeline.sources.files import stage
 from pipeline.sources.git.command import Branch, Commit, Git

@@ -22,7 +22,7 @@ from pipeline.core.progress import Progress, silent
 from pipeline.core.settings import Feed
 from pipeline.core.staging import Staging
 from pipeline.core.times import show_time
-from pipeline.dialects.names import has_page_extension
+from pipeline.dialects.reading import has_page_extension
 from pipeline.sources import Listed, Notice, PastRun, Source, github_site
 from pipeline.sources.files import DamagedArchiveError, fetch_archive, has_traces, stage_file
 from pipeline.sources.github.api import Api, Artifact, WorkflowRun

@@ -29,8 +29,9 @@ from benchmarks.timing import (
 from pipeline.core.page import Page
 from pipeline.core.schema import DEFAULT_PCC_THRESHOLD
 from pipeline.core.staging import Staging
-from pipeline.load import load_pages, new_load
 from pipeline.load.assemble import Run, assemble
+from pipeline.load.copies import settled
+from pipeline.load.reading import Reader
 from pipeline.store import layout
 
 _CHECKSUM = """
@@ -55,9 +56,9 @@ class _PagesInPlace(Staging):
 def pages_to_parquet(pages: Path, out: Path) -> None:
     out.mkdir()
     files = [Page(name=path.name, source="", sha256=str(path), size=path.stat().st_size) for path in pages.iterdir()]
-    info = new_load("default", FIRST_NIGHT, DEFAULT_PCC_THRESHOLD)
     staging = _PagesInPlace(out, str.encode)
-    run = assemble(Run("default", FIRST_NIGHT), load_pages(files, info, staging), info, staging)
+    loaded = settled(Reader(staging).read(files, DEFAULT_PCC_THRESHOLD), DEFAULT_PCC_THRESHOLD)
+    run = assemble(Run("default", FIRST_NIGHT), loaded, DEFAULT_PCC_THRESHOLD, staging)
     for path, staged in run.files.items():
         if layout.table_of(path) == layout.TRACES:
             folder = out / path.split("/")[1]

@@ -4,26 +4,27 @@ import re
 import secrets
 import sys
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
 import click
 
-from pipeline.cli.options import command, feed_to_write
-from pipeline.cli.terminal import Exit, progress_shown, say, warn, warn_of_each
+from pipeline.cli.options import answer, chosen_store, command, feed_to_write
+from pipeline.cli.terminal import Exit, progress_shown, say, warn, warn_of_each, width
 from pipeline.core.errors import OptraceError
-from pipeline.core.feeds import checked_feed
+from pipeline.core.feeds import DEFAULT_FEED, checked_feed
 from pipeline.core.phrases import counted, first_few
 from pipeline.core.settings import Feed
 from pipeline.core.times import is_far_ahead, now, parse_duration, parse_when, show_run, show_time
-from pipeline.sources import Notice
-from pipeline.store import Store, open_store
+from pipeline.sources import Notice, samples
+from pipeline.store import Store, layout
 
 if TYPE_CHECKING:
     from pipeline.operations.follow import Outcome
     from pipeline.operations.ingest import Stored
 
 _GITHUB = "github:"
+_MARKS = "from marks where target = {}"
 
 
 @command("ingest docs/src/ops --date 2025-02-14")
@@ -46,7 +47,6 @@ def ingest(
     replace: bool,
     append: bool,
     model: str | None,
-    location: str | None,
 ) -> None:
     """Store trace pages as runs.
 
@@ -62,7 +62,7 @@ def ingest(
         raise OptraceError("--commit must be a commit's hash or name.")
     if model is not None and not (model.strip() and model.isprintable()):
         raise OptraceError("--model must be a model's name.")
-    store = open_store(location)
+    store = chosen_store()
     runs = runs_of(sources, None if date is None else parse_when(date))
     if commit and len(runs) > 1:
         raise OptraceError(f"--commit names one run, and these sources are {len(runs)}.")
@@ -123,7 +123,6 @@ def backfill(
     branch: str | None,
     since: str | None,
     feed: str,
-    location: str | None,
 ) -> None:
     """Store the past runs of a git repository or of a GitHub Actions workflow.
 
@@ -133,7 +132,7 @@ def backfill(
     """
     from pipeline.operations.follow import Follower
 
-    store = open_store(location)
+    store = chosen_store()
     declared = store.settings.feed(checked_feed(feed))
     # Click gives an option one value, so the patterns after the first arrive among the arguments.
     repos = [one for one in arguments if not artifacts or one.startswith(_GITHUB)]
@@ -232,3 +231,42 @@ def summarise(stored: "Stored") -> bool:
         warn(f"unknown columns, kept as text in `extra` and ignored for verdicts: {first_few(unknown, 20)}")
     warn_of_each(stored.warnings, f"{len(stored.warnings)} warnings in all")
     return run.is_complete
+
+
+@command("demo --store demo-store")
+@click.option("--source", metavar="SOURCE", help="A real source instead, stored in the feed 'default'.")
+def demo(source: str | None) -> None:
+    """Run the Dagster job over made-up nights.
+
+    They are served on loopback and stored in the feed 'demo'. It ends with the triage of the last night.
+    """
+    from assets.demo import run_job
+    from pipeline.outputs.document import render
+    from pipeline.outputs.triage import page_of, triage_of
+    from pipeline.sources.fetch import when_of
+
+    store = chosen_store()
+    last = ((source and when_of(source)) or now()).date()
+    if last > now().date():
+        raise OptraceError(f"The date in the source's name, {last}, has not come yet.")
+    days = [last - timedelta(back) for back in reversed(range(1 if source else samples.NIGHTS))]
+    name = DEFAULT_FEED if source else samples.FEED
+    subject = "the source" if source else f"{len(days)} made-up nights"
+    say(f"Running the Dagster job on {subject}, into {store.root}")
+    with progress_shown() as progress:
+        results = run_job(store, name, Feed(source=source or samples.SOURCE, start=days[0]), days)
+        for done, (day, result) in enumerate(zip(days, results, strict=True), 1):
+            stored = result.asset_materializations_for_node(f"{name}__traces")[0].metadata
+            counts = {key: value.value for key, value in stored.items() if isinstance(value.value, int)}
+            failed = [check.check_name for check in result.get_asset_check_evaluations() if not check.passed]
+            flags = f"  (flagged: {', '.join(failed)})" if failed else ""
+            say(f"  {day}  {counted(counts['pages'], 'page')}, {counted(counts['dagster/row_count'], 'trace')}{flags}")
+            # Before the last night, so that its report and its checks know of the mark.
+            if done == len(days) - 1 and not answer(lambda one: one.rows(_MARKS, samples.MARKED_OP), name):
+                store.put_mark(name, samples.MARKED_OP, "op", samples.MARK_REASON, None, None)
+            if done < len(days):
+                progress("Running nights", done, len(days))
+    say(f"Report: {store.root}/{layout.REPORT.format(feed=name)}")
+    found = answer(lambda snapshot: triage_of(snapshot, name, parse_when(str(stored["run_at"].value))), name)
+    say("\n" + render(page_of(found), "text", width()))
+    sys.exit(Exit.PARTIAL if counts["rejects"] or counts["missing_pages"] else Exit.DONE)

@@ -11,15 +11,15 @@ from typing import Any
 
 import click
 
-from pipeline.cli import comparing, demo, exporting, ingest, querying, triage, upkeep
+from pipeline.cli import asking, ingest, upkeep
 from pipeline.cli.terminal import Exit, warn
 from pipeline.core.errors import OptraceError, cause_of
 
 app = click.Group(
     "optrace",
     [
-        *(demo.demo, ingest.ingest, ingest.backfill, triage.triage, triage.mark, triage.why, triage.report),
-        *(comparing.diff, comparing.check, comparing.show, querying.sql, querying.views, exporting.export),
+        *(ingest.demo, ingest.ingest, ingest.backfill, asking.triage, asking.mark, asking.why, asking.report),
+        *(asking.diff, asking.check, asking.show, asking.sql, asking.views, asking.export),
         *(upkeep.status, upkeep.drop, upkeep.verify, upkeep.rebuild),
     ],
     help="Keeps Tenstorrent's op traces as typed Parquet, and says what broke, when, and what it blocks.",

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from pipeline.core.feeds import DEFAULT_FEED
-from pipeline.store import open_store
+from pipeline.core.settings import Settings, load_settings
+from pipeline.store import Store
 
 if TYPE_CHECKING:
     from pipeline.query.snapshot import Snapshot
@@ -32,12 +33,25 @@ def command(*examples: str, **settings: Any) -> Callable[[Callable[..., None]], 
     def decorate(function: Callable[..., None]) -> click.Command:
         epilog = "\b" + "".join(f"\nExample: optrace {example}" for example in examples)
         made = click.command(epilog=epilog, context_settings=settings)(function)
-        return click.option("--store", "location", metavar="PATH", help=_STORE_HELP)(made)
+        return click.option("--store", metavar="PATH", help=_STORE_HELP, expose_value=False, callback=_remember)(made)
 
     return decorate
 
 
-def answer(location: str | None, question: Callable[["Snapshot"], T], feed: str | None) -> T:
+def _remember(context: click.Context, _: click.Parameter, location: str | None) -> None:
+    context.obj = location
+
+
+def chosen_settings() -> Settings:
+    """With the store that the running command's --store names."""
+    return load_settings(click.get_current_context().obj)
+
+
+def chosen_store() -> Store:
+    return Store(chosen_settings())
+
+
+def answer(question: Callable[["Snapshot"], T], feed: str | None) -> T:
     from pipeline.query import ask
 
-    return ask(open_store(location), question, feed)
+    return ask(chosen_store(), question, feed)

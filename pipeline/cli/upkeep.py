@@ -5,13 +5,12 @@ import sys
 
 import click
 
-from pipeline.cli.options import any_feed, command, format_option
+from pipeline.cli.options import any_feed, chosen_store, command, format_option
 from pipeline.cli.terminal import Exit, progress_shown, say, warn
 from pipeline.core.errors import OptraceError
 from pipeline.core.feeds import checked_feed
 from pipeline.core.phrases import counted
 from pipeline.core.times import parse_duration, parse_when
-from pipeline.store import open_store
 
 _PROBLEMS_SHOWN = 200
 
@@ -19,11 +18,11 @@ _PROBLEMS_SHOWN = 200
 @command("status --max-age 36h")
 @click.option("--max-age", metavar="AGE", help="Such as 36h or 8d. Exit with 1 if a feed's latest run is older.")
 @format_option("text", "json", help="json is one array of objects.")
-def status(max_age: str | None, format: str, location: str | None) -> None:
+def status(max_age: str | None, format: str) -> None:
     """Say whether each feed's runs still arrive, and are whole."""
     from pipeline.operations.status import status as status_of
 
-    feeds = status_of(open_store(location), None if max_age is None else parse_duration(max_age))
+    feeds = status_of(chosen_store(), None if max_age is None else parse_duration(max_age))
     if format == "json":
         print(json.dumps([feed.fields() for feed in feeds], indent=1))
     else:
@@ -37,7 +36,7 @@ def status(max_age: str | None, format: str, location: str | None) -> None:
 @click.option("--before", metavar="DATE", help="Every run before this date or time.")
 @click.option("--all", "everything", is_flag=True, help="The whole feed.")
 @click.option("--yes", is_flag=True, help="Do not ask.")
-def drop(feed: str, run: str | None, before: str | None, everything: bool, yes: bool, location: str | None) -> None:
+def drop(feed: str, run: str | None, before: str | None, everything: bool, yes: bool) -> None:
     """Remove runs, and the raw pages that no run needs.
 
     It first says what would go. A backfill does not bring a dropped run back.
@@ -46,7 +45,7 @@ def drop(feed: str, run: str | None, before: str | None, everything: bool, yes: 
 
     if (run is not None) + (before is not None) + everything != 1:
         raise OptraceError("Say which runs to drop, with one of --run, --before and --all.")
-    plan = Drop(open_store(location), checked_feed(feed), run, None if before is None else parse_when(before))
+    plan = Drop(chosen_store(), checked_feed(feed), run, None if before is None else parse_when(before))
     say("\n".join(plan.lines()))
     if not plan.runs and not plan.raw_pages:
         return
@@ -59,7 +58,7 @@ def drop(feed: str, run: str | None, before: str | None, everything: bool, yes: 
 
 
 @command("verify --store s3://traces/nightly")
-def verify(location: str | None) -> None:
+def verify() -> None:
     """Check every file of the store.
 
     Exits with 1 if one is damaged, and says what to do.
@@ -67,7 +66,7 @@ def verify(location: str | None) -> None:
     from pipeline.operations.verify import verify as verify_store
 
     with progress_shown() as progress:
-        found = verify_store(open_store(location), progress)
+        found = verify_store(chosen_store(), progress)
     for problem in found.problems[:_PROBLEMS_SHOWN]:
         say(problem)
     outcome = counted(len(found.problems), "problem") if found.problems else "all intact"
@@ -78,7 +77,7 @@ def verify(location: str | None) -> None:
 @command("rebuild --feed tt-torch")
 @any_feed
 @click.option("--skip-damaged", is_flag=True, help="Give up pages and runs whose record is damaged, and go on.")
-def rebuild(feed: str | None, skip_damaged: bool, location: str | None) -> None:
+def rebuild(feed: str | None, skip_damaged: bool) -> None:
     """Derive traces and history again from the raw pages.
 
     A store of an older format is upgraded, with all its feeds.
@@ -86,7 +85,7 @@ def rebuild(feed: str | None, skip_damaged: bool, location: str | None) -> None:
     from pipeline.operations.rebuild import rebuild as rebuild_store
 
     with progress_shown() as progress:
-        done = rebuild_store(open_store(location), feed, skip_damaged, progress)
+        done = rebuild_store(chosen_store(), feed, skip_damaged, progress)
     for loss in done.losses:
         warn(loss)
     say(f"Rebuilt {counted(done.runs, 'run')} with {counted(done.traces, 'trace')}.")

@@ -27,11 +27,7 @@ Variable = Annotated[str, Meta(pattern=r"^[A-Za-z_]\w*$")]
 Threshold = Annotated[float, Meta(ge=-1, le=1)]
 
 
-class _Table(msgspec.Struct, frozen=True, kw_only=True):
-    pass
-
-
-class Feed(_Table, frozen=True):
+class Feed(msgspec.Struct, frozen=True):
     source: Text | None = None
     git: Text | None = None
     path: str | None = None
@@ -71,13 +67,13 @@ class Feed(_Table, frozen=True):
         return "{date}" in (self.source or "")
 
 
-class Executor(_Table, frozen=True):
+class Executor(msgspec.Struct, frozen=True):
     kind: Literal["in_process", "multiprocess", "celery"] = "in_process"
     broker_env: Variable = "OPTRACE_BROKER_URL"
     redeliver_after_seconds: Annotated[int, Meta(gt=0)] = 3600
 
 
-class Settings(_Table, frozen=True):
+class Settings(msgspec.Struct, frozen=True):
     # A folder, or s3://bucket/prefix.
     store: Text = "store"
     pcc_threshold: Threshold | None = None
@@ -145,7 +141,7 @@ def read_settings(path: Path) -> Settings:
         raise OptraceError(f"{path}: {cause_of(error)}") from None
 
 
-T = TypeVar("T", bound=_Table)
+T = TypeVar("T", bound=msgspec.Struct)
 
 
 def _checked(kind: type[T], table: Any, place: str) -> T:

@@ -5,6 +5,7 @@ they are, unless one of their pages has gone, and reads them back only to sum th
 has not changed are copied from the files of the run before.
 """
 
+import secrets
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
@@ -26,7 +27,7 @@ from pipeline.core.staging import Staging
 from pipeline.core.times import now
 from pipeline.core.vectors import literal, strings, table_of
 from pipeline.dialects.reading import PARSED_SCHEMA
-from pipeline.load.page import LoadedPage, LoadInfo, joined, unpacked
+from pipeline.load.page import LoadedPage, joined, unpacked
 from pipeline.load.tally import TALLIED, Tally
 from pipeline.store import layout, parquet
 from pipeline.store.history import StagedRun
@@ -88,51 +89,49 @@ class _TraceFile:
 def assemble(
     run: Run,
     pages: Sequence[LoadedPage],
-    info: LoadInfo,
+    threshold: float,
     staging: Staging,
     progress: Progress = silent,
     earlier: Earlier | None = None,
 ) -> StagedRun:
-    planned = _plan(pages, info, earlier)
+    load_id = secrets.token_hex(8)
+    # It gets its pages and files at the end.
+    load = Manifest(**vars(run), load_id=load_id, pcc_threshold=threshold, ingested_at=now(), pages=[], files={})
+    planned = _plan(pages, load, earlier)
     tasks = list(in_groups(planned, lambda file: file.rows + _ROWS_LIKE_A_FILE, _ROWS_PER_GROUP))
-    write = partial(_write, info=info, staging=staging, earlier=earlier)
+    write = partial(_write, load=load, staging=staging, earlier=earlier)
     written = in_parallel(write, tasks, progress=progress, stage="Writing traces")
     tally = Tally(part for part, _ in written)
     files = {path: file for _, some in written for path, file in some.items()}
-    own = {_FROM_PAGES[name]: _rows_of_pages(name, pages, info, earlier) for name in _FROM_PAGES}
+    own = {_FROM_PAGES[name]: _rows_of_pages(name, pages, load, earlier) for name in _FROM_PAGES}
     calls, measures = tally.calls.tables()
     own |= {"results": tally.results(), "failures": tally.failures(), "calls": calls}
     for name, rows in own.items():
         if rows.num_rows or name == "results":
-            path = layout.history_path(run.feed, name, layout.time_key(run.run_at), info.load_id)
-            files[path] = parquet.encode(_of_run(SCHEMAS.get(name, rows.schema), rows, info))
+            path = layout.history_path(run.feed, name, layout.time_key(run.run_at), load.load_id)
+            files[path] = parquet.encode(_of_run(SCHEMAS.get(name, rows.schema), rows, load))
     paths: dict[str, dict[str, str]] = defaultdict(dict)
     for file in planned:
         for page in file.pages:
             paths[page.record.name][file.op] = file.path
     kept = {file.path: earlier.manifest.files[file.path] for file in planned if earlier and not file.is_new}
-    manifest = Manifest(
-        **vars(run),
-        load_id=info.load_id,
-        pcc_threshold=info.pcc_threshold,
-        ingested_at=now(),
-        pages=[replace(page.record, files=paths[page.record.name]) for page in pages],
-        files=kept | {path: Fingerprint.of(content_of(staged)) for path, staged in files.items()},
-    )
+    written_files = {path: Fingerprint.of(content_of(staged)) for path, staged in files.items()}
+    records = [replace(page.record, files=paths[page.record.name]) for page in pages]
+    manifest = replace(load, ingested_at=now(), pages=records, files=kept | written_files)
     every_measure = (pa.Table.from_pylist([*_benchmarks(own), *measures], SCHEMAS["measures"]), _pccs(own["tests"]))
     tables = own | {
         "graphs": own["page_graphs"],
-        "measures": pa.concat_tables(_of_run(SCHEMAS["measures"], rows, info) for rows in every_measure),
+        "measures": pa.concat_tables(_of_run(SCHEMAS["measures"], rows, load) for rows in every_measure),
     }
     is_copied = any(page.stored_as and not page.is_kept for page in pages)
     return StagedRun(manifest, files, tables, earlier.manifest if earlier and is_copied else None)
 
 
-def _of_run(schema: pa.Schema, rows: pa.Table, info: LoadInfo) -> pa.Table:
-    return table_of(schema, rows, feed=info.feed, run_at=info.run_at)
+def _of_run(schema: pa.Schema, rows: pa.Table, load: Manifest) -> pa.Table:
+    return table_of(schema, rows, feed=load.feed, run_at=load.run_at)
 
 
-def _plan(pages: Sequence[LoadedPage], info: LoadInfo, earlier: Earlier | None) -> list[_TraceFile]:
+def _plan(pages: Sequence[LoadedPage], load: Manifest, earlier: Earlier | None) -> list[_TraceFile]:
     """The largest come first, to even out the threads."""
     by_op: dict[str, list[_TraceFile]] = defaultdict(list)
     stored: dict[str, _TraceFile] = {}
@@ -150,12 +149,12 @@ def _plan(pages: Sequence[LoadedPage], info: LoadInfo, earlier: Earlier | None) 
     planned = [*stored.values(), *(file for own in by_op.values() for file in own)]
     for number, file in enumerate(planned):
         file.is_new = not file.path or file.path in outdated
-        file.path = layout.trace_path(file.op, info.run_at, info.load_id, number) if file.is_new else file.path
+        file.path = layout.trace_path(file.op, load.run_at, load.load_id, number) if file.is_new else file.path
     return sorted(planned, key=lambda file: -file.rows)
 
 
 def _write(
-    files: Sequence[_TraceFile], info: LoadInfo, staging: Staging, earlier: Earlier | None
+    files: Sequence[_TraceFile], load: Manifest, staging: Staging, earlier: Earlier | None
 ) -> tuple[Tally, dict[str, File]]:
     """Sums up the rows of all, and writes those that are new."""
     tally, written = Tally(), dict[str, File]()
@@ -167,14 +166,14 @@ def _write(
             return
         with closing(TraceWriter(staging.new_path(), file.rows)) as writer:
             for batch in batches:
-                writer.write(table_of(TRACE_SCHEMA, batch, **vars(info)))
+                writer.write(table_of(TRACE_SCHEMA, batch, feed=load.feed, run_at=load.run_at, load_id=load.load_id))
                 yield batch
         written[file.path] = writer.file
 
     # The files that stay are read in part, and so have other columns.
     for _, alike in groupby(files, lambda file: file.is_new):
         for batch in joined(chain.from_iterable(map(passing, alike)), _ROWS_PER_GROUP // 2):
-            tally.add(batch, info.pcc_threshold)
+            tally.add(batch, load.pcc_threshold)
     if sum(file.rows for file in files) >= _ROWS_PER_GROUP:
         tally.shrink()
     return tally, written
@@ -214,7 +213,7 @@ def _of_page(rows: pa.RecordBatch, name: str) -> pa.RecordBatch:
     return rows.append_column("page", pa.repeat(pa.scalar(name, pa.string()), rows.num_rows))
 
 
-def _rows_of_pages(table: str, pages: Sequence[LoadedPage], info: LoadInfo, earlier: Earlier | None) -> pa.Table:
+def _rows_of_pages(table: str, pages: Sequence[LoadedPage], load: Manifest, earlier: Earlier | None) -> pa.Table:
     schema = SCHEMAS[table] if "page" in SCHEMAS[table].names else SCHEMAS[table].append(pa.field("page", pa.string()))
     parts = [table_of(schema, page.tables[table], page=page.record.name) for page in pages if table in page.tables]
     names = _names_today(pages)
@@ -223,7 +222,7 @@ def _rows_of_pages(table: str, pages: Sequence[LoadedPage], info: LoadInfo, earl
             rows = parquet.decode(earlier.read(path), schema)
             today = pa.array([names.get(old, ()) for old in rows["page"].to_pylist()], pa.list_(pa.string()))
             parts.append(table_of(schema, rows.take(pc.list_parent_indices(today)), page=today.flatten()))
-    return _of_run(schema, pa.concat_tables(parts), info) if parts else schema.empty_table()
+    return _of_run(schema, pa.concat_tables(parts), load) if parts else schema.empty_table()
 
 
 def _benchmarks(tables: dict[str, pa.Table]) -> list[dict[str, Any]]:

@@ -13,7 +13,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from pathlib import PurePosixPath
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -199,16 +199,10 @@ def _one_page_per_op(pages: Iterable[LoadedPage]) -> Iterable[LoadedPage]:
 # 3: appending
 
 
-class Appended(NamedTuple):
-    kept: list[PageRecord]
-    added: list[Page]
-    warnings: list[str]
-
-
 def appended(
     stored: Manifest, new: Sequence[LoadedPage], read: Callable[[Page], LoadedPage], threshold: float, staging: Staging
-) -> Appended:
-    """Which of a run's pages stay, and which of the new ones join them."""
+) -> tuple[list[PageRecord], list[Page], list[str]]:
+    """Which of a run's pages stay, which of the new ones join them, and warnings."""
     known = {_origin(old) for old in stored.pages if is_shard(old) or old.status == "skipped"}
     new = [page for page in new if _origin(page.record) not in known]
     shards = [old for old in stored.pages if is_shard(old)]
@@ -238,7 +232,7 @@ def appended(
     kept = [old for old in stored.pages if not going & {old.name, old.twin_of}]
     unchanged = {(old.name, copy_key(old.as_page())) for old in kept}
     added = [one.page for one in new if (one.page.name, copy_key(one.page)) not in unchanged]
-    return Appended(kept, added, warnings)
+    return kept, added, warnings
 
 
 def _origin(page: PageRecord) -> tuple[str | None, ...]:

@@ -1,30 +1,15 @@
 """A page that has been read. Its traces wait, by op, until it is known whether it counts."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from datetime import datetime
 from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from pipeline.core.errors import PageError
 from pipeline.core.page import FetchRecord, Page
 from pipeline.core.parallel import in_groups
 from pipeline.dialects.reading import PARSED_SCHEMA, op_in_name
 from pipeline.store.records import PageRecord, Status
-
-_ROWS_PER_PIECE = 8_000
-
-
-@dataclass(frozen=True)
-class LoadInfo:
-    """What every row of a load has in common."""
-
-    feed: str
-    run_at: datetime
-    load_id: str
-    pcc_threshold: float
 
 
 class Slice(NamedTuple):
@@ -93,21 +78,6 @@ class LoadedPage:
 def without_rows(page: Page, status: Status, reason: str | None, **more: Any) -> LoadedPage:
     more.setdefault("op", op_in_name(page.name) if status == "missing" else None)
     return LoadedPage(PageRecord.of(page, **more, status=status, reason=reason), page)
-
-
-def in_pieces(
-    batches: Iterable[pa.RecordBatch], most_ops: int, keep: Callable[[pa.RecordBatch, int, int], Piece]
-) -> dict[str, list[Piece]]:
-    pieces: dict[str, list[Piece]] = {}
-    for batch in joined(batches, _ROWS_PER_PIECE):
-        counts = sorted((one["values"], one["counts"]) for one in batch["op"].value_counts().to_pylist())
-        if len({*pieces, *dict(counts)}) > most_ops:
-            raise PageError(f"it has more than the limit of {most_ops:,} different ops")
-        by_op, start = batch.take(pc.sort_indices(batch["op"])) if len(counts) > 1 else batch, 0
-        for op, count in counts:
-            pieces.setdefault(op, []).append(keep(by_op, start, count))
-            start += count
-    return pieces
 
 
 def joined(batches: Iterable[pa.RecordBatch], least_rows: int) -> Iterator[pa.RecordBatch]:

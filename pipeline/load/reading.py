@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, nullcontext, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 from pathlib import Path, PurePosixPath
@@ -23,14 +23,15 @@ from pipeline.core.vectors import table_of, value_bytes
 from pipeline.dialects.base import Dialect
 from pipeline.dialects.reading import Reading, op_in_name, parse
 from pipeline.load.copies import changes_reading, copy_key, graph_place, without_spacing
-from pipeline.load.page import LoadedPage, Piece, Slice, in_pieces, packed, without_rows
+from pipeline.load.page import LoadedPage, Piece, Slice, joined, packed, without_rows
 from pipeline.load.workers import Workers
 from pipeline.store.parquet import SCHEMAS
 from pipeline.store.records import PageRecord
 
 _Opener = Callable[[], IO[bytes]]
+# The pages of the run that was read last, in memory. In a backfill, the next run has most of them too.
 # By all that its rows depend on: a page, and those that it could look at.
-_Entries = dict[tuple[object, ...], tuple[LoadedPage, object]]
+PageCache = dict[tuple[object, ...], tuple[LoadedPage, object]]
 
 # The rows of pages that together are larger wait on disk.
 _BYTES_IN_MEMORY, _BYTES_IN_CACHE = 24 * limits.MIB, 128 * limits.MIB
@@ -40,6 +41,7 @@ _BYTES_PER_BATCH, _BYTES_PER_TASK, _BYTES_PER_PAGE = 5 * limits.MIB, limits.MIB,
 _BYTES_PER_WORKER, _MOST_WORKERS = 3 * limits.MIB, 16
 # To a worker that stays for a whole backfill, and leaves this process free to store the run before.
 _BYTES_WORTH_SENDING = 100_000
+_ROWS_PER_PIECE = 8_000
 # mdBook copies every chapter into the first, and the first chapter into the second.
 _BOOK_COPIES = ("print.html", "index.html")
 # The ids and results of the rows that are no traces.
@@ -47,16 +49,6 @@ _RESULTS = {
     "tests": ["test", "model", "target", "verdict", "is_expected", "pcc"],
     "measures": ["subject", "model", "target", "metric", "value"],
 }
-
-
-@dataclass
-class PageCache:
-    """The pages of the run that was read last, in memory. In a backfill, the next run has most of them too."""
-
-    entries: _Entries = field(default_factory=dict)
-
-    def has_room_for(self, pages: Sequence[Page]) -> bool:
-        return _size_of(pages) <= _BYTES_IN_CACHE
 
 
 class Reader:
@@ -69,8 +61,9 @@ class Reader:
         cache: PageCache | None = None,
         workers: Workers | None = None,
     ) -> None:
-        self._staging, self._progress, self._cache, self._workers = staging, progress, cache, workers
-        self._known = dict(cache.entries) if cache else {}
+        """Given a cache, which it leaves as it is, it has a new one for the next reader."""
+        self._staging, self._progress, self._workers, self._caches = staging, progress, workers, cache is not None
+        self.cache, self._known = cache or {}, dict(cache or {})
 
     def read(
         self,
@@ -97,12 +90,12 @@ class Reader:
             entry = self._known.get(keys[page.name])
             return entry is not None and entry[1] == seen_by(entry[0])
 
-        cache = self._cache if self._cache and self._cache.has_room_for(pages) else None
+        is_cached = self._caches and _size_of(pages) <= _BYTES_IN_CACHE
         new = [own[0] for own in copies.values() if not is_known(own[0])]
         everyone: list[Page | PageRecord] = [*others, *pages]
         hashes = {page.name: page.sha256 for page in everyone if page.sha256}
         stored = {old.essence: old for old in earlier if old.essence and old.status == "stored"}
-        task = _Task(new, threshold, hashes, self._staging.open, frozenset(stored), is_cached=bool(cache))
+        task = _Task(new, threshold, hashes, self._staging.open, frozenset(stored), is_cached)
         read = {own[0].name: self._known[keys[own[0].name]][0] for own in copies.values() if is_known(own[0])}
         for one in self._parse(task):
             if old := stored.get(one.record.essence or ""):
@@ -111,8 +104,8 @@ class Reader:
             else:
                 read[one.page.name] = one
                 self._known[keys[one.page.name]] = one, seen_by(one)
-        if cache:
-            cache.entries = {key: self._known[key] for key in keys.values() if key in self._known}
+        if is_cached:
+            self.cache = {key: self._known[key] for key in keys.values() if key in self._known}
         for own in copies.values():
             loaded |= {page.name: read[own[0].name].as_page(page) for page in own}
         return [loaded[page.name] for page in pages]
@@ -151,6 +144,14 @@ class Reader:
             # What these threads have freed is of no use to the writing ones, and would add to the peak.
             pa.default_memory_pool().release_unused()
         return [page for own in done for page in own]
+
+
+def read_ahead(pages: Sequence[Page], threshold: float, staging: Staging, cache: PageCache, by: Workers) -> PageCache:
+    """A new cache with which a reader need not read these pages, if they fit."""
+    reader = Reader(staging, cache=cache, workers=by)
+    if _size_of(pages) <= _BYTES_IN_CACHE:
+        reader.read(pages, threshold)
+    return reader.cache
 
 
 @dataclass(frozen=True)
@@ -216,8 +217,9 @@ class _Traces:
         self.has_model = False
         self._hashes: dict[str, xxh3_64] = defaultdict(xxh3_64)
 
-    def watch(self, batches: Iterable[pa.RecordBatch], dialect: Dialect) -> Iterator[pa.RecordBatch]:
-        for batch in batches:
+    def take(self, batches: Iterable[pa.RecordBatch], dialect: Dialect, keep: Callable[..., Piece]) -> None:
+        most_ops = limits.OPS_PER_SHARD if dialect.is_sharded else limits.OPS_PER_PAGE
+        for batch in joined(batches, _ROWS_PER_PIECE):
             self.count += batch.num_rows
             self.errors += batch.num_rows - batch["error"].null_count
             columns = {name: batch[name] for name in _trace_results(dialect)}
@@ -227,7 +229,13 @@ class _Traces:
                 self.has_model |= bool(models)
             for name, column in columns.items():
                 self._hashes[name].update(value_bytes(column) if len(column) else b"")
-            yield batch
+            counts = sorted((one["values"], one["counts"]) for one in batch["op"].value_counts().to_pylist())
+            if len({*self.pieces, *dict(counts)}) > most_ops:
+                raise PageError(f"it has more than the limit of {most_ops:,} different ops")
+            by_op, start = batch.take(pc.sort_indices(batch["op"])) if len(counts) > 1 else batch, 0
+            for op, count in counts:
+                self.pieces.setdefault(op, []).append(keep(by_op, start, count))
+                start += count
 
     def hash_of(self, names: Iterable[str]) -> str:
         return xxh3_64_hexdigest(b"".join(self._hashes[name].digest() for name in names))
@@ -247,11 +255,9 @@ def _read_in_turn(task: _Task) -> list[LoadedPage]:
     with task.aside.open("wb") if task.aside else nullcontext() as aside:
         keep = partial(packed, aside=aside) if aside or task.is_cached else Slice
         for reading, pairs in groupby(parse(taken, task.threshold), key=lambda pair: pair[0]):
-            traces, dialect = taken[reading][1], reading.dialect
-            assert dialect
-            most_ops = limits.OPS_PER_SHARD if dialect.is_sharded else limits.OPS_PER_PAGE
+            assert reading.dialect
             try:
-                traces.pieces = in_pieces(traces.watch((batch for _, batch in pairs), dialect), most_ops, keep)
+                taken[reading][1].take((batch for _, batch in pairs), reading.dialect, keep)
             except PageError as error:
                 reading.failure = str(error)
     return [_outcome(reading, traces, run_pages.was_used) for reading, (run_pages, traces) in taken.items()]

@@ -28,8 +28,7 @@ from pipeline.core.settings import Feed
 from pipeline.core.staging import Staging
 from pipeline.core.times import now
 from pipeline.dialects.reading import op_in_name
-from pipeline.load import new_load, read_ahead
-from pipeline.load.reading import PageCache
+from pipeline.load.reading import PageCache, read_ahead
 from pipeline.load.workers import Workers
 from pipeline.operations.commits import FEW_RUNS, CommitReader
 from pipeline.operations.ingest import Run, Stored, fetch_for, prepare_feed, store_run
@@ -246,13 +245,13 @@ class Follower:
 
     def _read_ahead(self, fetches: Iterable[_Fetch | Notice]) -> Generator[_Fetch | Notice, None, None]:
         """The pages of the next run are read while one is being stored, and only those that changed."""
-        info = new_load(self._feed, now(), self._store.threshold_of(self._feed))
+        threshold = self._store.threshold_of(self._feed)
 
         def read(fetch: _Fetch | Notice | None, earlier: PageCache) -> PageCache:
             if not isinstance(fetch, _Fetch):
                 return earlier
             with fetch.staging.for_one_run() as own:
-                return read_ahead(fetch.pages, info, own, earlier, workers)
+                return read_ahead(fetch.pages, threshold, own, earlier, workers)
 
         with closing(Workers()) as workers, ThreadPoolExecutor(1) as background:
             reading: Future[PageCache] | None = None

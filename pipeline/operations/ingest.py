@@ -15,7 +15,6 @@ from pipeline.core.progress import Progress, silent
 from pipeline.core.staging import Staging
 from pipeline.core.urls import is_url
 from pipeline.dialects.reading import dialect_named
-from pipeline.load import new_load
 from pipeline.load.assemble import Earlier, Run, assemble
 from pipeline.load.copies import Mode, appended, check_replacement, is_shard, settled, to_read_again
 from pipeline.load.page import LoadedPage
@@ -90,10 +89,9 @@ def store_run(
     reader, notes, trusts_files = Reader(staging, progress, cache), list[str](), True
     while True:
         stored = _stored_manifest(store, run, mode)
-        info = new_load(run.feed, run.run_at, store.threshold_of(run.feed))
-        is_append, threshold = bool(stored) and mode == "append", info.pcc_threshold
+        is_append, threshold = bool(stored) and mode == "append", store.threshold_of(run.feed)
         # A cache has all that the run before could give.
-        base = stored if is_append else None if cache and cache.entries else _run_before(store, run)
+        base = stored if is_append else None if cache else _run_before(store, run)
         is_usable = trusts_files and base and not store.needs_upgrade() and _is_current(base, threshold)
         earlier = Earlier(base, store.storage.read) if base and is_usable else None
         if stored and is_append:
@@ -106,7 +104,7 @@ def store_run(
         warnings += check_replacement(stored, records, mode, staging) if stored else []
         described = _as_known(run, stored, records, mode) if stored else run
         try:
-            staged = assemble(described, loaded, info, staging, progress, earlier)
+            staged = assemble(described, loaded, threshold, staging, progress, earlier)
         except DamagedStoreError:
             # Unless another writer has replaced them, the run's files are damaged, and its pages will do instead.
             trusts_files = _stored_manifest(store, run, mode) != stored

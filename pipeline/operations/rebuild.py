@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pipeline.core.errors import ConflictError, DamagedStoreError
 from pipeline.core.feeds import no_such_feed
 from pipeline.core.progress import UPGRADING, Progress, silent
-from pipeline.load.rereading import Rereading
+from pipeline.load.rereading import reread
 from pipeline.store import Store
 from pipeline.store.catalog import feeds_in
 from pipeline.store.rebuilding import Rebuilding, RebuiltFeed, Record, rebuilding
@@ -65,11 +65,13 @@ def _rebuild(
     advice = None if skips else f"{repair} `optrace rebuild --skip-damaged` goes on without it."
     feeds: dict[str, RebuiltFeed] = {}
     with store.staging() as staging:
-        rereading = Rereading(store.settings, staging, progress, doing, advice)
         while True:
             records = [Record(store.storage, turn.catalog(), name) for name in names]
             try:
-                feeds = {one.feed: rereading.feed(one, feeds.get(one.feed)) for one in records}
+                feeds = {
+                    one.feed: reread(one, store.settings, staging, progress, doing, advice, feeds.get(one.feed))
+                    for one in records
+                }
                 for feed in feeds.values():
                     follow_renamed_incidents(feed, staging)
                 turn.commit(list(feeds.values()))

@@ -350,7 +350,9 @@ def _differences(snapshot: Snapshot, base: Row, head: Row) -> list[Row]:
                 if row["fails_anew"] and failure["has_another_cause"]:
                     row |= {"change": "another cause", "error": failure["error"]}
     flipped = [row["identity"] for row in rows if row["change"] in ("regressed", "fixed")]
-    with snapshot.filtered(steps="test is not null or config_id in (select config_id from pair where listed_as <> '')"):
+    with snapshot.narrowed_to(
+        steps="test is not null or config_id in (select config_id from pair where listed_as <> '')"
+    ):
         asked = snapshot.rows(_FLAKY, feed, head["run_number"], flipped) if flipped and head["run_number"] > 3 else []
     flaky = {row["identity"] for row in asked}
     if {"graph", "profile"} & set(base["contents"]):

@@ -155,7 +155,7 @@ def _story_lines(snapshot: Snapshot, named: Target, columns: int | None) -> Iter
             yield for_terminal(f"Also named: {first_few(others, 10)}")
         owners = [" ".join(filter(None, (row["model"], row["target"]))) for row in members]
         is_own = with_literals("concat(model, ' ' || target) in {}", owners)
-        with snapshot.filtered(
+        with snapshot.narrowed_to(
             steps=with_literals("coalesce(test, config_id) in {}", subjects),
             measures=with_literals("if(metric = 'pcc', subject in {}, ", subjects) + f"{is_own})",
             graphs=is_own,

@@ -102,71 +102,58 @@ class Files:
         return _with_columns(table, f"from query(coalesce(getvariable('{index}'), 'from {index}_for_cursors'))")
 
 
-class ExportedViews:
-    """The views as SQL for any DuckDB. A table gives an error instead of rows if the store is not as it should be."""
+def exported_views(store: Store, readable: Store) -> str:
+    """The views as SQL for any DuckDB. A table gives an error instead of rows if the store is not as it should be.
 
-    def __init__(self, store: Store, readable: Store) -> None:
-        """`readable` is the store itself, or the copy that answers for one of an older format."""
-        readable.history()
-        for root in (store.root, readable.root):
-            if "\\" in root or not root.isprintable():
-                raise OptraceError(f"DuckDB cannot spell the path {root}. Move the store to export its views.")
-        self._root, self._catalog = readable.root, _catalog_of(readable.root)
-        # Each is a reason to export the views again, and the condition under which it holds.
-        outdated = {"The store has a newer format": f"(content ->> 'format')::int <> {layout.FORMAT}"}
-        if readable.exists():
-            outdated[f"There is no store at {self._root} any more"] = "content is null"
-        if readable is not store:
-            serial = f"(select (content ->> 'serial')::bigint from {_catalog_of(store.root)})"
-            outdated["The store has changed since it was copied"] = (
-                f"{serial} is distinct from {store.catalog().serial}"
-            )
-        again = [f"when {test} then {quoted(f'{why}. Run `optrace views` again.')}" for why, test in outdated.items()]
-        # A view names its tables dozens of times, and each time DuckDB plans this anew. So it is one small select.
-        self._fault = f"""select case {" ".join(again)} when {_IS_BEHIND} then 'The history is behind' || {_ADVICE} end
-            from (select any_value(content) as content from {self._catalog}), (
-                select coalesce(list(file[{len(self._root) + 2}:]), []) as manifests
-                from glob({self._pattern("runs/*/[0-9]*.json")})
-            )"""
+    `readable` is the store itself, or the copy that answers for one of an older format.
+    """
+    readable.history()
+    for root in (store.root, readable.root):
+        if "\\" in root or not root.isprintable():
+            raise OptraceError(f"DuckDB cannot spell the path {root}. Move the store to export its views.")
+    # Each is a reason to export the views again, and the condition under which it holds.
+    outdated = {"The store has a newer format": f"(content ->> 'format')::int <> {layout.FORMAT}"}
+    if readable.exists():
+        outdated[f"There is no store at {readable.root} any more"] = "content is null"
+    if readable is not store:
+        serial = f"(select (content ->> 'serial')::bigint from {_catalog_of(store.root)})"
+        outdated["The store has changed since it was copied"] = f"{serial} is distinct from {store.catalog().serial}"
+    again = [f"when {test} then {quoted(f'{why}. Run `optrace views` again.')}" for why, test in outdated.items()]
+    # A view names its tables dozens of times, and each time DuckDB plans this anew. So it is one small select.
+    fault = f"""select case {" ".join(again)} when {_IS_BEHIND} then 'The history is behind' || {_ADVICE} end
+        from (select any_value(content) as content from {_catalog_of(readable.root)}), (
+            select coalesce(list(file[{len(readable.root) + 2}:]), []) as manifests
+            from glob({quoted(f"{as_glob(readable.root)}/runs/*/[0-9]*.json")})
+        )"""
+    return script(definitions().values(), {table: _followed(readable.root, table, fault) for table in TABLES})
 
-    def sql(self) -> str:
-        return script(definitions().values(), {table: self._guarded_rows(table) for table in TABLES})
 
-    def _guarded_rows(self, table: str) -> str:
-        missing = f"""select path || ' is missing' || {_ADVICE} from ({self._committed(table)})
-            where {quoted(f"{self._root}/")} || path not in (from glob({self._glob(table)}))"""
-        errors = ", ".join(f"error(fault)::{sql_type(column.type)}" for column in TABLES[table])
-        return f"""{self._rows(table)} union all
-            select {errors} from ({self._fault}\nunion all\n{missing}) faults(fault)
-            where if(fault is null, false, error(fault))"""
-
-    def _rows(self, table: str) -> str:
-        # A folder named `op=…` above the store would override the column.
-        is_hive = table == "traces" and "=" not in self._root
-        hive = "true, hive_types = {op: 'varchar', date: 'date'}" if is_hive else "false"
-        read = (
-            f"from read_parquet({self._glob(table)}, filename = true, allow_empty = true, hive_partitioning = {hive})"
-        )
-        if table == "traces" and not is_hive:
-            read = f"select *, {_PATH_COLUMNS.format('filename')} {read}"
-        # The empty rows give it its columns while it has no file.
-        return _with_columns(
-            table,
-            f"from ((select *, null::varchar as filename from ({_no_rows(table)})) union all by name ({read}))\n"
-            f"where filename in (select {quoted(f'{self._root}/')} || path from ({self._committed(table)}))",
-        )
-
-    def _committed(self, table: str) -> str:
-        if table in layout.LISTED_IN:
-            return _listed(table, self._rows(layout.LISTED_IN[table]))
-        paths = f"select unnest(flatten(json_keys(content, '$.feeds.*.history'))) as path from {self._catalog}"
-        return f"from ({paths}) where {_is_of(table)}"
-
-    def _glob(self, table: str) -> str:
-        return self._pattern(f"{'traces/*/*' if table == 'traces' else f'{layout.HISTORY}/*/{table}'}/*.parquet")
-
-    def _pattern(self, within: str) -> str:
-        return quoted(f"{as_glob(self._root)}/{within}")
+def _followed(root: str, table: str, fault: str | None = None) -> str:
+    """The rows that the catalog commits when it is asked. With a query for a `fault`, a missing file is one too."""
+    if table in layout.LISTED_IN:
+        committed = _listed(table, _followed(root, layout.LISTED_IN[table]))
+    else:
+        paths = f"select unnest(flatten(json_keys(content, '$.feeds.*.history'))) as path from {_catalog_of(root)}"
+        committed = f"from ({paths}) where {_is_of(table)}"
+    folders = "traces/*/*" if table == "traces" else f"{layout.HISTORY}/*/{table}"
+    files, in_full = quoted(f"{as_glob(root)}/{folders}/*.parquet"), f"{quoted(f'{root}/')} || path"
+    # A folder named `op=…` above the store would override the column.
+    is_hive = table == "traces" and "=" not in root
+    hive = "true, hive_types = {op: 'varchar', date: 'date'}" if is_hive else "false"
+    read = f"from read_parquet({files}, filename = true, allow_empty = true, hive_partitioning = {hive})"
+    if table == "traces" and not is_hive:
+        read = f"select *, {_PATH_COLUMNS.format('filename')} {read}"
+    # The empty rows give it its columns while it has no file.
+    read = f"(select *, null::varchar as filename from ({_no_rows(table)})) union all by name ({read})"
+    rows = _with_columns(table, f"from ({read})\nwhere filename in (select {in_full} from ({committed}))")
+    if not fault:
+        return rows
+    missing = f"""select path || ' is missing' || {_ADVICE} from ({committed})
+        where {in_full} not in (from glob({files}))"""
+    errors = ", ".join(f"error(fault)::{sql_type(column.type)}" for column in TABLES[table])
+    return f"""{rows} union all
+        select {errors} from ({fault}\nunion all\n{missing}) faults(fault)
+        where if(fault is null, false, error(fault))"""
 
 
 def _catalog_of(root: str) -> str:

@@ -20,7 +20,7 @@ from pipeline.core.schema import TABLES
 from pipeline.core.settings import Settings
 from pipeline.core.staging import Staging
 from pipeline.dialects import DIALECTS
-from pipeline.load.rereading import Rereading
+from pipeline.load.rereading import reread
 from pipeline.query.binder import read_files
 from pipeline.query.snapshot import Snapshot
 from pipeline.store import Store, layout
@@ -156,9 +156,9 @@ def _derive(store: Store, catalog: Catalog, copy: Store) -> None:
     note = f"The store {store.root} has an older format, so it is read once into {copy.root}."
     _log.warning("%s `optrace rebuild` upgrades it for good.", for_terminal(note))
     with store.staging() as staging:
-        rereading, feeds = Rereading(store.settings, staging, logged(_log.warning), "Reading", advice=None), []
+        feeds, progress = [], logged(_log.warning)
         for name in feeds_in(store.storage, catalog):
-            feeds.append(rereading.feed(Record(store.storage, catalog, name)))
+            feeds.append(reread(Record(store.storage, catalog, name), store.settings, staging, progress, "Reading"))
             follow_renamed_incidents(feeds[-1], staging)
         copy.storage.put({_LOSSES: "".join(f"{for_terminal(loss)}\n" for one in feeds for loss in one.losses).encode()})
         write_copy(copy.storage, feeds)

@@ -71,22 +71,17 @@ class Snapshot:
         return chosen_feed(self.feeds)
 
     @contextmanager
-    def narrowed_to(self, runs: Collection[datetime]) -> Iterator[None]:
-        """Leaves other runs' traces and results out of the views, so that their files are not even opened."""
-        before, self._only_runs = self._only_runs, runs
-        try:
-            yield
-        finally:
-            self._only_runs = before
+    def narrowed_to(self, runs: Collection[datetime] | None = None, **conditions: str) -> Iterator[None]:
+        """Leaves other runs' traces and results out of the views, so that their files are not even opened.
 
-    @contextmanager
-    def filtered(self, **conditions: str) -> Iterator[None]:
-        """Leaves rows out of stored tables. A filter on a view cannot get past its windows, and so saves no work."""
-        before, self._conditions = self._conditions, conditions
+        `conditions` leave rows out of stored tables. A filter on a view cannot get past its windows, and saves no work.
+        """
+        before = self._only_runs, self._conditions
+        self._only_runs, self._conditions = self._only_runs if runs is None else runs, self._conditions | conditions
         try:
             yield
         finally:
-            self._conditions = before
+            self._only_runs, self._conditions = before
 
     def keep(self, *views: str) -> None:
         """Works each view out once, for the many queries that build on it. It must not read a run's own files."""

@@ -1,14 +1,11 @@
 import io
-from datetime import datetime
 
 import pytest
 
 from pipeline.core.page import Page
 from pipeline.core.staging import open_staging
-from pipeline.load import load_pages, reading
-from pipeline.load.page import LoadInfo
-
-INFO = LoadInfo("default", datetime(2025, 1, 1), "0123456789abcdef", 0.99)
+from pipeline.load import reading
+from pipeline.load.copies import settled
 
 
 @pytest.fixture
@@ -19,8 +16,12 @@ def load():
         sha256, size = staging.keep(io.BytesIO(text.encode()))
         return Page(name=name, source="made-up", sha256=sha256, size=size)
 
-    def load_files(files, info=INFO, cache=None):
-        return load_pages([page_of(*file) for file in files.items()], info, staging, cache=cache)
+    def load_files(files, threshold=0.99, cache=None):
+        reader = reading.Reader(staging, cache=cache)
+        pages = settled(reader.read([page_of(*file) for file in files.items()], threshold), threshold)
+        if cache is not None:
+            cache.update(reader.cache)
+        return pages
 
     with open_staging({}.__getitem__) as staging:
         yield load_files

@@ -1,13 +1,12 @@
 """A page is parsed once."""
 
 import json
-from dataclasses import replace
+from datetime import datetime
 
 from pipeline.load.reading import PageCache
 from pipeline.operations.ingest import Run
 from pipeline.operations.ingest import ingest as ingest_run
 from pipeline.store import Store, open_store
-from tests.load.conftest import INFO
 from tests.made_up import call, markdown, op_by_op, write
 from tests.made_up_ci import graph, op
 
@@ -25,7 +24,7 @@ def test_only_pages_that_changed_are_read(load, parsed):
 def test_a_cached_page_is_judged_by_the_threshold_of_its_run(load):
     cache = PageCache()
     for threshold, verdict in ((0.99, "fail"), (0.9, "pass")):
-        page, _ = load(FILES, replace(INFO, pcc_threshold=threshold), cache)
+        page, _ = load(FILES, threshold, cache)
         assert page.columns("verdict")[0].to_pylist() == [verdict]
 
 
@@ -55,7 +54,7 @@ def test_a_backfill_that_reads_ahead_reads_each_page_once(repository, optrace, s
 def test_an_append_that_is_overtaken_parses_nothing_again(monkeypatch, parsed, sql):
     def append(name):
         source = write(name, {f"{name}.json": op_by_op({"model_name": f"op_1_{name}"})})
-        ingest_run(open_store(), Run(INFO.feed, INFO.run_at), [str(source)], "append")
+        ingest_run(open_store(), Run("default", datetime(2025, 1, 1)), [str(source)], "append")
 
     def overtaken(*arguments, **more):
         monkeypatch.setattr(Store, "put_run", put_run)

@@ -2,5 +2,5 @@
 
 1. `reading` parses each page once, and sets its rows aside.
 2. `copies` decides which pages count.
-3. `assemble` writes their traces op by op, while `tally` and `calls` sum them up.
+3. `assemble` writes their traces op by op, while `tally` sums them up.
 """

@@ -160,7 +160,8 @@ def _write(
     tally, written = Tally(), dict[str, File]()
 
     def passing(file: _TraceFile) -> Iterator[pa.RecordBatch]:
-        batches = joined(chain(_stored_rows(file, earlier), _new_rows(file)), _ROWS_PER_GROUP)
+        new = (_of_page(unpacked(one), page.record.name) for page in file.pages for one in page.pieces.get(file.op, ()))
+        batches = joined(chain(_stored_rows(file, earlier), new), _ROWS_PER_GROUP)
         if not file.is_new:
             yield from batches
             return
@@ -177,11 +178,6 @@ def _write(
     if sum(file.rows for file in files) >= _ROWS_PER_GROUP:
         tally.shrink()
     return tally, written
-
-
-def _new_rows(file: _TraceFile) -> Iterator[pa.RecordBatch]:
-    for page in file.pages:
-        yield from (_of_page(unpacked(piece), page.record.name) for piece in page.pieces.get(file.op, ()))
 
 
 def _stored_rows(file: _TraceFile, earlier: Earlier | None) -> Iterator[pa.RecordBatch]:

@@ -1,6 +1,16 @@
-"""Sums traces up by config and target while they stream past: a run's `results` and `failures`."""
+"""Sums traces up while they stream past: a run's `results`, `failures` and `calls`, and the `measures` of its models.
 
-from collections.abc import Iterable
+Devices work at the same time, so a call on several of them counts once and takes as long as on the slowest. Two
+profiles of one model on one device are repeats, and only one of them counts towards the model's time.
+"""
+
+import re
+from collections import defaultdict, namedtuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import zip_longest
+from math import ceil, prod
+from statistics import median
+from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,12 +23,15 @@ from pipeline.core.vectors import (
     arrow_schema,
     concat,
     integers,
+    keep_items,
     literal,
     sequence,
     strings,
+    table_of,
+    with_items,
 )
 from pipeline.dialects import DIALECTS
-from pipeline.load.calls import Calls
+from pipeline.store.parquet import SCHEMAS
 
 # The columns of a trace file that `Tally.add` looks at.
 TALLIED = [
@@ -42,6 +55,21 @@ _SUM_SCHEMA = pa.schema([(name, kind) for name, (kind, _) in _SUMS.items()])
 _FAILURES = arrow_schema(column for column in TABLES["failures"] if column.name not in ("feed", "run_at"))
 _ROWS_BEFORE_SUMMING = 1 << 15
 _NO_PCC, _ONE_TRACE, _FALSE = pa.scalar(None, pa.float64()), pa.scalar(1, pa.int64()), pa.scalar(False, pa.bool_())
+_Key = namedtuple("_Key", "dialect model target op config_id variant_id is_const_eval graph")
+_CALL = list(_Key._fields)
+_TIMED = [*_CALL, "page", "device", "kernel_ns", "host_ns"]
+_OF_CALLS = strings(dialect.name for dialect in DIALECTS if dialect.contents in ("graph", "profile"))
+_CONVERSIONS = ("ttnn.to_layout", "ttnn.to_memory_config")
+_MEMORIES = ("l1", "dram")
+_HELD = [f"{memory}_{what}" for memory in _MEMORIES for what in ("tensors", "bytes")]
+_SIZE_FIELDS = ("shape", "grid", "memory_rows", "memory_columns", "tile_height", "tile_width", "element_type")
+# The block formats share one exponent byte among 16 elements.
+_BITS = re.compile(r"(bfp_b?f)?\D*([0-9]+)")
+_NANOSECONDS = {"unit": "ns", "better": "lower"}
+
+Row = dict[str, Any]
+T = TypeVar("T")
+K = TypeVar("K")
 
 
 class Tally:
@@ -175,3 +203,202 @@ def _sums(lists: pa.ListArray, values: pa.Array) -> pa.Array:
     lengths = pc.list_value_length(lists).fill_null(ZERO)
     ends = pc.cumulative_sum(lengths)
     return pc.subtract(totals.take(ends), totals.take(pc.subtract(ends, lengths)))
+
+
+class _Call(NamedTuple):
+    """A row of a profile."""
+
+    key: _Key
+    page: str
+    device: str | None
+    kernel_ns: int | None
+    host_ns: int | None
+
+    @property
+    def on_host(self) -> bool:
+        return self.host_ns is not None
+
+    @property
+    def is_untimed(self) -> bool:
+        return self.kernel_ns is None and not self.on_host
+
+    @property
+    def ns(self) -> int:
+        return (self.kernel_ns or 0) + (self.host_ns or 0)
+
+
+class Calls:
+    def __init__(self) -> None:
+        self._counted: list[pa.Table] = []
+        self._timed: list[pa.RecordBatch] = []
+
+    def extend(self, other: "Calls") -> None:
+        self._counted += other._counted
+        self._timed += other._timed
+
+    def add(self, traces: pa.RecordBatch) -> None:
+        is_call = pc.is_in(traces["dialect"], _OF_CALLS)
+        if not is_call.true_count and traces["kernel_ns"].null_count == traces.num_rows:
+            return
+        is_timed = pc.or_(pc.equal(_kinds(traces["dialect"]), literal("profile")), traces["kernel_ns"].is_valid())
+        is_repeat = traces["is_repeat"].fill_null(False)
+        first_model = pc.list_slice(traces["models"], 0, 1, return_fixed_size_list=True).values
+        given = dict(zip(traces.schema.names, traces.columns, strict=True))
+        given |= {"model": first_model, "is_const_eval": traces["is_const_eval"].fill_null(False)}
+        rows = pa.record_batch([*(given[name] for name in _TIMED), sequence(0, traces.num_rows)], [*_TIMED, "place"])
+        self._timed.append(rows.select(_TIMED).filter(pc.and_not(is_timed, is_repeat)))
+        calls = pa.table(rows.filter(pc.and_not(is_call, is_repeat)))
+        counted = calls.group_by(_CALL, use_threads=False).aggregate([("place", "min"), ([], "count_all")])
+        examples = traces.select(["inputs", "outputs"]).take(counted["place_min"].combine_chunks())
+        described = {"calls": counted["count_all"], "shapes": _shapes(examples["inputs"])}
+        described |= {name: pc.multiply(held, described["calls"]) for name, held in _held(examples["outputs"]).items()}
+        self._counted.append(pa.table([*counted.select(_CALL).columns, *described.values()], [*_CALL, *described]))
+
+    def tables(self) -> tuple[pa.Table, list[Row]]:
+        """The `calls`, and the `measures`."""
+        if not self._counted:
+            return SCHEMAS["calls"].empty_table(), []
+        sums = [(name, "sum") for name in ("calls", *_HELD)]
+        variants = pa.concat_tables(self._counted).group_by([*_CALL, "shapes"], use_threads=False).aggregate(sums)
+        variants = variants.rename_columns({f"{name}_sum": name for name, _ in sums})
+        variants = variants.append_column("kind", _kinds(variants["dialect"]))
+        graphs, profiled = (variants.filter(pc.field("kind") == kind) for kind in ("graph", "profile"))
+        described = {_Key._make(row[name] for name in _CALL): row for row in profiled.to_pylist()}
+        measures, timed = list(_graph_measures(graphs)), []
+        for (model, target), calls in _grouped(self._calls(), lambda call: (call.key.model, call.key.target)).items():
+            profile = _without_repeats([call for call in calls if call.key in described])
+            own = [described[key] | row for key, row in _iteration(profile).items()]
+            timed += own
+            measures += _variant_measures(calls)
+            measures += [row | {"subject": model, "model": model, "target": target} for row in _model_measures(own)]
+        parts = [table_of(SCHEMAS["calls"], graphs), pa.Table.from_pylist(timed, SCHEMAS["calls"])]
+        return pa.concat_tables(parts), measures
+
+    def _calls(self) -> Iterator[_Call]:
+        # Equal keys and names share one object.
+        known: dict[Any, Any] = {}
+        for batch in self._timed:
+            for *key, page, device, kernel_ns, host_ns in zip(*batch.to_pydict().values(), strict=True):
+                shared = (known.setdefault(value, value) for value in (_Key._make(key), page, device))
+                yield _Call._make((*shared, kernel_ns, host_ns))
+
+
+def _kinds(dialects: pa.Array) -> pa.Array:
+    place = pc.index_in(dialects, strings(dialect.name for dialect in DIALECTS))
+    return strings(dialect.contents for dialect in DIALECTS).take(place)
+
+
+def _shapes(inputs: pa.ListArray) -> pa.Array:
+    """Such as `[1,32], [32]`."""
+    real = keep_items(inputs, pc.invert(inputs.values.field("is_destination").fill_null(False)))
+    sizes = pc.coalesce(real.values.field("symbolic_shape"), real.values.field("shape").cast(pa.list_(pa.string())))
+    texts = concat("[", pc.binary_join(sizes, literal(",")), "]").fill_null("?")
+    joined = pc.binary_join(with_items(real, texts), literal(", "))
+    return pc.if_else(pc.equal(joined, literal("")), NO_TEXT, joined)
+
+
+def _held(outputs: pa.ListArray) -> dict[str, pa.Array]:
+    """For each call, the tensors and bytes that it puts in each memory."""
+    held, tensors = {name: [0] * len(outputs) for name in _HELD}, outputs.flatten()
+    columns = (outputs.value_parent_indices(), *map(tensors.field, ("memory_space", *_SIZE_FIELDS)))
+    for call, memory, *fields in zip(*(column.to_pylist() for column in columns), strict=True):
+        if memory in _MEMORIES:
+            held[f"{memory}_tensors"][call] += 1
+            held[f"{memory}_bytes"][call] += _allocated_bytes(*fields)
+    return {name: pa.array(own, pa.float64()) for name, own in held.items()}
+
+
+def _allocated_bytes(
+    shape: list[int], grid: list[int], rows: int, columns: int, height: int | None, width: int | None, dtype: str
+) -> int:
+    """As in the view `tensors`, which a load cannot ask. 0 where that is unknown."""
+    if not (grid and rows and (bits := _BITS.fullmatch(dtype))):
+        return 0
+    height, width = height or 1, width or 1
+    elements = rows * height * columns * width * prod(grid)
+    if all(size is not None for size in shape):
+        *outer, tall, wide = 1, 1, *shape
+        if prod(grid) > 1:
+            elements *= elements >= prod(shape)
+        elif rows * height < prod(outer) * tall or columns * width < wide:
+            elements = prod(outer) * ceil(tall / height) * height * ceil(wide / width) * width
+    return ceil(elements * (int(bits[2]) + 0.5 if bits[1] else max(8, int(bits[2]))) / 8)
+
+
+def _graph_measures(variants: pa.Table) -> Iterator[Row]:
+    in_inference = pc.invert(variants["is_const_eval"])
+    is_conversion = pc.is_in(variants["op"], strings(_CONVERSIONS))
+    counts = {
+        "inference_ops": variants["calls"],
+        "layout_conversions": pc.if_else(is_conversion, variants["calls"], 0),
+        **{name: variants[name] for name in _HELD},
+    }
+    columns = {metric: pc.if_else(in_inference, count, 0) for metric, count in counts.items()}
+    models = pa.table({"model": variants["model"], "target": variants["target"], **columns})
+    summed = models.group_by(["model", "target"], use_threads=False).aggregate([(name, "sum") for name in counts])
+    for row in summed.to_pylist():
+        yield from (row | {"subject": row["model"], "metric": name, "value": row[f"{name}_sum"]} for name in counts)
+
+
+def _grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups
+
+
+def _at_once(calls: Sequence[_Call]) -> Iterator[tuple[_Call, bool]]:
+    """The devices' first calls are one call, and so on. Gives the slowest row of each, and whether it lacks a time."""
+    # Hosts work at the same time too, and each writes its own page.
+    for together in zip_longest(*_grouped(calls, lambda call: call.page if call.on_host else call.device).values()):
+        rows = [call for call in together if call]
+        yield max(rows, key=lambda call: call.ns), any(call.is_untimed for call in rows)
+
+
+def _without_repeats(calls: Iterable[_Call]) -> Iterator[_Call]:
+    """Of pages that share a device, the one that timed most calls counts. Of equals, the one in the middle by time."""
+    pages = sorted(_grouped(calls, lambda call: call.page).values(), key=lambda own: sum(call.ns for call in own))
+    equals = _grouped(pages, lambda own: (sum(not call.is_untimed for call in own), _devices(own)))
+    taken: set[str | None] = set()
+    for (_, devices), own in sorted(equals.items(), key=lambda item: -item[0][0]):
+        if taken.isdisjoint(devices):
+            taken |= devices
+            yield from own[len(own) // 2]
+
+
+def _devices(calls: Iterable[_Call]) -> frozenset[str | None]:
+    return frozenset(call.device for call in calls if not call.on_host)
+
+
+def _iteration(calls: Iterable[_Call]) -> dict[_Key, Row]:
+    """The rows of `calls` of one model. Shards of a tensor can differ, so the devices' calls are paired op by op."""
+    rows: dict[_Key, Row] = {}
+    for of_op in _grouped(calls, lambda call: (call.key.op, call.key.is_const_eval, call.on_host)).values():
+        devices = len(_devices(of_op) - {None})
+        for call, is_untimed in _at_once(of_op):
+            row = rows.setdefault(call.key, {"calls": 0, "untimed_calls": 0, "devices": 0})
+            row["calls"] += 1
+            row["untimed_calls"] += is_untimed
+            row["devices"] = max(row["devices"], devices)
+            for name, ns in (("kernel_ns", call.kernel_ns), ("host_ns", call.host_ns)):
+                if ns is not None:
+                    row[name] = row.get(name, 0) + ns
+    return rows
+
+
+def _variant_measures(calls: Iterable[_Call]) -> Iterator[Row]:
+    for variant_id, own in _grouped((call for call in calls if not call.on_host), lambda c: c.key.variant_id).items():
+        # The time that a call lacks may be that of its slowest device.
+        if times := [call.ns for call, is_untimed in _at_once(own) if not is_untimed]:
+            series = own[0].key._asdict() | {"subject": variant_id, "metric": "kernel_ns", **_NANOSECONDS}
+            yield series | {"value": float(int(median(times))), "calls": len(times)}
+
+
+def _model_measures(rows: Sequence[Row]) -> Iterator[Row]:
+    """A model's time is only a lower bound if calls are left out of it, so `calls` counts those."""
+    if kernel_ns := sum(row.get("kernel_ns", 0) for row in rows):
+        untimed = sum(row["untimed_calls"] for row in rows)
+        on_host = sum(row["calls"] for row in rows if "host_ns" in row)
+        total_ns = kernel_ns + sum(row.get("host_ns", 0) for row in rows)
+        yield {"metric": "model_ns", "value": float(kernel_ns), "calls": untimed + on_host, **_NANOSECONDS}
+        yield {"metric": "total_ns", "value": float(total_ns), "calls": untimed, **_NANOSECONDS}

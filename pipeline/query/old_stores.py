@@ -2,9 +2,7 @@
 
 import hashlib
 import logging
-import os
 import shutil
-import time
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
@@ -29,7 +27,6 @@ from pipeline.store.rebuilding import RebuiltFeed, Record, write_copy
 from pipeline.store.storage import Folder
 
 _LOSSES, _LOSSES_SHOWN = "losses.txt", 3
-_SECONDS_UNUSED = 30 * 86400
 _log = logging.getLogger(__name__)
 
 # Each config that began to fail in a run, with the id that format 2 gave its incident.
@@ -63,9 +60,6 @@ def cached_copy(store: Store) -> Store:
         state = _state_of(store, catalog)
         copy = Store(msgspec.structs.replace(store.settings, store=str(folder / state)))
         if _is_whole(copy):
-            # Its time tells whether it is still in use.
-            with suppress(OSError):
-                os.utime(folder)
             losses = (copy.storage.read(_LOSSES) or b"").decode().splitlines()
             for loss in losses[:_LOSSES_SHOWN]:
                 _log.warning("%s", loss)
@@ -75,7 +69,8 @@ def cached_copy(store: Store) -> Store:
         with Folder(folder).lock("the copy of an older store"):
             # Another process may have made it while this one waited.
             if not _is_whole(copy) and state == _state_of(store, store.catalog()):
-                _clear_earlier_copies(folder)
+                for earlier in folder.glob("[0-9a-f]" * 16):
+                    shutil.rmtree(earlier)
                 _derive(store, catalog, copy)
     return store
 
@@ -138,17 +133,6 @@ def _is_whole(copy: Store) -> bool:
         copy.history()
         return bool(copy.catalog().serial)
     return False
-
-
-def _clear_earlier_copies(folder: Path) -> None:
-    """Removes the store's earlier copies, and those of stores that nobody asks about any more."""
-    os.utime(folder)
-    for other in folder.parent.glob("[0-9a-f]" * 16):
-        with suppress(OSError):
-            if time.time() - other.stat().st_mtime > _SECONDS_UNUSED:
-                shutil.rmtree(other)
-    for earlier in folder.glob("[0-9a-f]" * 16):
-        shutil.rmtree(earlier)
 
 
 def _derive(store: Store, catalog: Catalog, copy: Store) -> None:

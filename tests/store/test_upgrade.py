@@ -7,7 +7,6 @@ mix of two. `sample.py` shows what those named `in-use` hold, as far as their re
 import io
 import json
 import math
-import os
 import re
 import shutil
 import signal
@@ -220,11 +219,8 @@ def test_a_damaged_page_stops_the_upgrade_and_every_query_tells_of_it(store, opt
         assert damaged.name in caplog.text
 
 
-def test_a_copy_is_made_again_when_it_is_outdated_or_damaged_and_unused_ones_go(store, sql):
+def test_a_copy_is_made_again_when_it_is_outdated_or_damaged(store, sql):
     unpack("format-1")
-    shutil.copytree(store, "other")
-    sql("from runs", "other")
-    os.utime(copies()[0].parent, (0, 0))
     assert len(sql("from regressions")) == 1
     Path("optrace.toml").write_text("pcc_threshold = 0.4")
     assert sql("from regressions") == []

@@ -15,7 +15,7 @@ import dagster as dg
 from assets import tags
 from assets.wiring import Wiring
 from pipeline.core.errors import OptraceError, SourceError, StoreError
-from pipeline.core.phrases import counted
+from pipeline.core.text import counted
 from pipeline.outputs.alerts import alert_on_failure
 
 StepContext = dg.AssetExecutionContext | dg.AssetCheckExecutionContext

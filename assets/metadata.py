@@ -7,9 +7,9 @@ from typing import Any
 import dagster as dg
 
 from assets.wiring import Result, Wiring
-from pipeline.core.escaping import for_markdown, shortened
 from pipeline.core.page import FetchRecord
 from pipeline.core.schema import TABLES, Column, columns, sql_type
+from pipeline.core.text import for_markdown, shortened
 from pipeline.outputs import health
 from pipeline.outputs.diff import compare
 from pipeline.outputs.document import render

@@ -23,9 +23,9 @@ import dagster as dg
 
 import pipeline
 from assets.demo import run_job
-from pipeline.core.progress import silent
 from pipeline.core.settings import Feed
 from pipeline.core.times import now
+from pipeline.core.work import silent
 from pipeline.operations.verify import verify
 from pipeline.sources import samples
 from pipeline.store import Store, open_store

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 import duckdb
 
 from pipeline.core.schema import ATTRIBUTE, MEANINGS, TABLES, TENSOR, sql_type
-from pipeline.query.binder import script
-from pipeline.query.definitions import Definition, definitions
+from pipeline.query.binder import Definition, definitions, script
 
 _SHORT_TYPES = {"inputs": "tensor[]", "outputs": "tensor[]", "attributes": "map(varchar, value)"}
 

@@ -12,7 +12,7 @@ import pytest
 
 from pipeline.core.schema import TABLES
 from pipeline.query import ask
-from pipeline.query.definitions import definitions
+from pipeline.query.binder import definitions
 from pipeline.store import open_store
 
 CHECKOUT = Path(__file__).parents[1]

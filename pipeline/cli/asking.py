@@ -11,12 +11,10 @@ from typing import TYPE_CHECKING
 import click
 
 from pipeline.cli.options import answer, any_feed, chosen_settings, chosen_store, command, format_option, one_feed
-from pipeline.cli.terminal import Exit, progress_shown, say, warn, warn_of_each, width
+from pipeline.cli.terminal import Exit, progress_shown, replace_file, say, warn, warn_of_each, width
 from pipeline.core.errors import OptraceError, cause_of
-from pipeline.core.escaping import for_terminal
-from pipeline.core.feeds import chosen_feed
-from pipeline.core.files import replace_file
-from pipeline.core.phrases import counted
+from pipeline.core.settings import chosen_feed
+from pipeline.core.text import counted, for_terminal
 from pipeline.core.times import parse_when, show_time
 from pipeline.store import Store
 

@@ -12,9 +12,8 @@ import click
 from pipeline.cli.options import answer, chosen_store, command, feed_to_write
 from pipeline.cli.terminal import Exit, progress_shown, say, warn, warn_of_each, width
 from pipeline.core.errors import OptraceError
-from pipeline.core.feeds import DEFAULT_FEED, checked_feed
-from pipeline.core.phrases import counted, first_few
-from pipeline.core.settings import Feed
+from pipeline.core.settings import DEFAULT_FEED, Feed, checked_feed
+from pipeline.core.text import counted, first_few
 from pipeline.core.times import is_far_ahead, now, parse_duration, parse_when, show_run, show_time
 from pipeline.sources import Notice, samples
 from pipeline.store import Store, layout

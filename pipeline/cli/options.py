@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from pipeline.core.feeds import DEFAULT_FEED
-from pipeline.core.settings import Settings, load_settings
+from pipeline.core.settings import DEFAULT_FEED, Settings, load_settings
 from pipeline.store import Store
 
 if TYPE_CHECKING:

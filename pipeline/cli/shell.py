@@ -15,10 +15,10 @@ import duckdb
 from pipeline.cli.terminal import say, warn, width
 from pipeline.core import limits
 from pipeline.core.errors import OptraceError
-from pipeline.core.phrases import counted
+from pipeline.core.text import counted
 from pipeline.outputs.formats import markdown_lines, table_lines, write_csv, write_json
 from pipeline.query import ask
-from pipeline.query.definitions import definitions
+from pipeline.query.binder import definitions
 from pipeline.query.snapshot import Snapshot, interruptible
 from pipeline.store import Store
 

@@ -1,13 +1,16 @@
 """Results go to standard output; progress and warnings to standard error."""
 
+import os
+import secrets
 import shutil
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from enum import IntEnum
+from pathlib import Path
 
-from pipeline.core.escaping import for_terminal
-from pipeline.core.progress import Progress, logged
+from pipeline.core.text import for_terminal
+from pipeline.core.work import Progress, logged
 
 
 class Exit(IntEnum):
@@ -34,6 +37,28 @@ def warn_of_each(texts: Iterable[str], rest: str, most: int = 10, label: str = "
         warn(text.replace("\n", "\\n"), label)
     if len(listed) > most:
         warn(f"and more: {rest}", label)
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    """The old file stays until the new one is whole. A device or a pipe, such as /dev/stdout, is written as it is."""
+    if path.exists() and not path.is_file():
+        path.write_bytes(content)
+        return
+    target = path.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = target.with_name(f".optrace-{secrets.token_hex(4)}.tmp")
+    try:
+        with unfinished.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            unfinished.chmod(target.stat().st_mode)
+        unfinished.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    finally:
+        unfinished.unlink(missing_ok=True)
 
 
 def width() -> int | None:

@@ -8,8 +8,8 @@ import click
 from pipeline.cli.options import any_feed, chosen_store, command, format_option
 from pipeline.cli.terminal import Exit, progress_shown, say, warn
 from pipeline.core.errors import OptraceError
-from pipeline.core.feeds import checked_feed
-from pipeline.core.phrases import counted
+from pipeline.core.settings import checked_feed
+from pipeline.core.text import counted
 from pipeline.core.times import parse_duration, parse_when
 
 _PROBLEMS_SHOWN = 200

@@ -1,10 +1,10 @@
-"""The settings: the keys of `optrace.toml` with their checks, and what the environment overrides."""
+"""The settings: the keys of `optrace.toml` with their checks, what the environment overrides, and feeds' names."""
 
 import difflib
 import os
 import re
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -15,7 +15,6 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from pipeline.core.errors import OptraceError, cause_of
-from pipeline.core.feeds import checked_feed
 from pipeline.core.schema import DEFAULT_PCC_THRESHOLD
 from pipeline.core.times import parse_duration, show_time
 
@@ -25,6 +24,7 @@ Text = Annotated[str, Meta(min_length=1)]
 # The name of an environment variable.
 Variable = Annotated[str, Meta(pattern=r"^[A-Za-z_]\w*$")]
 Threshold = Annotated[float, Meta(ge=-1, le=1)]
+DEFAULT_FEED = "default"
 
 
 class Feed(msgspec.Struct, frozen=True):
@@ -175,3 +175,26 @@ def _with_paths_from(folder: Path, table: Any, keys: Iterable[str] = ("store", "
         if location and isinstance(location, str) and not re.match(r"[^/]*:", location):
             table[key] = str(folder / os.path.expanduser(location))  # noqa: PTH111 - leaves an unknown ~user as it is
     return table
+
+
+def checked_feed(feed: str) -> str:
+    """A feed's name is part of paths in the store."""
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}", feed):
+        raise OptraceError(
+            f"'{feed}' cannot name a feed. Use up to 64 letters, digits, '_', '-' and '.', "
+            "starting with a letter or a digit."
+        )
+    return feed
+
+
+def chosen_feed(feeds: Sequence[str]) -> str:
+    """The one that a command means when none is named."""
+    if len(feeds) == 1:
+        return feeds[0]
+    if DEFAULT_FEED in feeds:
+        return DEFAULT_FEED
+    raise OptraceError(f"Choose a feed with --feed: {', '.join(feeds)}." if feeds else "The store has no runs.")
+
+
+def no_such_feed(feed: str, root: str, feeds: Sequence[str]) -> OptraceError:
+    return OptraceError(f"The store {root} has no feed '{feed}'. It has: {', '.join(sorted(feeds)) or 'none'}.")

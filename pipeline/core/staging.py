@@ -16,8 +16,9 @@ from typing import IO, cast
 
 from pipeline.core import limits
 from pipeline.core.errors import DamagedStoreError, StoreError, cause_of
-from pipeline.core.files import File
 
+# On disk, or in memory.
+File = Path | bytes
 _PREFIX = "optrace-staging-"
 
 
@@ -78,6 +79,10 @@ class Staging:
         if sha256 not in self._raw:
             self._raw[sha256] = self.on_disk(self._read_stored(sha256))
         return self._raw[sha256]
+
+
+def content_of(file: File) -> bytes:
+    return file if isinstance(file, bytes) else file.read_bytes()
 
 
 def unpacked(file: File) -> IO[bytes]:

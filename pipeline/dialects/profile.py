@@ -21,7 +21,7 @@ from xxhash import xxh3_64
 from pipeline.core import limits
 from pipeline.core.errors import PageError
 from pipeline.core.page import COMPRESSED
-from pipeline.core.phrases import counted
+from pipeline.core.text import counted
 from pipeline.dialects.base import Dialect, Document, RecordReader, SkippedPageError
 from pipeline.dialects.paths import model_in_path
 from pipeline.dialects.records import AboutPage, Call, OtherRows, Outcome, Trace, UnreadableError, Value

@@ -20,12 +20,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.core.commits import Commit
-from pipeline.core.files import File, content_of
-from pipeline.core.parallel import in_groups, in_parallel
-from pipeline.core.progress import Progress, silent
-from pipeline.core.staging import Staging
+from pipeline.core.staging import File, Staging, content_of
 from pipeline.core.times import now
 from pipeline.core.vectors import literal, strings, table_of
+from pipeline.core.work import Progress, in_groups, in_parallel, silent
 from pipeline.dialects.reading import PARSED_SCHEMA
 from pipeline.load.page import LoadedPage, joined, unpacked
 from pipeline.load.tally import TALLIED, Tally

@@ -21,8 +21,8 @@ import pyarrow.compute as pc
 from pipeline.core import limits
 from pipeline.core.errors import OptraceError
 from pipeline.core.page import Page, stem_of
-from pipeline.core.phrases import counted, first_few
 from pipeline.core.staging import Staging
+from pipeline.core.text import counted, first_few
 from pipeline.core.times import show_time
 from pipeline.dialects.paths import graph_numbers, model_in_path, target_in_path
 from pipeline.dialects.reading import dialect_named, op_in_name

@@ -7,7 +7,7 @@ from typing import IO, Any, NamedTuple
 import pyarrow as pa
 
 from pipeline.core.page import FetchRecord, Page
-from pipeline.core.parallel import in_groups
+from pipeline.core.work import in_groups
 from pipeline.dialects.reading import PARSED_SCHEMA, op_in_name
 from pipeline.store.records import PageRecord, Status
 

@@ -16,10 +16,9 @@ from xxhash import xxh3_64, xxh3_64_hexdigest
 from pipeline.core import limits
 from pipeline.core.errors import PageError
 from pipeline.core.page import Page
-from pipeline.core.parallel import CORES, in_groups, in_parallel
-from pipeline.core.progress import Progress, silent
 from pipeline.core.staging import Staging
 from pipeline.core.vectors import table_of, value_bytes
+from pipeline.core.work import CORES, Progress, in_groups, in_parallel, silent
 from pipeline.dialects.base import Dialect
 from pipeline.dialects.reading import Reading, op_in_name, parse
 from pipeline.load.copies import changes_reading, copy_key, graph_place, without_spacing

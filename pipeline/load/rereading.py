@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from pipeline.core.errors import DamagedStoreError
-from pipeline.core.progress import Progress
 from pipeline.core.settings import Settings
 from pipeline.core.staging import Staging
+from pipeline.core.work import Progress
 from pipeline.load.assemble import Run, assemble
 from pipeline.load.copies import settled
 from pipeline.load.reading import PageCache, Reader

@@ -8,9 +8,9 @@ from itertools import pairwise
 
 from pipeline.core.commits import Commit
 from pipeline.core.errors import OptraceError
-from pipeline.core.progress import Progress, silent
 from pipeline.core.settings import Feed
 from pipeline.core.times import show_time
+from pipeline.core.work import Progress, silent
 from pipeline.operations.ingest import Run, store_run
 from pipeline.sources import github_site
 from pipeline.sources.git.command import Git

@@ -5,11 +5,10 @@ from datetime import datetime
 from functools import cache, partial
 
 from pipeline.core.errors import DamagedStoreError
-from pipeline.core.feeds import no_such_feed
-from pipeline.core.parallel import CONNECTIONS, in_parallel
-from pipeline.core.phrases import counted
-from pipeline.core.progress import Progress, silent
+from pipeline.core.settings import no_such_feed
+from pipeline.core.text import counted
 from pipeline.core.times import show_run
+from pipeline.core.work import CONNECTIONS, Progress, in_parallel, silent
 from pipeline.operations.ingest import prepare_feed
 from pipeline.query.runs import find_run
 from pipeline.store import Store, layout

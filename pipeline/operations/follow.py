@@ -20,13 +20,12 @@ from itertools import chain, pairwise
 import msgspec
 
 from pipeline.core.errors import DamagedStoreError, OptraceError, SourceError, StoreError
-from pipeline.core.feeds import checked_feed
 from pipeline.core.page import Page
-from pipeline.core.phrases import first_few
-from pipeline.core.progress import Progress, silent
-from pipeline.core.settings import Feed
+from pipeline.core.settings import Feed, checked_feed
 from pipeline.core.staging import Staging
+from pipeline.core.text import first_few
 from pipeline.core.times import now
+from pipeline.core.work import Progress, silent
 from pipeline.dialects.reading import op_in_name
 from pipeline.load.reading import PageCache, read_ahead
 from pipeline.load.workers import Workers

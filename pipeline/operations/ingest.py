@@ -8,12 +8,11 @@ from itertools import groupby, islice
 from pathlib import PurePosixPath
 
 from pipeline.core.errors import ConflictError, DamagedStoreError, OptraceError
-from pipeline.core.feeds import checked_feed
 from pipeline.core.page import Page
-from pipeline.core.phrases import first_few
-from pipeline.core.progress import Progress, silent
+from pipeline.core.settings import checked_feed
 from pipeline.core.staging import Staging
-from pipeline.core.urls import is_url
+from pipeline.core.text import first_few, is_url
+from pipeline.core.work import Progress, silent
 from pipeline.dialects.reading import dialect_named
 from pipeline.load.assemble import Earlier, Run, assemble
 from pipeline.load.copies import Mode, appended, check_replacement, is_shard, settled, to_read_again

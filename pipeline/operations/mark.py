@@ -4,10 +4,9 @@ import logging
 from datetime import date
 
 from pipeline.core.errors import OptraceError
-from pipeline.core.escaping import for_terminal
-from pipeline.core.feeds import chosen_feed
-from pipeline.core.phrases import first_few
-from pipeline.core.progress import Progress
+from pipeline.core.settings import chosen_feed
+from pipeline.core.text import first_few, for_terminal
+from pipeline.core.work import Progress
 from pipeline.operations.ingest import prepare_feed
 from pipeline.operations.rebuild import upgrade
 from pipeline.query import ask

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from pipeline.core.errors import ConflictError, DamagedStoreError
-from pipeline.core.feeds import no_such_feed
-from pipeline.core.progress import UPGRADING, Progress, silent
+from pipeline.core.settings import no_such_feed
+from pipeline.core.work import UPGRADING, Progress, silent
 from pipeline.load.rereading import reread
 from pipeline.store import Store
 from pipeline.store.catalog import feeds_in

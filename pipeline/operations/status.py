@@ -7,7 +7,7 @@ from statistics import median_low
 from typing import Any
 
 from pipeline.core.errors import DamagedStoreError
-from pipeline.core.phrases import counted, show_size
+from pipeline.core.text import counted, show_size
 from pipeline.core.times import is_far_ahead, now, show_run, show_time
 from pipeline.dialects import DIALECTS
 from pipeline.query import ask

@@ -8,12 +8,11 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from pipeline.core.errors import OptraceError
-from pipeline.core.feeds import DEFAULT_FEED
 from pipeline.core.page import Page
-from pipeline.core.progress import Progress
-from pipeline.core.settings import Feed, Settings
+from pipeline.core.settings import DEFAULT_FEED, Feed, Settings
 from pipeline.core.staging import Staging, open_staging
 from pipeline.core.times import now
+from pipeline.core.work import Progress
 from pipeline.operations.commits import CommitReader
 from pipeline.operations.ingest import Run, fetch_for, store_run
 from pipeline.query import ask, readable

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from pipeline.core.errors import DamagedStoreError, StaleHistoryError
-from pipeline.core.parallel import CONNECTIONS, in_parallel
-from pipeline.core.progress import Progress
+from pipeline.core.work import CONNECTIONS, Progress, in_parallel
 from pipeline.store import Store, layout
 from pipeline.store.catalog import Catalog, check_history, check_manifests, feeds_in, manifest_paths
 from pipeline.store.rebuilding import Record, run_name

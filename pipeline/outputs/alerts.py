@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from hashlib import sha256
 from operator import itemgetter
 
-from pipeline.core.escaping import for_slack, shortened
+from pipeline.core.text import for_slack, shortened
 from pipeline.core.times import is_far_ahead, now
 from pipeline.outputs import wording
 from pipeline.outputs.document import Document, Section, render

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from operator import itemgetter
 
-from pipeline.core.phrases import counted, first_few
+from pipeline.core.text import counted, first_few
 from pipeline.outputs import wording
 from pipeline.outputs.diff import UNREAD, Diff, compare
 from pipeline.outputs.document import Document, Entry, Section, render

@@ -15,7 +15,7 @@ from itertools import filterfalse
 from operator import itemgetter
 from statistics import fmean
 
-from pipeline.core.phrases import counted, first_few
+from pipeline.core.text import counted, first_few
 from pipeline.outputs.document import Code, Entry, Fact, Link, Section
 from pipeline.query.snapshot import Row
 

@@ -9,10 +9,8 @@ from operator import itemgetter
 from typing import Any
 
 from pipeline.core.errors import OptraceError
-from pipeline.core.escaping import shortened
-from pipeline.core.phrases import counted, first_few
+from pipeline.core.text import counted, first_few, shortened, without_secrets
 from pipeline.core.times import show_run, show_time
-from pipeline.core.urls import without_secrets
 from pipeline.outputs import wording
 from pipeline.outputs.document import Code, Document, Entry, Section, table
 from pipeline.outputs.findings import grouped, moves_between

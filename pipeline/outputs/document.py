@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from textwrap import indent, wrap
 
-from pipeline.core.escaping import as_markdown_code, for_markdown, for_slack, for_terminal, shortened
+from pipeline.core.text import as_markdown_code, for_markdown, for_slack, for_terminal, shortened
 from pipeline.outputs.formats import markdown_lines, table_lines
 
 _LABEL_WIDTH = len("Doubtful: ")

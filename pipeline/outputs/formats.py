@@ -8,7 +8,7 @@ from datetime import date, datetime, time
 from decimal import Decimal
 from typing import IO, Any
 
-from pipeline.core.escaping import for_markdown, for_spreadsheet, for_terminal, shortened
+from pipeline.core.text import for_markdown, for_spreadsheet, for_terminal, shortened
 
 Rows = Iterable[Sequence[Any]]
 

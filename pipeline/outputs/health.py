@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
-from pipeline.core.phrases import counted, first_few
+from pipeline.core.text import counted, first_few
 from pipeline.outputs.diff import Diff
 from pipeline.outputs.findings import Findings
 from pipeline.outputs.wording import describe_gaps, name_of, noun_of

@@ -7,9 +7,8 @@ from operator import itemgetter
 from textwrap import indent
 
 from pipeline.core.errors import DamagedStoreError, PageError
-from pipeline.core.escaping import for_terminal, shortened
-from pipeline.core.phrases import counted, first_few
-from pipeline.core.text import decoded
+from pipeline.core.streams import decoded
+from pipeline.core.text import counted, first_few, for_terminal, shortened
 from pipeline.core.times import show_time
 from pipeline.outputs.findings import grouped
 from pipeline.outputs.formats import table_lines

@@ -11,8 +11,8 @@ from datetime import datetime
 from typing import Any
 
 from pipeline.core.errors import OptraceError
-from pipeline.core.feeds import chosen_feed
-from pipeline.core.phrases import counted
+from pipeline.core.settings import chosen_feed
+from pipeline.core.text import counted
 from pipeline.core.times import show_time
 from pipeline.outputs.repro import plan_of
 from pipeline.outputs.repro.plan import InexpressibleError, Plan, check_published, shape_of

@@ -1,7 +1,6 @@
 """An incident as a ticket: what broke, since when, the commits, the rule, the error and a reproducer."""
 
-from pipeline.core.escaping import shortened
-from pipeline.core.phrases import first_few
+from pipeline.core.text import first_few, shortened
 from pipeline.core.times import show_time
 from pipeline.outputs import wording
 from pipeline.outputs.commits import commit_sections

@@ -7,8 +7,8 @@ from datetime import datetime
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from pipeline.core.phrases import counted
 from pipeline.core.schema import VERDICTS
+from pipeline.core.text import counted
 from pipeline.core.times import show_time
 from pipeline.outputs import wording
 from pipeline.outputs.document import Code, Document, Entry, Section

@@ -14,7 +14,7 @@ from datetime import datetime, timedelta
 import httpx
 
 from pipeline.core.errors import DamagedStoreError, OptraceError, PageError, StoreError
-from pipeline.core.phrases import counted
+from pipeline.core.text import counted
 from pipeline.core.times import now
 from pipeline.sources.http import TransientError, check_status, open_client, retrying
 from pipeline.store import Store, layout, records

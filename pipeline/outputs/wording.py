@@ -5,8 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from pipeline.core.escaping import shortened
-from pipeline.core.phrases import counted, first_few
+from pipeline.core.text import counted, first_few, shortened
 from pipeline.core.times import show_run, show_time
 from pipeline.outputs.commits import commit_facts
 from pipeline.outputs.document import Code, Entry, Fact, Section, table

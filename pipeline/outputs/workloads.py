@@ -7,8 +7,7 @@ from dataclasses import dataclass, field, replace
 from operator import itemgetter
 
 from pipeline.core.errors import OptraceError
-from pipeline.core.escaping import quoted, shortened
-from pipeline.core.phrases import counted, first_few
+from pipeline.core.text import counted, first_few, quoted, shortened
 from pipeline.core.times import show_time
 from pipeline.outputs.document import Entry, Section, table
 from pipeline.outputs.edits import folded, graph_edits, run_edits

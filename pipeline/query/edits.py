@@ -10,8 +10,7 @@ from typing import Any
 
 from xxhash import xxh3_64_intdigest
 
-from pipeline.core.escaping import shortened
-from pipeline.core.phrases import counted, first_few
+from pipeline.core.text import counted, first_few, shortened
 from pipeline.query.alignment import NONE, Flow, align, stretches
 
 Row = dict[str, Any]

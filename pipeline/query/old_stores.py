@@ -12,11 +12,11 @@ import msgspec
 from platformdirs import user_cache_path
 
 from pipeline.core.errors import DamagedStoreError, StoreError, cause_of
-from pipeline.core.escaping import for_terminal
-from pipeline.core.progress import logged
 from pipeline.core.schema import TABLES
 from pipeline.core.settings import Settings
 from pipeline.core.staging import Staging
+from pipeline.core.text import for_terminal
+from pipeline.core.work import logged
 from pipeline.dialects import DIALECTS
 from pipeline.load.rereading import reread
 from pipeline.query.binder import read_files

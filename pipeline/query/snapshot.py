@@ -12,10 +12,9 @@ from typing import Any
 
 import duckdb
 
-from pipeline.core.escaping import quoted
-from pipeline.core.feeds import chosen_feed
-from pipeline.query.binder import Files, bound
-from pipeline.query.definitions import needed_for
+from pipeline.core.settings import chosen_feed
+from pipeline.core.text import quoted
+from pipeline.query.binder import Files, bound, needed_for
 from pipeline.store import Store, layout
 
 Row = dict[str, Any]

@@ -8,8 +8,7 @@ from difflib import get_close_matches
 from typing import Literal
 
 from pipeline.core.errors import OptraceError
-from pipeline.core.escaping import for_terminal, shortened
-from pipeline.core.phrases import first_few
+from pipeline.core.text import first_few, for_terminal, shortened
 from pipeline.query.snapshot import Row, Snapshot
 
 Kind = Literal["op", "incident", "config", "test", "model"]

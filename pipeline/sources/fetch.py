@@ -12,10 +12,10 @@ from urllib.parse import unquote
 
 from pipeline.core.errors import OptraceError
 from pipeline.core.page import Page, stem_of
-from pipeline.core.progress import Progress, silent
 from pipeline.core.staging import Staging
+from pipeline.core.text import is_url, without_secrets
 from pipeline.core.times import day_in_name, now, when_in_name
-from pipeline.core.urls import is_url, without_secrets
+from pipeline.core.work import Progress, silent
 from pipeline.dialects.reading import op_in_name
 from pipeline.sources import SourceNotFoundError
 from pipeline.sources.files import fetch_path

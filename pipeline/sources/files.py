@@ -17,10 +17,9 @@ from typing import IO
 from pipeline.core import limits
 from pipeline.core.errors import OptraceError, PageError, cause_of
 from pipeline.core.page import Page, is_clutter, printable_name
-from pipeline.core.parallel import in_parallel
 from pipeline.core.staging import Staging
-from pipeline.core.streams import READ_ERRORS, bounded, decompressed, page_stream, too_big
-from pipeline.core.text import decoded, is_text
+from pipeline.core.streams import READ_ERRORS, bounded, decoded, decompressed, is_text, page_stream, too_big
+from pipeline.core.work import in_parallel
 from pipeline.dialects.reading import TRACE_TEXT, has_page_extension, is_trace_page, op_in_name
 
 Opener = Callable[[], IO[bytes]]

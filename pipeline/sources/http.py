@@ -24,7 +24,7 @@ import truststore
 from pipeline.core import limits
 from pipeline.core.errors import OptraceError, PageError, SourceError, cause_of
 from pipeline.core.streams import too_big
-from pipeline.core.urls import without_secrets
+from pipeline.core.text import without_secrets
 from pipeline.sources import SourceNotFoundError, http_timeout_seconds
 
 T = TypeVar("T")

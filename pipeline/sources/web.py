@@ -20,12 +20,10 @@ import httpx
 from pipeline.core import limits
 from pipeline.core.errors import OptraceError, PageError
 from pipeline.core.page import Page, stem_of
-from pipeline.core.parallel import CONNECTIONS, in_parallel
-from pipeline.core.progress import Progress
 from pipeline.core.staging import Staging
-from pipeline.core.streams import page_stream
-from pipeline.core.text import decoded
-from pipeline.core.urls import without_secrets
+from pipeline.core.streams import decoded, page_stream
+from pipeline.core.text import without_secrets
+from pipeline.core.work import CONNECTIONS, Progress, in_parallel
 from pipeline.dialects.reading import TRACE_TEXT, is_trace_page, op_in_name, twin_name
 from pipeline.sources import http
 from pipeline.sources.files import fetch_archive, head_of, stage_file

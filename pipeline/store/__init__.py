@@ -12,12 +12,10 @@ from typing import IO, TYPE_CHECKING, TypeVar
 from msgspec import structs
 
 from pipeline.core.errors import ConflictError, DamagedStoreError, OptraceError, StoreError
-from pipeline.core.feeds import no_such_feed
-from pipeline.core.files import File
 from pipeline.core.page import FetchRecord, Page
 from pipeline.core.schema import DEFAULT_PCC_THRESHOLD
-from pipeline.core.settings import Settings, load_settings
-from pipeline.core.staging import Staging, open_staging, unpacked
+from pipeline.core.settings import Settings, load_settings, no_such_feed
+from pipeline.core.staging import File, Staging, open_staging, unpacked
 from pipeline.core.times import now
 from pipeline.store import layout, records
 from pipeline.store.catalog import Catalog, FeedRecords, FeedState, check_history, digest_of, manifest_paths

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from pipeline.core.errors import DamagedStoreError, StaleHistoryError
-from pipeline.core.parallel import CONNECTIONS, in_parallel
+from pipeline.core.work import CONNECTIONS, in_parallel
 from pipeline.store import layout, records
 from pipeline.store.records import DroppedRun, Fingerprint, Manifest, Mark, read, write_time
 from pipeline.store.storage import Storage

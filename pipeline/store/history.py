@@ -17,11 +17,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from xxhash import xxh3_64_hexdigest
 
-from pipeline.core.files import File
-from pipeline.core.parallel import in_parallel
-from pipeline.core.phrases import first_few
 from pipeline.core.schema import VERDICTS
+from pipeline.core.staging import File
+from pipeline.core.text import first_few
 from pipeline.core.vectors import rows_where, table_of
+from pipeline.core.work import in_parallel
 from pipeline.store import layout, parquet, records
 from pipeline.store.parquet import SCHEMAS
 from pipeline.store.records import DroppedRun, Fingerprint, Manifest, Mark

@@ -6,8 +6,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pipeline.core.files import File
 from pipeline.core.schema import TABLES, TRACE_FILE
+from pipeline.core.staging import File
 from pipeline.core.vectors import arrow_schema, table_of
 
 _OPTIONAL = (

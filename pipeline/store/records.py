@@ -18,9 +18,9 @@ from pipeline.core import limits
 from pipeline.core.commits import Commit
 from pipeline.core.errors import DamagedStoreError, OptraceError
 from pipeline.core.page import FetchRecord, Page
-from pipeline.core.parallel import CONNECTIONS, in_parallel
 from pipeline.core.staging import Staging, unpacked
 from pipeline.core.times import is_far_ahead, now
+from pipeline.core.work import CONNECTIONS, in_parallel
 from pipeline.store import layout
 from pipeline.store.storage import Storage
 

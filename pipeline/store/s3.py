@@ -18,9 +18,9 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
 from pipeline.core.errors import LockedError, OptraceError, StoreError, TakenOverError
-from pipeline.core.files import content_of
-from pipeline.core.parallel import CONNECTIONS, in_parallel
-from pipeline.core.urls import without_secrets
+from pipeline.core.staging import content_of
+from pipeline.core.text import without_secrets
+from pipeline.core.work import CONNECTIONS, in_parallel
 from pipeline.store.layout import CATALOG
 from pipeline.store.storage import Files, Storage, lock_path
 

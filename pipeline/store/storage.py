@@ -10,10 +10,9 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from pathlib import Path
 
 from pipeline.core.errors import LockedError, StoreError, cause_of
-from pipeline.core.escaping import for_terminal
-from pipeline.core.files import File, content_of
-from pipeline.core.parallel import CONNECTIONS, in_parallel
-from pipeline.core.urls import without_secrets
+from pipeline.core.staging import File, content_of
+from pipeline.core.text import for_terminal, without_secrets
+from pipeline.core.work import CONNECTIONS, in_parallel
 from pipeline.store.layout import ADAPTER_ROOT, CATALOG, REBUILD_MARKER, is_raw, unfinished_path
 
 Files = Mapping[str, File]

@@ -9,7 +9,7 @@ from typing import IO
 
 from pipeline.core import limits
 from pipeline.core.errors import PageError
-from pipeline.core.text import decoded
+from pipeline.core.streams import decoded
 
 CHUNK_CHARS = 2 * limits.MIB
 _HEAD_CHARS = 1 << 16

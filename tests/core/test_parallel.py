@@ -1,6 +1,6 @@
 import pytest
 
-from pipeline.core.parallel import in_groups, in_parallel
+from pipeline.core.work import in_groups, in_parallel
 
 
 def test_neighbours_are_grouped_until_they_cost_enough():

@@ -2,7 +2,7 @@ import io
 
 import pytest
 
-from pipeline.core.text import decoded, is_text
+from pipeline.core.streams import decoded, is_text
 from tests.made_up import Trace, as_json, call, markdown, pipe_table
 
 CYRILLIC = "Ошибка выделения памяти"

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from pipeline.core.errors import StoreError
-from pipeline.core.parallel import in_parallel
+from pipeline.core.work import in_parallel
 from pipeline.load import reading
 from pipeline.load.workers import Workers
 from tests.load.test_assemble import DAY, PAGES, tables_of

@@ -5,8 +5,7 @@ from datetime import datetime, timedelta
 import duckdb
 import pyarrow as pa
 
-from pipeline.query.binder import bound, script
-from pipeline.query.definitions import needed_for
+from pipeline.query.binder import bound, needed_for, script
 from pipeline.store import layout, parquet
 from pipeline.store.history import History, StagedRun
 from pipeline.store.records import Manifest, Mark, PageRecord

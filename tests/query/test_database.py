@@ -8,8 +8,7 @@ import pytest
 import pipeline
 from pipeline.core.errors import DamagedStoreError
 from pipeline.query import ask
-from pipeline.query.binder import script
-from pipeline.query.definitions import definitions, needed_for
+from pipeline.query.binder import definitions, needed_for, script
 from pipeline.store import open_store
 from tests.made_up import call
 

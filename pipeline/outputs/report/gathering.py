@@ -8,7 +8,7 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
-from pipeline.core.escaping import shortened
+from pipeline.core.text import shortened
 from pipeline.outputs.findings import findings_of_all, grouped
 from pipeline.outputs.report.told import Tables, told
 from pipeline.outputs.repro import pytest_command, with_reproducer

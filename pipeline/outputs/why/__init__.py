@@ -10,9 +10,8 @@ from functools import cached_property
 from typing import Any
 
 from pipeline.core.errors import OptraceError
-from pipeline.core.escaping import for_terminal
-from pipeline.core.feeds import chosen_feed
-from pipeline.core.phrases import counted
+from pipeline.core.settings import chosen_feed
+from pipeline.core.text import counted, for_terminal
 from pipeline.core.times import show_time
 from pipeline.outputs.why import features
 from pipeline.outputs.why.features import OF_CALLS, OF_TESTS, TARGET, Feature, Term, as_sql

@@ -10,7 +10,7 @@ from itertools import accumulate
 from operator import or_
 from typing import Any, NamedTuple
 
-from pipeline.core.escaping import quoted, shortened
+from pipeline.core.text import quoted, shortened
 from pipeline.query.snapshot import literal
 
 TILE = 32

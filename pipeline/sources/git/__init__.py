@@ -17,10 +17,10 @@ from typing import NamedTuple
 
 from pipeline.core.errors import OptraceError
 from pipeline.core.page import Page, is_clutter, printable_name, stem_of
-from pipeline.core.parallel import CONNECTIONS, in_parallel
-from pipeline.core.phrases import counted, first_few
 from pipeline.core.staging import Staging
+from pipeline.core.text import counted, first_few
 from pipeline.core.times import show_run, show_time
+from pipeline.core.work import CONNECTIONS, in_parallel
 from pipeline.dialects.reading import has_page_extension, is_table_page, is_trace_page, op_in_name
 from pipeline.sources import Listed, Notice, PastRun, Source
 from pipeline.sources.files import stage

@@ -19,7 +19,7 @@ from pipeline.core import limits
 from pipeline.core.errors import OptraceError, SourceError
 from pipeline.core.page import printable_name
 from pipeline.core.streams import too_big
-from pipeline.core.urls import without_secrets
+from pipeline.core.text import without_secrets
 from pipeline.sources import GIT_TIMEOUT_VARIABLE, git_timeout_seconds
 
 # A partial clone would otherwise fetch each absent blob, one by one, from a remote that may be gone.

@@ -16,12 +16,11 @@ from pathlib import Path
 from pipeline.core.commits import Commit
 from pipeline.core.errors import OptraceError, PageError
 from pipeline.core.page import Page, printable_name
-from pipeline.core.parallel import CONNECTIONS, in_parallel
-from pipeline.core.phrases import counted, first_few
-from pipeline.core.progress import Progress, silent
 from pipeline.core.settings import Feed
 from pipeline.core.staging import Staging
+from pipeline.core.text import counted, first_few
 from pipeline.core.times import show_time
+from pipeline.core.work import CONNECTIONS, Progress, in_parallel, silent
 from pipeline.dialects.reading import has_page_extension
 from pipeline.sources import Listed, Notice, PastRun, Source, github_site
 from pipeline.sources.files import DamagedArchiveError, fetch_archive, has_traces, stage_file

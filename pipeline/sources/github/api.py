@@ -19,8 +19,8 @@ import msgspec
 
 from pipeline.core import limits
 from pipeline.core.errors import OptraceError, PageError, SourceError
-from pipeline.core.progress import Progress
-from pipeline.core.urls import is_url
+from pipeline.core.text import is_url
+from pipeline.core.work import Progress
 from pipeline.sources import SourceNotFoundError, http
 from pipeline.sources.http import Session, TransientError
 

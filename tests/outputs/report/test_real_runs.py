@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import Path
 
-from pipeline.core.escaping import for_slack
+from pipeline.core.text import for_slack
 from pipeline.outputs import alerts
 from pipeline.outputs.diff import compare
 from pipeline.outputs.triage import as_json, triage_of

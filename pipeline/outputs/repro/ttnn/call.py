@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from pipeline.core.escaping import shortened
+from pipeline.core.text import shortened
 from pipeline.dialects.syntax import split_outside_brackets
 from pipeline.outputs.repro.plan import Code, Domain, InexpressibleError, axis, require, shape_of
 from pipeline.query.snapshot import Row

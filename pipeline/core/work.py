@@ -1,17 +1,42 @@
-"""Threads for work that waits on the network or runs in Arrow, both outside the GIL."""
+"""Long work: how far it is, and threads for what waits on the network or runs in Arrow, both outside the GIL.
+
+The command line draws the progress; a library caller need not listen.
+"""
 
 import os
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from pipeline.core.progress import Progress, silent
+# (what is being done, how many are done, of how many)
+Progress = Callable[[str, int, int | None], None]
 
+# The first word of a stage that nobody asked for, and that a log therefore announces at once.
+UPGRADING = "Upgrading"
+_SECONDS_BETWEEN_LINES = 5
 T = TypeVar("T")
 R = TypeVar("R")
 
 CORES = min(4, os.cpu_count() or 1)
 CONNECTIONS = 8
+
+
+def silent(stage: str, done: int, total: int | None) -> None:
+    pass
+
+
+def logged(write: Callable[[str], object]) -> Progress:
+    """A line every few seconds."""
+    last, last_stage = time.monotonic(), ""
+
+    def log(stage: str, done: int, total: int | None) -> None:
+        nonlocal last, last_stage
+        if (stage.startswith(UPGRADING) and stage != last_stage) or time.monotonic() - last > _SECONDS_BETWEEN_LINES:
+            last, last_stage = time.monotonic(), stage
+            write(f"{stage}: {done:,} of {total or '?'}")
+
+    return log
 
 
 def in_parallel(

@@ -22,26 +22,20 @@ def build_definitions(
     wirings = [Wiring(name, feed, retries, store) for name, feed in feeds.items()]
     if len({wiring.identifier for wiring in wirings}) < len(wirings):
         raise OptraceError("Two feeds differ only in '-', '.' and '_', which Dagster cannot tell apart.")
-    return dg.Definitions.merge(
-        *map(_definitions_of, wirings),
-        dg.Definitions(
-            resources={"store": dg.ResourceDefinition.hardcoded_resource(store, f"The optrace store {store.root}.")},
-            sensors=[failure_sensor(wirings)],
-            executor=_executor(settings.executor),
-        ),
-    )
+    resource = dg.ResourceDefinition.hardcoded_resource(store, f"The optrace store {store.root}.")
+    executor, sensors = _executor(settings.executor), [failure_sensor(wirings)]
+    parts = [dg.Definitions(resources={"store": resource}, sensors=sensors, executor=executor)]
+    for wiring in wirings:
+        try:
+            parts.append(feed_definitions(wiring))
+        except dg.DagsterInvalidDefinitionError as error:
+            raise OptraceError(f"Feed '{wiring.name}': {error}") from None
+    return dg.Definitions.merge(*parts)
 
 
 @dg.definitions
 def definitions() -> dg.Definitions:
     return build_definitions(load_settings())
-
-
-def _definitions_of(wiring: Wiring) -> dg.Definitions:
-    try:
-        return feed_definitions(wiring)
-    except dg.DagsterInvalidDefinitionError as error:
-        raise OptraceError(f"Feed '{wiring.name}': {error}") from None
 
 
 def _executor(chosen: Executor) -> dg.ExecutorDefinition:

@@ -26,21 +26,18 @@ STEP_RETRIES = dg.RetryPolicy(max_retries=3, delay=60)
 RUN_WAITS = [timedelta(minutes=minutes) for minutes in (0, 15, 60, 4 * 60, 12 * 60, 24 * 60)]
 
 
-def is_last_attempt(context: StepContext, policy: dg.RetryPolicy | None) -> bool:
-    return policy is None or context.retry_number >= policy.max_retries
-
-
 @contextmanager
-def retried(context: StepContext, policy: dg.RetryPolicy | None) -> Iterator[None]:
-    """Repeats the step after an error that may pass, and otherwise fails it with the error's message.
+def retried(context: StepContext, policy: dg.RetryPolicy | None) -> Iterator[bool]:
+    """Repeats the step after an error that may pass, and otherwise fails it. Yields whether this attempt is the last.
 
     The policy is not given to Dagster, which would also repeat a step that it has just interrupted for hanging,
     and would put "Exceeded max_retries" in place of the cause.
     """
+    is_last = policy is None or context.retry_number >= policy.max_retries
     try:
-        yield
+        yield is_last
     except OptraceError as error:
-        if policy and isinstance(error, SourceError | StoreError) and not is_last_attempt(context, policy):
+        if policy and isinstance(error, SourceError | StoreError) and not is_last:
             wait = (policy.delay or 0) * 2**context.retry_number
             raise dg.RetryRequested(policy.max_retries, wait) from error
         # Dagster's `run_retries` would repeat the whole run at once, with the same result.

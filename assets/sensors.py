@@ -9,13 +9,13 @@ from typing import Any
 import dagster as dg
 import msgspec
 
-from assets import tags, timetable
+from assets import tags
 from assets.failures import RUN_WAITS, has_failed, is_retry_due, subject_of
+from assets.watch import tick_on
 from assets.wiring import Wiring
 from pipeline.core.errors import OptraceError
 from pipeline.core.times import now
-from pipeline.operations.follow import Follower
-from pipeline.sources import dated
+from pipeline.operations.follow import Follower, today
 
 _UNREACHABLE = "unreachable"
 _UNFINISHED = [dg.DagsterRunStatus[name] for name in ("QUEUED", "NOT_STARTED", "STARTING", "STARTED")]
@@ -41,23 +41,23 @@ def launch_sensor(wiring: Wiring, job: Any) -> dg.SensorDefinition:
 
 def _missed_days(context: dg.SensorEvaluationContext, wiring: Wiring) -> tuple[list[dg.RunRequest], str]:
     """The latest day goes first, so that its alert has all that broke during an outage. The others take turns."""
-    instance, feed, today = context.instance, wiring.feed, dated.today(wiring.feed)
-    last_look = msgspec.json.decode(context.cursor, type=_Cursor) if context.cursor else _Cursor(today, now())
+    instance, feed, tonight = context.instance, wiring.feed, today(wiring.feed)
+    last_look = msgspec.json.decode(context.cursor, type=_Cursor) if context.cursor else _Cursor(tonight, now())
     cursor = msgspec.json.encode(_Cursor(last_look.first_day, now())).decode()
     if _is_schedule_stopped(instance, wiring) or _is_tonight_about_to_be_stored(instance, wiring):
         return [], cursor
     due, absent = {}, tags.absent(wiring.name)
     for day in reversed(Follower(wiring.store, wiring.name, feed).days_lacking(last_look.first_day)):
         # A tick since the last look is left until the next one, so that the scheduler has its turn first.
-        if (tick := timetable.tick_on(feed, day)) and tick <= last_look.looked_at:
+        if (tick := tick_on(feed, day)) and tick <= last_look.looked_at:
             attempts = _attempts_at(instance, wiring, day)
             if not attempts or (is_retry_due(attempts) and absent not in attempts[0].dagster_run.tags):
                 due[day] = attempts
     # Days that fail for the first time share one alert.
     run_tags = {tags.CATCH_UP: wiring.name, tags.IN_TURN: wiring.name}
-    run_tags[tags.SUBJECT] = f"missed days up to {max(due, default=today)}"
-    if today in due:
-        due, run_tags = {today: due[today]}, tags.URGENT
+    run_tags[tags.SUBJECT] = f"missed days up to {max(due, default=tonight)}"
+    if tonight in due:
+        due, run_tags = {tonight: due[tonight]}, tags.URGENT
     return [_request(wiring, f"{day}/{len(own)}", own, run_tags, str(day)) for day, own in due.items()], cursor
 
 
@@ -109,10 +109,10 @@ def _attempts_at(instance: dg.DagsterInstance, wiring: Wiring, day: date) -> lis
 
 def _is_tonight_about_to_be_stored(instance: dg.DagsterInstance, wiring: Wiring) -> bool:
     """Whether a run of today is starting, or has its pages. One that is waiting for its source holds nothing up."""
-    today = dated.today(wiring.feed)
-    runs = [attempt.dagster_run for attempt in _attempts_at(instance, wiring, today)]
+    day = today(wiring.feed)
+    runs = [attempt.dagster_run for attempt in _attempts_at(instance, wiring, day)]
     statuses = {run.status for run in runs if not run.is_finished and tags.BACKFILL not in run.tags}
-    return any(status != dg.DagsterRunStatus.STARTED or wiring.store.fetched(wiring.name, today) for status in statuses)
+    return any(status != dg.DagsterRunStatus.STARTED or wiring.store.fetched(wiring.name, day) for status in statuses)
 
 
 def _is_schedule_stopped(instance: dg.DagsterInstance, wiring: Wiring) -> bool:
@@ -135,7 +135,11 @@ def report_sensor(wiring: Wiring) -> dg.SensorDefinition:
         run = instance.get_run_by_id(latest.run_id) if latest else None
         if not (run and is_one_of_many(run)):
             return dg.SkipReason("The report is up to date.")
-        if _are_others_running(instance, run):
+        tag = tags.BACKFILL if tags.BACKFILL in run.tags else tags.CATCH_UP
+        backfill = instance.get_backfill(run.tags[tag]) if tag == tags.BACKFILL else None
+        others = dg.RunsFilter(statuses=_UNFINISHED, tags={tag: run.tags[tag]})
+        # Dagster launches the runs of a backfill in waves, and there may be none between two waves.
+        if (backfill and backfill.status.name == "REQUESTED") or instance.get_runs_count(others):
             return dg.SkipReason("More days are being stored.")
         return dg.RunRequest(run_key=run.run_id, partition_key=run.tags[tags.PARTITION])
 
@@ -144,12 +148,3 @@ def report_sensor(wiring: Wiring) -> dg.SensorDefinition:
 
 def is_one_of_many(run: dg.DagsterRun) -> bool:
     return tags.PARTITION in run.tags and (tags.BACKFILL in run.tags or tags.CATCH_UP in run.tags)
-
-
-def _are_others_running(instance: dg.DagsterInstance, run: dg.DagsterRun) -> bool:
-    tag = tags.BACKFILL if tags.BACKFILL in run.tags else tags.CATCH_UP
-    backfill = instance.get_backfill(run.tags[tag]) if tag == tags.BACKFILL else None
-    # Dagster launches the runs of a backfill in waves, and there may be none between two waves.
-    if backfill and backfill.status.name == "REQUESTED":
-        return True
-    return instance.get_runs_count(dg.RunsFilter(statuses=_UNFINISHED, tags={tag: run.tags[tag]})) > 0

@@ -1,15 +1,19 @@
-"""The checks on a feed as a whole, and the sensor that runs them even when no job does."""
+"""When a feed is overdue, the checks on it as a whole, and the sensor that runs them even when no job does."""
 
-from datetime import datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from functools import partial
+from typing import Any
+from zoneinfo import ZoneInfo
 
 import dagster as dg
 import msgspec
 
-from assets import metadata, tags, timetable
+from assets import tags
 from assets.failures import alert_on_backfills, log_alert, retried
 from assets.wiring import Wiring
-from pipeline.core.times import is_far_ahead, now
+from pipeline.core.settings import Feed
+from pipeline.core.text import for_markdown, shortened
+from pipeline.core.times import is_far_ahead, now, parse_duration
 from pipeline.outputs import feed_health
 from pipeline.outputs.health import Finding
 from pipeline.outputs.webhook import Webhook
@@ -19,6 +23,9 @@ from pipeline.store import Store
 _SECONDS_BETWEEN_LOOKS = 300
 # A longer gap between two looks means that the daemon was down.
 _OUTAGE = timedelta(hours=1)
+# Leaves time for the retries of a run that failed.
+_GRACE = timedelta(hours=12)
+_TICK_FORMAT = "%Y-%m-%d %H:%M%z"
 
 
 class _Cursor(msgspec.Struct):
@@ -30,14 +37,14 @@ class _Cursor(msgspec.Struct):
 
 
 def feed_checks(wiring: Wiring) -> list[dg.AssetChecksDefinition]:
-    key, overdue_at = wiring.key("traces"), partial(timetable.overdue_at, wiring.feed)
+    key, deadline = wiring.key("traces"), partial(overdue_at, wiring.feed)
 
     @dg.asset_check(asset=key, name=feed_health.FRESHNESS)
     def freshness(context: dg.AssetCheckExecutionContext, store: dg.ResourceParam[Store]) -> dg.AssetCheckResult:
         """The feed's runs are still arriving."""
         with retried(context, wiring.retries):
-            finding = feed_health.check_freshness(_runs_of(store, wiring), wiring.feed, overdue_at)
-        return dg.AssetCheckResult(**metadata.of_check(key, finding))
+            finding = feed_health.check_freshness(_runs_of(store, wiring), wiring.feed, deadline)
+        return dg.AssetCheckResult(**of_check(key, finding))
 
     @dg.asset_check(asset=key, name=feed_health.MEASURED)
     def measured(context: dg.AssetCheckExecutionContext, store: dg.ResourceParam[Store]) -> dg.AssetCheckResult:
@@ -46,13 +53,13 @@ def feed_checks(wiring: Wiring) -> list[dg.AssetChecksDefinition]:
             finding = feed_health.check_measured(_runs_of(store, wiring))
         if not finding.passed and {tags.BACKFILL, tags.CATCH_UP}.isdisjoint(context.run.tags):
             log_alert(context.log, feed_health.alert_on_finding, store, wiring.name, finding)
-        return dg.AssetCheckResult(**metadata.of_check(key, finding))
+        return dg.AssetCheckResult(**of_check(key, finding))
 
     return [freshness, measured]
 
 
 def health_sensor(wiring: Wiring) -> dg.SensorDefinition:
-    store, key, overdue_at = wiring.store, wiring.key("traces"), partial(timetable.overdue_at, wiring.feed)
+    store, key, deadline = wiring.store, wiring.key("traces"), partial(overdue_at, wiring.feed)
 
     @wiring.sensor("health", _SECONDS_BETWEEN_LOOKS)
     def watch(context: dg.SensorEvaluationContext) -> dg.SensorResult:
@@ -70,8 +77,8 @@ def health_sensor(wiring: Wiring) -> dg.SensorDefinition:
             since = max(last_look.watched_since, last_look.looked_at - timedelta(seconds=_SECONDS_BETWEEN_LOOKS))
             alert_on_backfills(context, wiring, since)
         findings = []
-        if runs or now() > overdue_at(last_look.watched_since):
-            findings = [feed_health.check_freshness(runs, wiring.feed, overdue_at), feed_health.check_measured(runs)]
+        if runs or now() > deadline(last_look.watched_since):
+            findings = [feed_health.check_freshness(runs, wiring.feed, deadline), feed_health.check_measured(runs)]
         # The feed may be catching up if a run has just come or the daemon has just started, so an alert then waits.
         if context.cursor and latest_run_at == last_look.latest_run_at and now() - last_look.looked_at < _OUTAGE:
             for finding in findings:
@@ -79,7 +86,7 @@ def health_sensor(wiring: Wiring) -> dg.SensorDefinition:
                     log_alert(context.log, feed_health.alert_on_finding, store, wiring.name, finding)
         changed = [finding for finding in findings if finding not in last_look.reported]
         return dg.SensorResult(
-            asset_events=[dg.AssetCheckEvaluation(**metadata.of_check(key, finding)) for finding in changed],
+            asset_events=[dg.AssetCheckEvaluation(**of_check(key, finding)) for finding in changed],
             cursor=msgspec.json.encode(_Cursor(last_look.watched_since, now(), latest_run_at, findings)).decode(),
         )
 
@@ -89,3 +96,45 @@ def health_sensor(wiring: Wiring) -> dg.SensorDefinition:
 def _runs_of(store: Store, wiring: Wiring) -> list[Row]:
     """A run with a mistyped year would hide that the feed has stopped."""
     return [run for run in feed_health.read_runs(store, wiring.name) if not is_far_ahead(run["run_at"])]
+
+
+def of_check(asset: dg.AssetKey, finding: Finding) -> dict[str, Any]:
+    """The fields of a step's `AssetCheckResult`, and of a sensor's `AssetCheckEvaluation`."""
+    return {
+        "asset_key": asset,
+        "check_name": finding.check,
+        "passed": finding.passed,
+        "severity": dg.AssetCheckSeverity.WARN,
+        "description": for_markdown(shortened(finding.detail, 1000)) or None,
+        "metadata": {"count": dg.MetadataValue.int(finding.count)},
+    }
+
+
+def tick_on(feed: Feed, day: date) -> datetime | None:
+    """When the schedule first fires on that day of the feed's time zone. The time is in UTC."""
+    tick = _first_tick_from(feed, day)
+    return _as_utc(tick) if tick.date() == day else None
+
+
+def overdue_at(feed: Feed, run_at: datetime) -> datetime:
+    """When the feed has stopped arriving, if no run follows the one at `run_at`."""
+    max_age = parse_duration(feed.max_age) if feed.max_age else None
+    if not feed.source:
+        return run_at + (max_age or feed_health.QUIET_FOR)
+    if max_age:
+        # A day's run is stored at midnight, however late in the day its schedule fetches it.
+        return max(run_at, tick_on(feed, run_at.date()) or run_at) + max_age
+    return _as_utc(_first_tick_from(feed, run_at.date() + timedelta(1))) + _GRACE
+
+
+def _first_tick_from(feed: Feed, day: date) -> datetime:
+    """Partitions are Dagster's public way to list the ticks of a cron schedule."""
+    midnight = datetime.combine(day, time(), ZoneInfo(feed.timezone))
+    ticks = dg.TimeWindowPartitionsDefinition(
+        start=midnight, cron_schedule=feed.schedule, timezone=feed.timezone, fmt=_TICK_FORMAT, end_offset=1
+    )
+    return datetime.strptime(ticks.get_partition_keys(current_time=midnight)[0], _TICK_FORMAT)
+
+
+def _as_utc(moment: datetime) -> datetime:
+    return moment.astimezone(UTC).replace(tzinfo=None)

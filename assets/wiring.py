@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import dagster as dg
@@ -18,43 +17,26 @@ if TYPE_CHECKING:
 else:
     Result = dg.MaterializeResult
 
+_Decorator = Callable[[Callable[..., Any]], dg.AssetsDefinition]
 _JOB_OF_ALL_ASSETS = "__ASSET_JOB"
 
 
-@dataclass(frozen=True)
 class Wiring:
-    name: str
-    feed: Feed
-    retries: dg.RetryPolicy | None
-    # For sensors. Assets and checks get it as a resource.
-    store: Store
-
-    @property
-    def identifier(self) -> str:
-        """Dagster's names allow fewer characters than a feed's."""
-        return re.sub(r"\W", "_", self.name)
-
-    @property
-    def job_name(self) -> str:
-        return f"{self.identifier}_job"
-
-    @property
-    def schedule_name(self) -> str:
-        return f"{self.identifier}_schedule"
-
-    @property
-    def starts_by_itself(self) -> bool:
-        """The made-up nights are fetched only when somebody asks."""
-        return self.feed.source != samples.SOURCE
+    def __init__(self, name: str, feed: Feed, retries: dg.RetryPolicy | None, store: Store) -> None:
+        """The store is for sensors. Assets and checks get it as a resource."""
+        self.name, self.feed, self.retries, self.store = name, feed, retries, store
+        # Dagster's names allow fewer characters than a feed's.
+        self.identifier = re.sub(r"\W", "_", name)
+        self.job_name, self.schedule_name = f"{self.identifier}_job", f"{self.identifier}_schedule"
+        # The made-up nights are fetched only when somebody asks.
+        self.status = "STOPPED" if feed.source == samples.SOURCE else "RUNNING"
 
     def key(self, stage: str) -> dg.AssetKey:
         return dg.AssetKey([self.identifier, stage])
 
-    def asset(
-        self, stage: str, after: str | None, kind: str, **options: Any
-    ) -> Callable[[Callable[..., Any]], dg.AssetsDefinition]:
+    def asset(self, stage: str, after: str | None, kind: str, **options: Any) -> _Decorator:
         checks = health.RUN_CHECKS.get(stage, {}).items()
-        decorator: Callable[[Callable[..., Any]], dg.AssetsDefinition] = dg.asset(
+        decorator: _Decorator = dg.asset(
             key=self.key(stage),
             deps=[self.key(after)] if after else [],
             group_name=f"feed_{self.identifier}",
@@ -65,12 +47,8 @@ class Wiring:
         return decorator
 
     def sensor(self, suffix: str, seconds: int, **options: Any) -> Callable[[Callable[..., Any]], dg.SensorDefinition]:
-        return dg.sensor(
-            name=f"{self.identifier}_{suffix}",
-            minimum_interval_seconds=seconds,
-            default_status=dg.DefaultSensorStatus.RUNNING if self.starts_by_itself else dg.DefaultSensorStatus.STOPPED,
-            **options,
-        )
+        name, status = f"{self.identifier}_{suffix}", dg.DefaultSensorStatus[self.status]
+        return dg.sensor(name=name, minimum_interval_seconds=seconds, default_status=status, **options)
 
     def owns_step(self, key: str) -> bool:
         return bool(

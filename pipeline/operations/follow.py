@@ -11,11 +11,12 @@ import secrets
 import shlex
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time, timedelta
-from functools import cache, partial
+from functools import cache
 from itertools import chain, pairwise
+from zoneinfo import ZoneInfo
 
 import msgspec
 
@@ -31,17 +32,19 @@ from pipeline.load.reading import PageCache, read_ahead
 from pipeline.load.workers import Workers
 from pipeline.operations.commits import FEW_RUNS, CommitReader
 from pipeline.operations.ingest import Run, Stored, fetch_for, prepare_feed, store_run
-from pipeline.sources import Listed, Notice, PastRun, Source, dated, samples
+from pipeline.sources import Listed, Notice, SourceNotFoundError, samples
+from pipeline.sources.fetch import runs_of, when_of
 from pipeline.sources.files import has_traces
 from pipeline.sources.git import Repository
 from pipeline.sources.git.command import head_of, open_git
 from pipeline.sources.github import Workflow
-from pipeline.sources.github.api import open_api
-from pipeline.sources.samples.commits import commits_of
+from pipeline.sources.github.api import Api, open_api
+from pipeline.sources.samples.nights import commits_of, serve_night
 from pipeline.store import Store, layout
 from pipeline.store.records import Manifest
 
 Outcome = Stored | Notice
+Source = Repository | Workflow
 
 # A longer gap is for a person to backfill.
 CATCH_UP_DAYS = 30
@@ -57,7 +60,7 @@ class _Fetch:
 
 
 class _Look(msgspec.Struct):
-    """What the last backfill of a source with versions found. It only saves requests, and may be deleted."""
+    """What the last backfill of a workflow found. It only saves requests, and may be deleted."""
 
     selection: str
     # Every run from `since` until `open_from` is settled, and can no longer change.
@@ -76,15 +79,13 @@ class Follower:
         self._store, self._feed, self._settings, self._progress = store, checked_feed(feed), settings, progress
         self._arrival = arrival or secrets.token_hex(8)
         self._manifest = cache(self._read_manifest)
-        # The commit of each run that the feed has or had.
-        self._commits: dict[datetime, str | None] = {}
 
     def state(self) -> str | None:
         """A text that changes when a repository has something new. None while it is empty. It never waits long."""
         if self._settings.git:
             return head_of(self._settings.git)
-        with self._workflow(None) as source:
-            return source.state()
+        with self._api(None) as api:
+            return Workflow(api, self._settings).state()
 
     def resume_time(self) -> datetime:
         """The time from which a workflow that is followed can have new runs or re-runs."""
@@ -93,19 +94,36 @@ class Follower:
 
     def backfill(self, since: datetime | None = None) -> Iterator[Outcome]:
         """Yields each run of a repository as it is stored. Every run is committed alone, so a stop loses none."""
-        with self._store.staging() as staging, self._repository(staging) as source:
+        store, feed, settings = self._store, self._feed, self._settings
+        with store.staging() as staging, ExitStack() as stack:
+            source: Source
+            if settings.git:
+                git = stack.enter_context(open_git(settings.git, staging.new_path()))
+                drop = shlex.join(["optrace", "drop", "--feed", feed, "--store", store.root])
+                source = Repository(git, settings.path, lambda run_at: _pages_in(self._manifest(run_at)), drop)
+                self._reader = CommitReader(store, feed, settings, git)
+            else:
+                source = Workflow(stack.enter_context(self._api(self._progress)), settings, self._progress)
+                self._reader = CommitReader(store, feed, settings, subjects=source.subjects)
             yield from self._begin()
-            look = self._last_look(source, since or datetime.min)
-            runs = source.runs(self._past(), look.open_from if look.open_from > datetime.min else None)
-            fetches = self._fetches(source, runs, look.settled, staging)
-            try:
-                with closing(self._read_ahead(fetches) if source.repeats_pages else fetches) as ready:
-                    for one in ready:
-                        yield from [one] if isinstance(one, Notice) else self._store_fetch(source, one, look.settled)
-            finally:
-                self._note_look(source, look, runs)
-            yield from map(Notice, self._reader.catch_up(progress=self._progress))
+            self._manifest.cache_clear()
+            dropped, stored = store.dropped(feed), store.runs(feed)
+            # The commit of each run that the feed has or had.
+            self._commits = {run.run_at: run.commit for run in dropped} | {run.run_at: run.commit for run in stored}
+            settled: set[str] = set()
+            if isinstance(source, Workflow):
+                look = self._last_look(source, since or datetime.min)
+                runs = source.runs(stored, dropped, look.open_from if look.open_from > datetime.min else None)
+                fetches = self._fetches(source, runs, settled := look.settled, staging)
+                stack.callback(self._note_look, look, runs)
+            else:
+                runs = source.runs(stored, dropped)
+                fetches = self._read_ahead(self._fetches(source, runs, settled, staging))
+            for fetch in stack.enter_context(closing(fetches)):
+                yield from self._store_fetch(fetch, settled)
             # Last, where they are not lost above a long list of runs.
+            yield from map(Notice, self._reader.catch_up(progress=self._progress))
+            yield from (Notice(f"skipped {run.what}: {run.problem}", skipped=1) for run in runs if run.problem)
             yield from source.notices()
 
     def keep_day(self, day: date, is_last_attempt: bool = True) -> list[Page]:
@@ -113,7 +131,7 @@ class Follower:
         kept = self._kept(day)
         with self._store.staging() as staging:
             try:
-                with dated.address_of(self._settings, day) as address:
+                with _address_of(self._settings, day) as address:
                     pages = fetch_for(self._store, self._feed, [address], staging, model=self._settings.model)
                 pages = _no_worse(kept, pages, staging)
                 # Even if they are no trace pages, so that what no reader understands yet outlives its source.
@@ -122,7 +140,7 @@ class Follower:
             except OptraceError as error:
                 # What an earlier attempt got is better than no night at all.
                 is_final = is_last_attempt or not isinstance(error, SourceError)
-                is_all_there_is = _to_try_again(kept, staging) or not dated.is_published(self._settings, day)
+                is_all_there_is = _to_try_again(kept, staging) or not _is_published(self._settings, day)
                 is_usable = any(_is_whole(page, staging) for page in kept)
                 if is_final and is_all_there_is and is_usable and day not in self._days():
                     return kept
@@ -136,7 +154,7 @@ class Follower:
         pages = self._store.fetched(self._feed, day)
         if pages is None:
             raise OptraceError(f"The pages of feed '{self._feed}' have not been fetched for {day}.")
-        run = Run(self._feed, dated.run_time(self._settings, day), arrival=self._arrival)
+        run = Run(self._feed, run_time(self._settings, day), arrival=self._arrival)
         if self._settings.source == samples.SOURCE:
             commits = commits_of(day)
             run = replace(run, commit=commits[-1].commit, since_commit=commits[-1].commit_before, commits=commits)
@@ -154,31 +172,12 @@ class Follower:
         stored, dropped = self._days(), {run.run_at.date() for run in self._store.dropped(self._feed)}
         cleared = [day for day in dropped if day < min(stored, default=date.max)]
         first = max([min([followed_since, *stored]), self._settings.start, *cleared])
-        recent = (dated.today(self._settings) - timedelta(back) for back in range(CATCH_UP_DAYS, -1, -1))
+        recent = (today(self._settings) - timedelta(back) for back in range(CATCH_UP_DAYS, -1, -1))
         lacking = [day for day in recent if day >= first and day not in stored and day not in dropped]
-        return [
-            one for one in lacking if dated.is_published(self._settings, one) or self._store.fetched(self._feed, one)
-        ]
+        return [one for one in lacking if _is_published(self._settings, one) or self._store.fetched(self._feed, one)]
 
-    @contextmanager
-    def _repository(self, staging: Staging) -> Iterator[Source]:
-        def drop_command(sha: str) -> str:
-            return shlex.join(["optrace", "drop", "--feed", self._feed, "--run", sha, "--store", self._store.root])
-
-        if self._settings.git:
-            with open_git(self._settings.git, staging.new_path()) as git:
-                self._reader = CommitReader(self._store, self._feed, self._settings, git)
-                yield Repository(git, self._settings.path, drop_command)
-        else:
-            with self._workflow(self._progress) as source:
-                self._reader = CommitReader(self._store, self._feed, self._settings, subjects=source.subjects)
-                yield source
-
-    @contextmanager
-    def _workflow(self, progress: Progress | None) -> Iterator[Workflow]:
-        token = self._store.settings.token(self._feed, "GITHUB_TOKEN")
-        with open_api(self._settings.github or "", token, progress) as api:
-            yield Workflow(api, self._settings, self._progress)
+    def _api(self, progress: Progress | None) -> AbstractContextManager[Api]:
+        return open_api(self._settings.github or "", self._store.settings.token(self._feed, "GITHUB_TOKEN"), progress)
 
     def _begin(self) -> Iterator[Notice]:
         """Makes the feed's list of runs readable. An older store is not upgraded until there is a run to store."""
@@ -191,19 +190,6 @@ class Follower:
                 f"The runs of feed '{self._feed}' were dropped, and do not come back. "
                 "To store them, use another --feed."
             )
-
-    def _past(self) -> list[PastRun]:
-        def pages(run_at: datetime) -> list[Page]:
-            return _pages_in(self._manifest(run_at))
-
-        self._manifest.cache_clear()
-        past = [PastRun(run.run_at, run.commit) for run in self._store.dropped(self._feed)]
-        past += [
-            PastRun(one.run_at, one.commit, one.link, partial(pages, one.run_at))
-            for one in self._store.runs(self._feed)
-        ]
-        self._commits = {run.run_at: run.commit for run in past}
-        return past
 
     def _read_manifest(self, run_at: datetime) -> Manifest | None:
         with suppress(DamagedStoreError):  # `verify` reports it.
@@ -219,22 +205,18 @@ class Follower:
             return [page for page in self._store.fetched(self._feed, day) or [] if link in (None, page.source)]
         return []
 
-    def _fetches(
-        self, source: Source, runs: Sequence[Listed], settled: set[str], shared: Staging
-    ) -> Generator[_Fetch | Notice, None, None]:
+    def _fetches(self, source: Source, runs: Sequence[Listed], settled: set[str], shared: Staging) -> Generator[_Fetch]:
         """The runs for which the source has something that the store lacks."""
         for done, run in enumerate(runs):
             self._progress(f"Storing {source.unit}s", done, len(runs))
-            if run.problem:
-                yield Notice(f"skipped {run.what}: {run.problem}", skipped=1)
-                continue
-            if run.version in settled:
+            if run.problem or run.version in settled:
                 continue
             stored = self._manifest(run.run_at) if run.run_at in self._commits else None
             # A past run that has no manifest was dropped, or is damaged.
             if stored or run.run_at not in self._commits:
                 have = _pages_in(stored) if stored or not run.link else self._kept(run.run_at.date(), run.link)
-                with nullcontext(shared) if source.repeats_pages else shared.for_one_run() as staging:
+                # A commit has most of the pages of the one before.
+                with nullcontext(shared) if isinstance(source, Repository) else shared.for_one_run() as staging:
                     pages = source.pages(run, have, staging)
                     pages = [replace(page, model=self._settings.model or page.model) for page in pages]
                     if _contents(pages) - _contents(_pages_in(stored)) or any(page.is_transient for page in pages):
@@ -242,12 +224,12 @@ class Follower:
                         continue
             settled.update(filter(None, [run.version]))
 
-    def _read_ahead(self, fetches: Iterable[_Fetch | Notice]) -> Generator[_Fetch | Notice, None, None]:
+    def _read_ahead(self, fetches: Iterable[_Fetch]) -> Generator[_Fetch]:
         """The pages of the next run are read while one is being stored, and only those that changed."""
         threshold = self._store.threshold_of(self._feed)
 
-        def read(fetch: _Fetch | Notice | None, earlier: PageCache) -> PageCache:
-            if not isinstance(fetch, _Fetch):
+        def read(fetch: _Fetch | None, earlier: PageCache) -> PageCache:
+            if not fetch:
                 return earlier
             with fetch.staging.for_one_run() as own:
                 return read_ahead(fetch.pages, threshold, own, earlier, workers)
@@ -258,12 +240,17 @@ class Follower:
                 pages = reading.result() if reading else read(fetch, PageCache())
                 reading = background.submit(read, following, pages)
                 if fetch:
-                    yield replace(fetch, cache=pages) if isinstance(fetch, _Fetch) else fetch
+                    yield replace(fetch, cache=pages)
 
-    def _store_fetch(self, source: Source, fetch: _Fetch, settled: set[str]) -> Iterator[Outcome]:
+    def _store_fetch(self, fetch: _Fetch, settled: set[str]) -> Iterator[Outcome]:
         """A run that is refused does not stop the others."""
         listed, may_improve = fetch.run, any(page.is_transient for page in fetch.pages)
-        run = Run.of(fetch.stored) if fetch.stored else self._new_run(listed)
+        if fetch.stored:
+            run = Run.of(fetch.stored)
+        else:
+            run = Run(self._feed, listed.run_at, listed.commit, listed.link, arrival=self._arrival)
+            earlier = [commit for run_at, commit in sorted(self._commits.items()) if commit and run_at < run.run_at]
+            run = self._reader.with_commits(run, earlier[-1] if earlier else None)
         outcomes: list[Outcome]
         try:
             with fetch.staging.for_one_run() as own:
@@ -271,7 +258,7 @@ class Follower:
                     self._store, run, fetch.pages, own, "replace" if listed.version else "repeat", cache=fetch.cache
                 )
             self._commits[run.run_at] = run.commit
-            outcomes = [stored, *source.notices(listed)]
+            outcomes = [stored, *map(Notice, listed.warnings)]
         except (StoreError, DamagedStoreError):
             raise
         except OptraceError as error:
@@ -285,12 +272,7 @@ class Follower:
             settled.add(listed.version)
         yield from outcomes
 
-    def _new_run(self, listed: Listed) -> Run:
-        run = Run(self._feed, listed.run_at, listed.commit, listed.link, arrival=self._arrival)
-        earlier = [commit for run_at, commit in sorted(self._commits.items()) if commit and run_at < run.run_at]
-        return self._reader.with_commits(run, earlier[-1] if earlier else None)
-
-    def _last_look(self, source: Source, since: datetime) -> _Look:
+    def _last_look(self, source: Workflow, since: datetime) -> _Look:
         # A new format comes with new readers, which may understand what was skipped.
         selection = f"{layout.FORMAT} {source.selection}"
         with suppress(msgspec.DecodeError):
@@ -301,10 +283,10 @@ class Follower:
                 return look if since <= look.open_from else _Look(selection, since, since, look.settled)
         return _Look(selection, since, since, set())
 
-    def _note_look(self, source: Source, look: _Look, runs: Sequence[Listed]) -> None:
-        if source.selection and runs and self._feed in self._store.feeds():
+    def _note_look(self, look: _Look, runs: Sequence[Listed]) -> None:
+        if runs and self._feed in self._store.feeds():
             unsettled = [run.run_at.replace(microsecond=0) for run in runs if run.version not in look.settled]
-            open_from = max(look.open_from, min([min(runs[-1].run_at, now()) - source.changes_for, *unsettled]))
+            open_from = max(look.open_from, min([min(runs[-1].run_at, now()) - Workflow.changes_for, *unsettled]))
             settled = {run.version for run in runs if run.version in look.settled and run.run_at >= open_from}
             note = msgspec.json.encode(_Look(look.selection, look.since, open_from, settled), order="sorted")
             if note != self._store.storage.read(path := layout.LAST_LOOK.format(feed=self._feed)):
@@ -321,6 +303,43 @@ def check_outcomes(outcomes: Sequence[Outcome], is_last_attempt: bool) -> None:
         raise SourceError(
             f"Cannot fetch every run: {first_few(failed, 3)}" if failed else f"Cannot fetch {_problems(pages)}"
         )
+
+
+def today(feed: Feed) -> date:
+    return datetime.now(ZoneInfo(feed.timezone)).date()
+
+
+def run_time(feed: Feed, day: date) -> datetime:
+    """The same for every attempt at a day, so that a repeat replaces its run."""
+    named = None if feed.is_dated else when_of(feed.source or "")
+    return named if named and named.date() == day else datetime.combine(day, time())
+
+
+def _is_published(feed: Feed, day: date) -> bool:
+    return feed.is_dated or day == _only_day(feed)
+
+
+def _only_day(feed: Feed) -> date:
+    return named.date() if (named := when_of(feed.source or "")) else today(feed)
+
+
+@contextmanager
+def _address_of(feed: Feed, day: date) -> Iterator[str]:
+    """The path or URL that has the day's pages, for as long as the block runs."""
+    if not _is_published(feed, day):
+        raise OptraceError(
+            f"This source has only the pages of {_only_day(feed)}, so they are not stored as those of "
+            f"{day}. A source with {{date}} in it can be backfilled."
+        )
+    named = (feed.source or "").replace("{date}", day.isoformat())
+    try:
+        with serve_night(day) if feed.source == samples.SOURCE else nullcontext(named) as address:
+            runs_of([address], run_time(feed, day))
+            yield address
+    except SourceNotFoundError as error:
+        if day < today(feed):
+            raise
+        raise SourceError(f"{error} It may not have been published yet.") from None
 
 
 def _no_worse(earlier: Sequence[Page], pages: list[Page], staging: Staging) -> list[Page]:

@@ -11,7 +11,7 @@ from pipeline.core.errors import ConflictError, DamagedStoreError, OptraceError
 from pipeline.core.page import Page
 from pipeline.core.settings import checked_feed
 from pipeline.core.staging import Staging
-from pipeline.core.text import first_few, is_url
+from pipeline.core.text import first_few
 from pipeline.core.work import Progress, silent
 from pipeline.dialects.reading import dialect_named
 from pipeline.load.assemble import Earlier, Run, assemble
@@ -19,7 +19,7 @@ from pipeline.load.copies import Mode, appended, check_replacement, is_shard, se
 from pipeline.load.page import LoadedPage
 from pipeline.load.reading import PageCache, Reader
 from pipeline.operations.rebuild import rebuild, upgrade
-from pipeline.sources.fetch import fetch_pages, with_unique_names
+from pipeline.sources.fetch import fetch_for, with_unique_names
 from pipeline.store import Store
 from pipeline.store.history import StagedRun
 from pipeline.store.records import Manifest, PageRecord
@@ -53,26 +53,6 @@ def ingest(
     with store.staging() as staging:
         pages = fetch_for(store, run.feed, sources, staging, progress, model)
         return store_run(store, run, pages, staging, mode, progress=progress)
-
-
-def fetch_for(
-    store: Store,
-    feed: str,
-    sources: Sequence[str],
-    staging: Staging,
-    progress: Progress = silent,
-    model: str | None = None,
-) -> list[Page]:
-    """A page that the feed's latest run has is not downloaded again. `model` is by default that of the settings."""
-    is_known = checked_feed(feed) in store.feeds()
-    latest, token = None, None
-    if any(map(is_url, sources)):
-        token = store.settings.token(feed)
-        with suppress(DamagedStoreError):
-            latest = store.manifest(feed) if is_known else None
-    earlier = [page.as_page() for page in latest.pages] if latest else []
-    pages = fetch_pages(sources, staging, earlier, token, progress)
-    return [replace(page, model=model or store.settings.feed(feed).model) for page in pages]
 
 
 def store_run(

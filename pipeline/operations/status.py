@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from itertools import pairwise
-from statistics import median_low
 from typing import Any
 
 from pipeline.core.errors import DamagedStoreError
@@ -89,13 +88,10 @@ class FeedStatus:
 
 
 def _gaps(times: list[datetime]) -> list[tuple[datetime, datetime]]:
-    """The runs on either side of each."""
-    usual = timedelta(
-        seconds=median_low([(after - before).total_seconds() for before, after in pairwise(times)] or [0])
-    )
-    return [
-        (before, after) for before, after in pairwise(times) if after - before > max(_GAP_FACTOR * usual, _SHORTEST_GAP)
-    ]
+    """The runs on either side of each. The usual pause is the median."""
+    pauses = sorted(after - before for before, after in pairwise(times)) or [timedelta()]
+    longest = max(_GAP_FACTOR * pauses[(len(pauses) - 1) // 2], _SHORTEST_GAP)
+    return [(before, after) for before, after in pairwise(times) if after - before > longest]
 
 
 def _show_age(age: timedelta) -> str:

@@ -1,32 +1,18 @@
 """Where pages come from: files, archives, web sites, git history and GitHub's artifacts.
 
-A `Source` lists its runs and hands over the pages of one. `operations.follow` decides the rest.
+A `git.Repository` or a `github.Workflow` lists its runs and hands over their pages. `operations.follow` does the rest.
 """
 
 import os
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 from urllib.parse import urlsplit
 
 from pipeline.core.errors import OptraceError
-from pipeline.core.page import Page
-from pipeline.core.staging import Staging
 
 GIT_TIMEOUT_VARIABLE = "OPTRACE_GIT_TIMEOUT"
-
-
-@dataclass(frozen=True)
-class PastRun:
-    """A run that the feed has, or had until it was dropped."""
-
-    run_at: datetime
-    commit: str | None
-    link: str | None = None
-    # Reads the stored run's pages. None for a dropped run.
-    pages: Callable[[], Sequence[Page]] | None = None
 
 
 @dataclass(frozen=True)
@@ -42,6 +28,8 @@ class Listed:
     version: str | None = None
     # Why it cannot be a run.
     problem: str | None = None
+    # What to say once it is stored.
+    warnings: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -53,28 +41,6 @@ class Notice:
     leaves_gap: bool = False
     # How many commits or workflow runs it says were skipped.
     skipped: int = 0
-
-
-class Source(ABC):
-    # What a run is called there.
-    unit: str
-    # For a source whose runs have versions: what is asked of it, and for how long a run can still change.
-    selection = ""
-    changes_for = timedelta()
-    # Whether a run has most of the pages of the run before, and they cost little to fetch.
-    repeats_pages = False
-
-    @abstractmethod
-    def runs(self, past: Sequence[PastRun], since: datetime | None) -> list[Listed]:
-        """Oldest first."""
-
-    @abstractmethod
-    def pages(self, run: Listed, have: Sequence[Page], staging: Staging) -> list[Page]:
-        """All the run's pages. Those in `have` are in the store, and need not be fetched again."""
-
-    def notices(self, run: Listed | None = None) -> Iterator[Notice]:
-        """What there is to say of a run that was just stored, or at the end, of the whole source."""
-        return iter(())
 
 
 class SourceNotFoundError(OptraceError):

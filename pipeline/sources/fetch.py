@@ -4,14 +4,16 @@ import itertools
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
-from pipeline.core.errors import OptraceError
+from pipeline.core.errors import DamagedStoreError, OptraceError
 from pipeline.core.page import Page, stem_of
+from pipeline.core.settings import checked_feed
 from pipeline.core.staging import Staging
 from pipeline.core.text import is_url, without_secrets
 from pipeline.core.times import day_in_name, now, when_in_name
@@ -19,6 +21,7 @@ from pipeline.core.work import Progress, silent
 from pipeline.dialects.reading import op_in_name
 from pipeline.sources import SourceNotFoundError
 from pipeline.sources.files import fetch_path
+from pipeline.store import Store
 
 
 def runs_of(sources: Sequence[str], when: datetime | None) -> dict[datetime, list[str]]:
@@ -45,26 +48,31 @@ def when_of(source: str) -> datetime | None:
     return next(filter(None, map(when_in_name, reversed(parts[-2:]))), None)
 
 
-def fetch_pages(
+def fetch_for(
+    store: Store,
+    feed: str,
     sources: Sequence[str],
     staging: Staging,
-    earlier: Iterable[Page] = (),
-    token: str | None = None,
     progress: Progress = silent,
+    model: str | None = None,
 ) -> list[Page]:
-    """The pages of one run. `earlier` are pages that the store has, which need not be downloaded again."""
+    """A page that the feed's latest run has is not downloaded again. `model` is by default that of the settings."""
+    is_known, latest = checked_feed(feed) in store.feeds(), None
     pages: list[Page] = []
     for source in sources:
         if is_url(source):
             from pipeline.sources.web import fetch_url  # httpx is slow to import, and most ingests are local
 
-            found = fetch_url(source, staging, earlier, token, progress)
+            with suppress(DamagedStoreError):
+                latest = latest or (store.manifest(feed) if is_known else None)
+            earlier = [page.as_page() for page in latest.pages] if latest else []
+            found = fetch_url(source, staging, earlier, store.settings.token(feed), progress)
         else:
             found = fetch_path(Path(source), staging)
         if not found:
             raise OptraceError(f"{without_secrets(source)} has no trace page: it holds no files.")
         _check_is_one_run(source, found)
-        pages += found
+        pages += [replace(page, model=model or store.settings.feed(feed).model) for page in found]
     return with_unique_names(pages)
 
 

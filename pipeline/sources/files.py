@@ -8,7 +8,7 @@ import tarfile
 import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path, PurePosixPath
@@ -116,14 +116,13 @@ def fetch_archive(path: Path, source: str, staging: Staging) -> list[Page] | Non
     return _Unpacker(source, staging).unpack(path, source, 1)
 
 
-@dataclass
 class _Unpacker:
     """The limits are for a whole source, with every archive in it."""
 
-    source: str
-    staging: Staging
-    files: int = 0
-    size: int = 0
+    def __init__(self, source: str, staging: Staging) -> None:
+        self.source, self.staging, self.files, self.size = source, staging, 0, 0
+        limit = limits.mib(limits.ARCHIVE_BYTES)
+        self._too_large = OptraceError(f"{source} expands to more than the limit of {limit}.")
 
     def unpack(self, path: Path, shown: str, depth: int) -> list[Page] | None:
         try:
@@ -174,7 +173,7 @@ class _Unpacker:
                     yield member.name, member.size, partial(opener, member)
 
         file.seek(0)
-        stream = bounded(decompressed(file), limits.ARCHIVE_BYTES, self._too_large())
+        stream = bounded(decompressed(file), limits.ARCHIVE_BYTES, self._too_large)
         with tarfile.open(fileobj=stream, mode="r|") as archive:
             pages = self._pages(members(), depth)
             # tarfile takes an end between two members for the archive's end, and gzip checks its sum only there.
@@ -212,10 +211,7 @@ class _Unpacker:
         if self.files > limits.FILES_PER_SOURCE:
             raise OptraceError(f"{self.source} has more than the limit of {limits.FILES_PER_SOURCE:,} files.")
         if self.size > limits.ARCHIVE_BYTES:
-            raise self._too_large()
-
-    def _too_large(self) -> OptraceError:
-        return OptraceError(f"{self.source} expands to more than the limit of {limits.mib(limits.ARCHIVE_BYTES)}.")
+            raise self._too_large
 
 
 def _with_unpacked(pages: list[Page], archives: Sequence[Sequence[Page]]) -> list[Page]:

@@ -28,8 +28,8 @@ from pipeline.core.text import without_secrets
 from pipeline.sources import SourceNotFoundError, http_timeout_seconds
 
 T = TypeVar("T")
-# Raises PageError for a redirect that must not be followed.
-RedirectCheck = Callable[[httpx.URL], None]
+# Whether a redirect to this address may be followed.
+RedirectCheck = Callable[[httpx.URL], bool]
 
 _ATTEMPTS = 4
 _REDIRECTS = 10
@@ -190,8 +190,8 @@ class Session:
                         if response.next_request is None:
                             return receive(response)
                         url = response.next_request.url
-                        if check_redirect:
-                            check_redirect(url)
+                        if check_redirect and not check_redirect(url):
+                            raise PageError("it redirects to outside the site")
             except httpx.TimeoutException:
                 raise TransientError(f"timed out after {http_timeout_seconds():g} s without data") from None
             except (httpx.UnsupportedProtocol, httpx.InvalidURL, httpx.LocalProtocolError, UnicodeError):

@@ -69,43 +69,34 @@ class Links(HTMLParser):
             self._depth -= 1
 
 
-@dataclass(frozen=True)
 class Book:
-    root: httpx.URL
-    chapters: dict[str, httpx.URL]
+    """The chapters within the site, by their paths. With no sidebar, the links that name an op."""
+
+    def __init__(self, url: httpx.URL, links: Links) -> None:
+        relative = [link for link in links.chapters if not re.match(r"\w+:|/|#", link)]
+        # In a page, every sidebar link starts with the way back to the root.
+        climbs = [len(list(takewhile(lambda part: part == "..", link.split("/")))) for link in relative] or [0]
+        self.root, self.chapters = url.join("./" + "../" * min(climbs)), dict[str, httpx.URL]()
+        for link in links.chapters or links.others:
+            try:
+                target = url.join(link).copy_with(fragment=None)
+            except (httpx.InvalidURL, ValueError):
+                continue
+            name = target.path.removeprefix(self.root.path) or "index.html"
+            if self.contains(target) and name != "print.html" and (links.chapters or op_in_name(name)):
+                self.chapters.setdefault(name, target)
+            if len(self.chapters) > limits.PAGES_PER_SITE:
+                raise OptraceError(f"The site has more than the limit of {limits.PAGES_PER_SITE:,} pages.")
 
     def contains(self, url: httpx.URL) -> bool:
         # A server may decode `%2e%2e` only after it has matched the folder.
         climbs = ".." in re.split(r"[/\\]", url.path)
         return http.same_origin(url, self.root) and url.path.startswith(self.root.path) and not climbs
 
-    def check_contains(self, redirect: httpx.URL) -> None:
-        if not self.contains(redirect):
-            raise PageError("it redirects to outside the site")
-
 
 def head_of_page(file: Path) -> str:
     with file.open("rb") as page:
         return decoded(page).read(_CONTENTS_CHARS)
-
-
-def book_of(url: httpx.URL, links: Links) -> Book:
-    """The chapters within the site, by their paths. With no sidebar, the links that name an op."""
-    relative = [link for link in links.chapters if not re.match(r"\w+:|/|#", link)]
-    # In a page, every sidebar link starts with the way back to the root.
-    climbs = [len(list(takewhile(lambda part: part == "..", link.split("/")))) for link in relative] or [0]
-    book = Book(url.join("./" + "../" * min(climbs)), {})
-    for link in links.chapters or links.others:
-        try:
-            target = url.join(link).copy_with(fragment=None)
-        except (httpx.InvalidURL, ValueError):
-            continue
-        name = target.path.removeprefix(book.root.path) or "index.html"
-        if book.contains(target) and name != "print.html" and (links.chapters or op_in_name(name)):
-            book.chapters.setdefault(name, target)
-        if len(book.chapters) > limits.PAGES_PER_SITE:
-            raise OptraceError(f"The site has more than the limit of {limits.PAGES_PER_SITE:,} pages.")
-    return book
 
 
 def fetch_url(url: str, staging: Staging, earlier: Iterable[Page], token: str | None, progress: Progress) -> list[Page]:
@@ -162,20 +153,15 @@ class _Fetch:
         except TransientError:
             raise  # There may well be a toc.html, and the links of this page would be only a few of its pages.
         except PageError:
-            return url if book_of(url, links).chapters else None
+            return url if Book(url, links).chapters else None
 
     def _contents(self, url: httpx.URL) -> tuple[Book, Page]:
         """A cut list of chapters is an error: the pages that it lost could not even be named as missing."""
-
-        def stay_on_host(target: httpx.URL) -> None:
-            if target.netloc != url.netloc:
-                raise PageError("it redirects to outside the site")
-
         for _ in range(2):
-            got = self._download(url, file := self.staging.new_path(), None, stay_on_host)
+            got = self._download(url, file := self.staging.new_path(), None, lambda target: target.netloc == url.netloc)
             name, links = got.url.path.rpartition("/")[2] or "index.html", Links(head_of_page(file))
             if not links.is_cut_off:
-                return book_of(got.url, links), self._staged(name, url, file, got)
+                return Book(got.url, links), self._staged(name, url, file, got)
         raise TransientError(f"its list of pages, {name}, is cut off")
 
     def _site(self, contents_url: httpx.URL) -> list[Page]:
@@ -199,9 +185,8 @@ class _Fetch:
                 break
             pages = again
         for name in changed & set(pages):
-            pages[name] = self._failed(
-                name, pages[name].url, TransientError("it kept changing while the site was fetched")
-            )
+            problem = "it kept changing while the site was fetched"
+            pages[name] = Page(name=name, source=self.source, url=pages[name].url, problem=problem, is_transient=True)
         return list(({contents.name: contents} | pages).values())
 
     def _pass(self, book: Book, known: Mapping[str, Page], given_up: Mapping[str, Page], doing: str) -> dict[str, Page]:
@@ -211,7 +196,7 @@ class _Fetch:
 
         def fetch(name: str) -> Page | None:
             get = self._page if name in book.chapters else self._twin
-            return given_up.get(name) or get(name, urls[name], known.get(name), book.check_contains)
+            return given_up.get(name) or get(name, urls[name], known.get(name), book.contains)
 
         return {page.name: page for page in in_parallel(fetch, list(urls), CONNECTIONS, self.progress, doing) if page}
 
@@ -264,7 +249,8 @@ class _Fetch:
             _check_is_same_page(name, url, got.url)
             return self._staged(name, url, file, got, copy)
         except PageError as error:
-            return self._failed(name, without_secrets(str(url)), error)
+            shown, is_transient = without_secrets(str(url)), isinstance(error, TransientError)
+            return Page(name=name, source=self.source, url=shown, problem=str(error), is_transient=is_transient)
         finally:
             file.unlink(missing_ok=True)
 
@@ -306,10 +292,6 @@ class _Fetch:
             etag=etag if etag and etag.isascii() else None,
             last_modified=stamp if is_in_the_past else None,
         )
-
-    def _failed(self, name: str, url: str | None, error: PageError) -> Page:
-        is_transient = isinstance(error, TransientError)
-        return Page(name=name, source=self.source, url=url, problem=str(error), is_transient=is_transient)
 
 
 def _check_is_same_page(name: str, asked: httpx.URL, reached: httpx.URL) -> None:

@@ -123,7 +123,7 @@ def test_a_live_sites_night_is_stored_late_from_the_pages_that_were_kept(
     stored(3)
     site.publish(book([call(1), call(2)]))
     with monkeypatch.context() as yesterday:
-        yesterday.setattr("pipeline.sources.dated.today", lambda feed: day(1))
+        yesterday.setattr("pipeline.operations.follow.today", lambda feed: day(1))
         yesterday.setattr("pipeline.operations.follow.store_run", lambda *_: 1 / 0)
         run_job(definitions, day(1), succeeds=False)
     site.publish(book([call(9)]))

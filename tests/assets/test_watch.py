@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from assets.timetable import overdue_at
+from assets.watch import overdue_at
 from pipeline.core.settings import Feed
 from pipeline.core.times import now
 from tests.assets.support import DATED, HOOKED, day, failed_checks

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.core.errors import SourceError
-from pipeline.sources.git.command import Branch, Git, head_of
+from pipeline.sources.git.command import Git, head_of
 from pipeline.sources.git.pins import Code
 from pipeline.sources.git.run_times import run_times
 
@@ -62,10 +62,9 @@ def test_the_commits_between_two_are_those_that_git_lists(repository):
         repository.git("switch", merged_into)
         commit("")
         repository.git("merge", "--no-ff", other, "--message", f"Merge {other}")
-    with closing(Git(repository.folder, "the repository")) as git:
-        branch = Branch(git)
-    assert len(branch.line) == 5
-    for earlier, later in pairwise(commit.sha for commit in branch.line):
+    line = repository.git("rev-list", "--first-parent", "--reverse", "HEAD").split()
+    assert len(line) == 5
+    for earlier, later in pairwise(line):
         listed = repository.git("log", "--format=%H %s|", f"{earlier}..{later}").splitlines()
         between = Code(str(repository.folder), {}, {}, None).between(earlier, later)
         assert sorted(f"{one.commit} {one.subject}|" for one in between) == sorted(listed)

@@ -110,7 +110,7 @@ def test_a_search_that_stops_at_its_limit_is_continued(hub):
     hub.most_per_page, hub.most_per_search = 2, 3
     runs = [hub.add_run(f"2026-01-{day:02}T02:00:00", {}) for day in range(1, 9)]
     with open_api(REPOSITORY, TOKEN, None) as api:
-        listed = Workflow(api, FOLLOWED).runs([], None)
+        listed = Workflow(api, FOLLOWED).runs([], [], None)
     assert [run.commit for run in listed] == [run.sha for run in runs]
 
 

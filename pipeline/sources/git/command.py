@@ -6,10 +6,9 @@ import re
 import signal
 import subprocess
 import threading
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
-from datetime import datetime, timedelta
 from functools import cached_property
 from pathlib import Path
 
@@ -35,12 +34,6 @@ def head_of(source: str) -> str | None:
     seconds = min(_SECONDS_TO_ANSWER, git_timeout_seconds())
     found = _run(["ls-remote", "--", source, "HEAD"], without_secrets(source), {}, seconds).split()
     return found[0].decode() if found else None
-
-
-def _clone(source: str, into: Path) -> None:
-    head_of(source)  # A server that does not answer at all is noticed sooner this way.
-    arguments = ["clone", "--quiet", "--bare", "--single-branch", "--", source, str(into)]
-    _run(arguments, without_secrets(source), {}, git_timeout_seconds())
 
 
 class Git:
@@ -87,7 +80,9 @@ def open_git(source: str, spare: Path) -> Iterator[Git]:
     if folder.is_dir():
         shown = printable_name(str(folder))
     elif ":" in source or folder.is_file():
-        _clone(source, folder := spare)
+        head_of(source)  # A server that does not answer at all is noticed sooner this way.
+        clone = ["clone", "--quiet", "--bare", "--single-branch", "--", source, str(folder := spare)]
+        _run(clone, shown, {}, git_timeout_seconds())
     else:
         raise OptraceError(f"{shown} is neither a folder nor a clone URL.")
     with closing(Git(folder, shown)) as git:
@@ -189,13 +184,7 @@ def _start(arguments: Sequence[str], environment: dict[str, str], stderr: int) -
 @contextmanager
 def _time_limit(process: subprocess.Popen[bytes], source: str, seconds: float) -> Iterator[None]:
     """Kills the process if the block takes too long, or is interrupted."""
-    expired = threading.Event()
-
-    def expire() -> None:
-        expired.set()
-        _kill(process)
-
-    timer = threading.Timer(seconds, expire)
+    deadline, timer = time.monotonic() + seconds, threading.Timer(seconds, _kill, [process])
     timer.start()
     try:
         yield
@@ -204,7 +193,7 @@ def _time_limit(process: subprocess.Popen[bytes], source: str, seconds: float) -
         raise
     finally:
         timer.cancel()
-    if expired.is_set():
+    if time.monotonic() >= deadline:
         advice = f" If it needs longer, raise {GIT_TIMEOUT_VARIABLE}." if seconds == git_timeout_seconds() else ""
         raise SourceError(f"Cannot read the repository {source}: git timed out after {seconds:g} s.{advice}")
 
@@ -213,49 +202,3 @@ def _kill(process: subprocess.Popen[bytes]) -> None:
     if process.returncode is None:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, signal.SIGKILL)
-
-
-_LOG = "log --topo-order --reverse -z --no-show-signature --encoding=UTF-8"
-_EPOCH = datetime(1970, 1, 1)
-_LAST_SECOND = (datetime(9999, 1, 1) - _EPOCH).total_seconds()
-
-
-@dataclass(frozen=True)
-class Commit:
-    sha: str
-    parents: list[str]
-    committed_at: datetime
-
-
-class Branch:
-    def __init__(self, git: Git) -> None:
-        records = git.output(*_LOG.split(), "--format=%H%n%P%n%ct", "HEAD", "--").split(b"\0")
-        # Every ancestor of HEAD, each after its parents.
-        self.commits = {commit.sha: commit for commit in map(_parsed, filter(None, records))}
-        # HEAD and its first parents, oldest first. Only these can be runs.
-        self.line = [next(reversed(self.commits.values()))]
-        while self.line[-1].parents:
-            self.line.append(self.commits[self.line[-1].parents[0]])
-        self.line.reverse()
-        # In a shallow clone, the log hides the parents that the first commit's own object still names.
-        self.is_shallow = b"\nparent " in git.read_object(self.line[0].sha).partition(b"\n\n")[0]
-        self._positions = {commit.sha: position for position, commit in enumerate(self.line)}
-        # For every commit, the position in `line` at which it was merged.
-        self._merged_at = dict(self._positions)
-        for commit in reversed(self.commits.values()):
-            for parent in commit.parents:
-                own = self._merged_at[commit.sha]
-                self._merged_at[parent] = min(own, self._merged_at.get(parent, own))
-
-    def position(self, sha: str) -> int:
-        """Its index in `line`."""
-        return self._positions[sha]
-
-    def merge_of(self, sha: str) -> str:
-        """The commit of `line` that brought it in, which may be the commit itself."""
-        return self.line[self._merged_at[sha]].sha
-
-
-def _parsed(record: bytes) -> Commit:
-    sha, parents, seconds = record.decode(errors="replace").split("\n")
-    return Commit(sha, parents.split(), _EPOCH + timedelta(seconds=min(int(seconds or 0), _LAST_SECOND)))

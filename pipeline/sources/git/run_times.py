@@ -5,7 +5,7 @@ wrong, and git counts whole seconds. As many commits as possible keep their date
 other run. The others are set a microsecond from a neighbour.
 """
 
-from bisect import bisect_right
+from bisect import bisect_left
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 from itertools import groupby
@@ -60,20 +60,11 @@ def _free(time: datetime, step: timedelta, taken: Collection[datetime]) -> datet
     return time
 
 
-def _longest_ascending(dates: Mapping[int, datetime]) -> set[int]:
+def _longest_ascending(dates: dict[int, datetime]) -> set[int]:
     """The keys of a longest subsequence that never goes back in time. Of equally long ones, the first."""
-    # The usual patience sort: `ends[n]` is the lowest date that ends a subsequence of n + 1 dates.
-    ends: list[datetime] = []
-    by_length: list[list[int]] = []
-    for index, date in dates.items():
-        length = bisect_right(ends, date)
-        if length == len(ends):
-            by_length.append([])
-        ends[length : length + 1] = [date]
-        by_length[length].append(index)
-    chosen, limit = set(), datetime.max
-    for candidates in reversed(by_length):
-        index = next(index for index in candidates if dates[index] <= limit)
-        chosen.add(index)
-        limit = dates[index]
-    return chosen
+    # Patience sort, from the end: `best[n]` is the subsequence of n + 1 dates that begins latest.
+    best: list[list[int]] = [[]]
+    for index in reversed(dates):
+        length = bisect_left(best, True, lo=1, key=lambda keys: dates[keys[0]] < dates[index])
+        best[length : length + 1] = [[index, *best[length - 1]]]
+    return set(best[-1])

@@ -4,14 +4,15 @@ An artifact's name is the folder of its pages, as `gh run download` has it. Ever
 which records the artifact's id and time. A stored run therefore says which artifacts need not be downloaded again.
 """
 
+import fnmatch
 import hashlib
 import logging
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
-from fnmatch import fnmatchcase
-from pathlib import Path
+from itertools import islice
+from urllib.parse import quote
 
 from pipeline.core.commits import Commit
 from pipeline.core.errors import OptraceError, PageError
@@ -22,18 +23,21 @@ from pipeline.core.text import counted, first_few
 from pipeline.core.times import show_time
 from pipeline.core.work import CONNECTIONS, Progress, in_parallel, silent
 from pipeline.dialects.reading import has_page_extension
-from pipeline.sources import Listed, Notice, PastRun, Source, github_site
+from pipeline.sources import Listed, Notice, github_site
 from pipeline.sources.files import DamagedArchiveError, fetch_archive, has_traces, stage_file
-from pipeline.sources.github.api import Api, Artifact, WorkflowRun
+from pipeline.sources.github.api import Api, Artifact, Job, ListedCommit, WorkflowRun
 from pipeline.sources.github.attempts import Attempts
 from pipeline.sources.http import GoneError, NotFoundError, TransientError
+from pipeline.store import StoredRun
+from pipeline.store.records import DroppedRun
 
+_MOST_COMMITS = 1000
 _EXPIRED = "the artifact has expired or was deleted"
 _NO_RESULTS = "a re-run replaced an artifact that had results with this one, which has none"
 _log = logging.getLogger(__name__)
 
 
-class Workflow(Source):
+class Workflow:
     unit = "workflow run"
     # A run can take 35 days, and be run again for 30.
     changes_for = timedelta(days=36)
@@ -49,18 +53,20 @@ class Workflow(Source):
 
     def state(self) -> str | None:
         """From one request: a text that changes when a run or a re-run completes. None if there is no run."""
-        versions = sorted(run.version for run in self._api.latest_runs(self._file, self._branch))
+        latest = next(self._api.search(self._file, self._branch, None, None)).workflow_runs
+        versions = sorted(run.version for run in latest if run.has_tested(self._branch))
         return hashlib.sha256(" ".join(versions).encode()).hexdigest() if versions else None
 
-    def runs(self, past: Sequence[PastRun], since: datetime | None) -> list[Listed]:
-        self._since, self._has_runs = since, any(run.pages for run in past)
+    def runs(self, stored: Sequence[StoredRun], dropped: Sequence[DroppedRun], since: datetime | None) -> list[Listed]:
+        """Oldest first."""
+        self._since, self._has_runs = since, bool(stored)
         self._runs = {run.version: run for run in self._api.completed_runs(self._file, self._branch, since)}
         # A run's link ends in its id, which stays when the repository is renamed.
-        stored = {run.link.rpartition("/")[2]: run.run_at for run in past if run.link}
-        dropped = {(run.run_at.replace(microsecond=0), run.commit): run.run_at for run in past if not run.pages}
-        taken, listed = {run.run_at for run in past}, []
+        by_id = {run.link.rpartition("/")[2]: run.run_at for run in stored if run.link}
+        gone = {(run.run_at.replace(microsecond=0), run.commit): run.run_at for run in dropped}
+        taken, listed = {run.run_at for run in stored} | {run.run_at for run in dropped}, []
         for run in self._runs.values():
-            run_at = stored.get(str(run.id)) or dropped.get((run.run_at, run.head_sha))
+            run_at = by_id.get(str(run.id)) or gone.get((run.run_at, run.head_sha))
             if run_at is None:
                 run_at = run.run_at
                 while run_at in taken:  # GitHub counts whole seconds.
@@ -79,32 +85,38 @@ class Workflow(Source):
 
     def pages(self, run: Listed, have: Sequence[Page], staging: Staging) -> list[Page]:
         """An artifact that was downloaded before counts even if GitHub no longer lists it."""
-        own, known = self._runs[run.version or ""], _by_artifact(have)
-        listed = {one.id: one for one in (*_artifacts_in(known), *self._api.artifacts_of(own))}.values()
+        own = self._runs[run.version or ""]
+        known: dict[int, list[Page]] = {}
+        artifacts: dict[int, Artifact] = {}
+        for page in have:
+            if page.artifact and page.artifact.isdecimal():
+                known.setdefault(key := int(page.artifact), []).append(page)
+                made_at = datetime.fromisoformat(page.last_modified) if page.last_modified else None
+                # It counts as expired unless GitHub still lists it.
+                if made_at or key not in artifacts:
+                    artifacts[key] = Artifact(key, page.name.partition("/")[0], expired=True, created_at=made_at)
+        listed = (artifacts | {one.id: one for one in self._api.of_run(own, "artifacts", Artifact)}).values()
         self._names[own] = [artifact.name for artifact in listed]
-        wanted = [
-            one
-            for one in listed
-            if str(one.id) in known or any(fnmatchcase(one.name, pattern) for pattern in self._patterns)
-        ]
+        matched = {name for pattern in self._patterns for name in fnmatch.filter(self._names[own], pattern)}
+        wanted = [one for one in listed if one.id in known or one.name in matched]
         if not wanted or (not have and all(artifact.expired for artifact in wanted)):
             (self._expired if wanted else self._unmatched).append(own)
             return []
-        attempts = Attempts(own, self._api.jobs_of(own) if own.run_attempt > 1 else [])
+        attempts = Attempts(own, self._api.of_run(own, "jobs", Job, filter="all") if own.run_attempt > 1 else [])
         current = attempts.current(wanted)
         fetched = self._fetch(list(current), known, own.html_url, staging)
         pages = []
         for artifact, replaced in current.items():
-            pages += (new := fetched[str(artifact.id)])
-            before = [page for one in replaced for page in known.get(str(one.id), [])]
+            pages += (new := fetched[artifact.id])
+            before = [page for one in replaced for page in known.get(one.id, [])]
             had_results = any(page.problem == _NO_RESULTS or has_traces(page, staging) for page in before)
             if had_results and not any(
                 has_traces(page, staging) or (page.problem and not page.is_binary) for page in new
             ):
-                pages.append(replace(_missing(f"{artifact.name}/results", own, _NO_RESULTS), artifact=str(artifact.id)))
+                pages.append(_missing(f"{artifact.name}/results", own, _NO_RESULTS, str(artifact.id)))
         for job in attempts.emptied(listed):
             problem = "it was run again and uploaded nothing, and what it had uploaded before is gone"
-            pages.append(replace(_missing(f"job {job.name}", own, problem), artifact=f"job-{job.id}"))
+            pages.append(_missing(f"job {job.name}", own, problem, f"job-{job.id}"))
         # What `ingest --append` added stays.
         return pages + [page for page in have if not page.artifact]
 
@@ -112,15 +124,15 @@ class Workflow(Source):
         """For when git cannot read the repository."""
         name, site = self._api.repository, github_site()
         try:
-            found = self._api.commits_between(base, head)
+            path = f"/compare/{quote(base, safe='')}...{quote(head, safe='')}"
+            found = islice(self._api.items(path, "commits", ListedCommit), _MOST_COMMITS)
+            subjects = {one.sha: one.commit.message.partition("\n")[0].strip() for one in found}
         except OptraceError as error:
             cause = str(error).partition(". ")[0].rstrip(".")
             raise OptraceError(f"{cause}. Listing commits needs the permission `contents: read`.") from None
-        return [Commit(sha, subject, name, f"{site}/{name}/commit/{sha}") for sha, subject in found]
+        return [Commit(sha, subject, name, f"{site}/{name}/commit/{sha}") for sha, subject in subjects.items()]
 
-    def notices(self, run: Listed | None = None) -> Iterator[Notice]:
-        if run:
-            return
+    def notices(self) -> Iterator[Notice]:
         if self._expired:
             yield Notice(f"skipped {_named(self._expired)}: The artifacts have expired.", skipped=len(self._expired))
         problem = None
@@ -139,18 +151,18 @@ class Workflow(Source):
             yield Notice(problem or f"No artifact matches in {_named(self._unmatched)}.")
 
     def _fetch(
-        self, artifacts: Sequence[Artifact], known: dict[str, list[Page]], link: str, staging: Staging
-    ) -> dict[str, list[Page]]:
+        self, artifacts: Sequence[Artifact], known: dict[int, list[Page]], link: str, staging: Staging
+    ) -> dict[int, list[Page]]:
         """The pages of each artifact, by its id. One that cannot be downloaded becomes one missing page."""
         pages = {key: own for key, own in known.items() if all(_can_be_reused(page, staging) for page in own)}
 
         def fetch(artifact: Artifact) -> None:
             made_at = artifact.created_at.isoformat() if artifact.created_at else None
             own = _pages_of(self._api, artifact, link, staging)
-            pages[str(artifact.id)] = [replace(page, artifact=str(artifact.id), last_modified=made_at) for page in own]
+            pages[artifact.id] = [replace(page, artifact=str(artifact.id), last_modified=made_at) for page in own]
 
         def fetch_the_rest() -> None:
-            rest = [artifact for artifact in artifacts if str(artifact.id) not in pages]
+            rest = [artifact for artifact in artifacts if artifact.id not in pages]
             in_parallel(fetch, rest, CONNECTIONS, self._progress, "Downloading artifacts")
 
         self._api.waiting_out_limits(fetch_the_rest)
@@ -163,23 +175,8 @@ def _named(runs: Sequence[WorkflowRun]) -> str:
     return f"{counted(len(runs), 'workflow run')} ({first_few([str(run.run_at.date()) for run in runs[::-1]], 3)})"
 
 
-def _missing(name: str, run: WorkflowRun, problem: str) -> Page:
-    return Page(name=printable_name(name), source=run.html_url, problem=problem)
-
-
-def _by_artifact(pages: Iterable[Page]) -> dict[str, list[Page]]:
-    grouped: dict[str, list[Page]] = {}
-    for page in pages:
-        if page.artifact and page.artifact.isdecimal():
-            grouped.setdefault(page.artifact, []).append(page)
-    return grouped
-
-
-def _artifacts_in(known: dict[str, list[Page]]) -> Iterator[Artifact]:
-    """They count as expired unless GitHub still lists them."""
-    for key, pages in known.items():
-        made_at = next((datetime.fromisoformat(page.last_modified) for page in pages if page.last_modified), None)
-        yield Artifact(int(key), pages[0].name.partition("/")[0], expired=True, created_at=made_at)
+def _missing(name: str, run: WorkflowRun, problem: str, artifact: str) -> Page:
+    return Page(name=printable_name(name), source=run.html_url, problem=problem, artifact=artifact)
 
 
 def _can_be_reused(page: Page, staging: Staging) -> bool:
@@ -193,7 +190,16 @@ def _pages_of(api: Api, artifact: Artifact, source: str, staging: Staging) -> li
     file = staging.new_path()
     try:
         api.download(artifact, file)
-        pages = _unpacked(file, whole.name, staging)
+        try:
+            pages = fetch_archive(file, "its zip file", staging)
+        except OptraceError as error:
+            kind = TransientError if isinstance(error, DamagedArchiveError) else PageError
+            raise kind(str(error).rstrip(".")) from None
+        if pages is None:
+            # An artifact that was uploaded with `archive: false` is one file, and has that file's name.
+            if not has_page_extension(whole.name):
+                raise TransientError("the download is not a zip file")
+            pages = [stage_file(whole.name, source, file, staging)]
     except GoneError:
         return [replace(whole, problem=_EXPIRED)]
     except PageError as error:
@@ -205,24 +211,9 @@ def _pages_of(api: Api, artifact: Artifact, source: str, staging: Staging) -> li
     return named or [replace(whole, problem="the artifact has no files", is_binary=True)]
 
 
-def _unpacked(file: Path, name: str, staging: Staging) -> list[Page]:
-    try:
-        members = fetch_archive(file, "its zip file", staging)
-    except DamagedArchiveError as error:
-        raise TransientError(str(error).rstrip(".")) from None
-    except OptraceError as error:
-        raise PageError(str(error).rstrip(".")) from None
-    if members is not None:
-        return members
-    # An artifact that was uploaded with `archive: false` is one file, and has that file's name.
-    if has_page_extension(name):
-        return [stage_file(name, name, file, staging)]
-    raise TransientError("the download is not a zip file")
-
-
 def _idle_patterns(file: str, patterns: Sequence[str], names: Sequence[str]) -> str | None:
     """The message for patterns that match none of these names, which are in the order of their runs."""
-    idle = [one for one in patterns if not any(fnmatchcase(name, one) for name in names)]
+    idle = [one for one in patterns if not fnmatch.filter(names, one)]
     if not idle:
         return None
     problem = f"No artifact of {file} matches {' or '.join(map(repr, idle))}."

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from types import GenericAlias
 from typing import TypeVar
@@ -27,7 +26,6 @@ from pipeline.sources.http import Session, TransientError
 T = TypeVar("T")
 
 _PER_PAGE = 100
-_MOST_COMMITS = 1000
 _SEARCH_TIME = "%Y-%m-%dT%H:%M:%SZ"
 _HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28", "Accept-Encoding": "gzip"}
 # The hourly limit is the longest that GitHub has.
@@ -53,7 +51,6 @@ class WorkflowRun(msgspec.Struct, frozen=True):
     # A re-run keeps this time, and `id`.
     created_at: datetime
     event: str | None = None
-    conclusion: str | None = None
     updated_at: datetime | None = None
     run_attempt: int = 1
     # When the latest attempt began.
@@ -106,17 +103,15 @@ class Job(msgspec.Struct, frozen=True):
     steps: tuple[Step, ...] = ()
 
 
-class CommitDetails(msgspec.Struct):
-    message: str
+class Message(msgspec.Struct):
+    """Of a commit, or of a refusal."""
 
-
-class Commit(msgspec.Struct):
-    sha: str
-    commit: CommitDetails
-
-
-class Refusal(msgspec.Struct):
     message: str = ""
+
+
+class ListedCommit(msgspec.Struct):
+    sha: str
+    commit: Message
 
 
 class RateLimitError(SourceError):
@@ -131,6 +126,7 @@ class Api:
         """Rate limits are waited out if there is a `progress` to report the wait to."""
         self.repository, self._progress = repository, progress
         self._root = _api_root()
+        self._base = f"{str(self._root).rstrip('/')}/repos/{repository}"
         self._session = Session(client, self._root, token)
         self._blocked_until, self._waits = 0.0, 0
 
@@ -146,7 +142,7 @@ class Api:
         until = None
         # One search gives the newest 1,000 runs at most, so the next search ends where the last one stopped.
         while True:
-            pages = list(self._search(workflow, branch, since, until))
+            pages = list(self.search(workflow, branch, since, until))
             found = {run.id: run for page in pages for run in page.workflow_runs}
             is_whole = len(found) >= pages[0].total_count or found.keys() <= runs.keys()
             runs |= found
@@ -156,32 +152,18 @@ class Api:
         wanted = (run for run in runs.values() if run.has_tested(branch) and run.run_at >= (since or datetime.min))
         return sorted(wanted, key=lambda run: (run.run_at, run.id))
 
-    def latest_runs(self, workflow: str, branch: str) -> list[WorkflowRun]:
-        """The completed runs that one request gives."""
-        return [run for run in next(self._search(workflow, branch, None, None)).workflow_runs if run.has_tested(branch)]
-
     def run(self, run_id: int) -> WorkflowRun:
         return next(self._pages(f"/actions/runs/{run_id}", WorkflowRun))
 
-    def artifacts_of(self, run: WorkflowRun) -> list[Artifact]:
-        """Those of all its attempts. A run that has been deleted since it was listed has none."""
+    def of_run(self, run: WorkflowRun, key: str, item: type[T], **query: str) -> list[T]:
+        """Its artifacts or its jobs. A run that has been deleted since it was listed has none."""
         with suppress(SourceNotFoundError):
-            return list(self._items(f"/actions/runs/{run.id}/artifacts", "artifacts", Artifact))
+            return list(self.items(f"/actions/runs/{run.id}/{key}", key, item, **query))
         return []
-
-    def jobs_of(self, run: WorkflowRun) -> list[Job]:
-        with suppress(SourceNotFoundError):
-            return list(self._items(f"/actions/runs/{run.id}/jobs", "jobs", Job, filter="all"))
-        return []
-
-    def commits_between(self, base: str, head: str) -> list[tuple[str, str]]:
-        """The hash and subject of each commit after `base`, oldest first."""
-        commits = self._items(f"/compare/{quote(base, safe='')}...{quote(head, safe='')}", "commits", Commit)
-        return [(one.sha, one.commit.message.partition("\n")[0].strip()) for one in islice(commits, _MOST_COMMITS)]
 
     def download(self, artifact: Artifact, into: Path) -> None:
         """Raises PageError if only this download failed, and RateLimitError instead of waiting."""
-        url = self._url(f"/actions/artifacts/{artifact.id}/zip")
+        url = httpx.URL(f"{self._base}/actions/artifacts/{artifact.id}/zip")
         self._get(url, lambda response: http.save_body(response, into, limits.ARCHIVE_BYTES))
 
     def waiting_out_limits(self, work: Callable[[], T]) -> T:
@@ -198,25 +180,23 @@ class Api:
                     self._progress("Waiting for GitHub's rate limit, in seconds", waited, seconds)
                     time.sleep(1)
 
-    def _search(
-        self, workflow: str, branch: str, since: datetime | None, until: datetime | None
-    ) -> Iterator[WorkflowRuns]:
+    def search(self, file: str, branch: str, since: datetime | None, until: datetime | None) -> Iterator[WorkflowRuns]:
         query = {"branch": branch, "status": "completed"}
         if since and until:
             query["created"] = f"{since:{_SEARCH_TIME}}..{until:{_SEARCH_TIME}}"
         elif since or until:
             query["created"] = f">={since:{_SEARCH_TIME}}" if since else f"<={until:{_SEARCH_TIME}}"
-        path = f"/actions/workflows/{quote(Path(workflow).name, safe='')}/runs"
+        path = f"/actions/workflows/{quote(Path(file).name, safe='')}/runs"
         try:
             yield from self._pages(path, WorkflowRuns, per_page=_PER_PAGE, **query)
         except SourceNotFoundError:
             raise OptraceError(
-                f"GitHub finds no workflow {workflow} in {self.repository} (HTTP 404). Check the repository's name "
+                f"GitHub finds no workflow {file} in {self.repository} (HTTP 404). Check the repository's name "
                 "and that of the file in .github/workflows. A private repository looks the same to a token that "
                 "lacks the permission `actions: read` for it."
             ) from None
 
-    def _items(self, path: str, key: str, item: type[T], **query: str) -> Iterator[T]:
+    def items(self, path: str, key: str, item: type[T], **query: str) -> Iterator[T]:
         """The list under `key`, through all its pages."""
         reply = msgspec.defstruct("Reply", [(key, GenericAlias(list, item))])
         for page in self._pages(path, reply, per_page=_PER_PAGE, **query):
@@ -224,18 +204,15 @@ class Api:
 
     def _pages(self, path: str, reply: type[T], **query: str | int) -> Iterator[T]:
         """Each page of a list, as it is asked for."""
-        url: httpx.URL | None = self._url(path).copy_merge_params(query)
+        url: httpx.URL | None = httpx.URL(self._base + path).copy_merge_params(query)
         seen = set()
         while url and url not in seen:
             seen.add(url)
             try:
                 page, url = self.waiting_out_limits(partial(self._get, url, partial(_decoded, reply)))
             except PageError as error:
-                raise http.cannot_fetch(str(self._url(path)), error) from None
+                raise http.cannot_fetch(self._base + path, error) from None
             yield page
-
-    def _url(self, path: str) -> httpx.URL:
-        return httpx.URL(f"{self._root}".rstrip("/") + f"/repos/{self.repository}{path}")
 
     def _get(self, url: httpx.URL, read: Callable[[httpx.Response], T]) -> T:
         def receive(response: httpx.Response) -> T:
@@ -257,7 +234,7 @@ class Api:
             return
         message = ""
         with suppress(msgspec.DecodeError):
-            message = msgspec.json.decode(response.read(), type=Refusal).message[:300].rstrip(".")
+            message = msgspec.json.decode(response.read(), type=Message).message[:300].rstrip(".")
         status = f"HTTP {response.status_code} {message}".strip()
         if response.status_code == httpx.codes.UNAUTHORIZED:
             raise OptraceError(f"GitHub does not accept the token ({status}). If it has expired, make a new one.")

@@ -1,29 +1,37 @@
-"""The made-up traces of any date. A ten-day story repeats: things break, get fixed, flake and drift.
+"""The made-up files and commits of any date. A ten-day story repeats: things break, get fixed, flake and drift.
 
-On the last night a new model brings a bug with a clear rule, and a config whose PCC is a coin toss.
+On the last night a new model brings a bug with a clear rule, and a config whose PCC is a coin toss. A cast goes from
+the encoder's graph on one chip and its test breaks there, the decoder loses throughput on the other, and an xfail
+starts to pass.
 """
 
 import html
+import json
 import math
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
+from hashlib import sha1
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import product
 from random import Random
-from typing import Any
-from zlib import crc32
+from xml.sax.saxutils import quoteattr
 
+from pipeline.core.commits import Commit
 from pipeline.core.times import now
 from pipeline.sources.samples import NIGHTS
-from pipeline.sources.samples.models import MODELS, files_of_models
 
 HEADER = (
     *("Name", "Input Shapes", "Input Layouts", "Attributes", "Output Shapes", "Output Layouts"),
     *("PCC", "ATOL", "Compile Error", "Model Names"),
 )
+MODELS = {64: "toy_cnn", 256: "toy_unet", 768: "toy_encoder", 1024: "toy_decoder"}
+_ARCHS = {"n150": "wormhole_b0", "p150": "blackhole"}
+_BENCHMARKED = ("toy_encoder", "toy_decoder")
+# Comparing graphs is the slowest part of a night, so only the last few have any.
+_NIGHTS_WITH_DUMPS = 3
 _NEW_MODEL, _NEW_WIDTH = "toy_ranker", 96
 _OUT_OF_MEMORY = "Out of Memory: cannot allocate {} B of L1 across 64 banks at /made/up/allocator.cpp:{}"
 _TIMEOUT = "Timed out after 30 seconds"
@@ -82,7 +90,7 @@ def night(day: date, last: date) -> dict[str, str]:
     for call in (*calls(), *(_calls_of_new_model() if number == NIGHTS - 1 else ())):
         if not (call.op == "ttnn.concat" and number == 4):
             pages.setdefault(call.op, []).append(cells(call, *_outcome(call, number, day)))
-    return {f"ops/{op}.html": html_page(op, HEADER, rows) for op, rows in pages.items()} | files_of_models(number)
+    return {f"ops/{op}.html": html_page(op, HEADER, rows) for op, rows in pages.items()} | _files_of_models(number)
 
 
 def cells(call: Call, pcc: float | None, atol: float | None, error: str = "") -> list[str]:
@@ -153,7 +161,17 @@ def serve_night(day: date) -> Iterator[str]:
     links = "".join(f'<li><a href="{name}">{name}</a></li>' for name in pages)
     pages["toc.html"] = _document(f'<ol class="chapter">{links}</ol>')
     pages[""] = _document('<iframe src="toc.html"></iframe>')
-    with _Server(("127.0.0.1", 0), _handler(pages)) as server:
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self) -> None:
+            body = pages.get(self.path[1:], "").encode()
+            self.send_response_only(200 if body else 404)  # `send_response` would log it.
+            self.end_headers()
+            self.wfile.write(body)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        # The default queue of five is shorter than a fetch's connections, and one that is dropped waits a second.
+        server.socket.listen(64)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}/"
@@ -161,27 +179,84 @@ def serve_night(day: date) -> Iterator[str]:
             server.shutdown()
 
 
-class _Server(ThreadingHTTPServer):
-    # The default queue of five is shorter than a fetch's connections, and one that is dropped waits a second.
-    request_queue_size = 64
-
-
 def _document(body: str) -> str:
     return f"<!DOCTYPE html>\n<html><body>\n{body}\n</body></html>\n"
 
 
-def _handler(pages: Mapping[str, str]) -> type[BaseHTTPRequestHandler]:
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self) -> None:
-            body = pages.get(self.path[1:], "").encode()
-            etag = f'"{crc32(body)}"'
-            is_known = self.headers.get("If-None-Match") == etag
-            self.send_response(404 if not body else 304 if is_known else 200)
-            self.send_header("ETag", etag)
-            self.end_headers()
-            self.wfile.write(b"" if is_known else body)
+def _files_of_models(number: int) -> dict[str, str]:
+    """Its tests, benchmarks and graphs, written as tt-xla writes its own. Nights are numbered from 0."""
+    is_last, noise = number == NIGHTS - 1, Random(number)
+    cases, benchmarks, files = [], [], {}
+    for (width, model), chip in product(MODELS.items(), _ARCHS):
+        is_broken = is_last and (model, chip) == ("toy_encoder", "p150")
+        is_slow = is_last and (model, chip) == ("toy_decoder", "n150")
+        cases.append(_case(model, chip, 0.91 if is_broken else 0.9995 - noise.uniform(0, 0.0002), number))
+        if model in _BENCHMARKED:
+            rate = 40_000 / width * (1.6 if chip == "p150" else 1) * (0.88 if is_slow else 1)
+            benchmarks.append(_benchmark(model, chip, rate * noise.uniform(0.99, 1.01)))
+        if model in _BENCHMARKED and number >= NIGHTS - _NIGHTS_WITH_DUMPS:
+            files[f"ttnn-mlir-{chip}/ttnn_{model}_bs1_g0.mlir"] = _graph(width, chip, "bf16" if is_broken else "f32")
+    files["test-reports/report.xml"] = f'<testsuite name="pytest">\n{"".join(cases)}</testsuite>\n'
+    return files | {"perf-reports/report.json": json.dumps(benchmarks, indent=1)}
 
-        def log_message(self, *_: Any) -> None:
-            pass
 
-    return Handler
+def _case(model: str, chip: str, pcc: float, number: int) -> str:
+    ending = ""
+    if pcc < 0.99:
+        ending = f'<failure message="AssertionError: PCC comparison failed. Calculated: pcc={pcc}. Required: 0.99"/>'
+    elif (model, chip) == ("toy_unet", "n150") and number < NIGHTS - 1:
+        pcc, ending = 0.97, '<skipped type="pytest.xfail" message="Made up: the PCC is too low"/>'
+    elif (model, chip) == ("toy_unet", "n150"):
+        ending = '<failure message="[XPASS(strict)] Made up: the PCC is too low"/>'
+    elif (model, chip) == ("toy_cnn", "p150") and number in (2, 5):
+        ending = '<failure message="Timed out after 600 seconds"/>'
+    tags = quoteattr(repr({"model_name": model, "arch": chip, "pcc": round(pcc, 4), "pcc_threshold": 0.99}))
+    return (
+        f'<testcase classname="tests.test_models" name="test_model[{model}]">'
+        f'<properties><property name="tags" value={tags}/></properties>{ending}</testcase>\n'
+    )
+
+
+def _benchmark(model: str, chip: str, rate: float) -> dict[str, object]:
+    return {
+        "model": model,
+        "run_type": model,
+        "batch_size": 1,
+        "device_info": {"device_type": chip},
+        "measurements": [{"measurement_name": "samples_per_sec", "value": round(rate, 2)}],
+    }
+
+
+def _graph(width: int, chip: str, dtype: str) -> str:
+    """Two layers, whose softmax is computed in `dtype`."""
+    steps = [("gelu", "", "bf16"), ("typecast", "", "f32"), ("softmax", " <{dimension = -1 : si32}>", dtype)]
+    steps = [step for step in (*steps, ("typecast", "", "bf16")) if dtype == "f32" or step[0] != "typecast"]
+    lines, given = [], f"tensor<1x197x{width}xbf16>"
+    for number, (op, attributes, makes) in enumerate(2 * steps):
+        made = f"tensor<1x197x{width}x{makes}>"
+        lines.append(f'    %{number + 1} = "ttnn.{op}"(%{number}){attributes} : ({given}) -> {made}\n')
+        given = made
+    return (
+        f"#system_desc = #ttcore.system_desc<[{{arch = <{_ARCHS[chip]}>}}]>\nmodule {{\n"
+        f"  func.func @main(%0: {given}) -> {given} {{\n{''.join(lines)}    return %{len(lines)} : {given}\n  }}\n}}\n"
+    )
+
+
+def commits_of(day: date) -> list[Commit]:
+    """The last is the run's own. On the last night, an uplift brings in the one that breaks softmax."""
+
+    def commit(name: str, subject: str, path: str, uplift: str | None = None) -> Commit:
+        ends = (_hash(name, day - timedelta(1)), _hash(name, day))
+        sha = ends[1] if subject in ("Uplift the compiler", "Update the guide") else _hash(subject, day)
+        return Commit(sha, subject, f"made-up/{name}", None, uplift, *ends, paths=[path])
+
+    uplift = commit("frontend", "Uplift the compiler", "third_party/CMakeLists.txt")
+    brought = [("Tidy the scheduler", "lib/Scheduler.cpp"), ("Update the guide", "docs/guide.md")]
+    if day == now().date():
+        brought.insert(1, ("Drop the cast to f32 before softmax", "lib/Workarounds.cpp"))
+    own = commit("frontend", "Log the time of a compile", "src/client.cc")
+    return [own, *(commit("compiler", *one, uplift.commit) for one in brought), uplift]
+
+
+def _hash(name: str, day: date) -> str:
+    return sha1(f"{name} {day}".encode()).hexdigest()

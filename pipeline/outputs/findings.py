@@ -161,12 +161,12 @@ class Findings:
     @cached_property
     def news(self) -> list[Row]:
         """Incidents that began or first relapsed, with `news_at`. Those of an earlier run count until they pass."""
-        found: dict[str, Row] = {}
+        found, at = dict[str, Row](), self.run["run_at"]
         for standing in self._arrived("standings"):
             incident = self.incident(standing["incident_id"])
             is_news = standing["is_news"] or (incident["is_news"] and incident["run_at"] == standing["run_at"])
-            holds = incident["unexpected_now"] or incident["status"] == "unmeasured"
-            if is_news and (standing["run_at"] == self.run["run_at"] or holds):
+            holds = incident["unexpected_now"] or (incident["status"] == "unmeasured" and at in self.arrival)
+            if is_news and (standing["run_at"] == at or holds):
                 found.setdefault(incident["incident_id"], incident | {"news_at": standing["run_at"], "is_news": True})
         return sorted(found.values(), key=lambda one: (-one["subjects"], one["op"] or "", one["incident_id"]))
 

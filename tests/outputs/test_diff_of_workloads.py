@@ -20,7 +20,8 @@ def test_the_real_segformer_profiles_show_where_the_time_went(corpus, optrace):
     optrace("ingest", *paths, "--model", "segformer")
     result = optrace("diff")
     assert result.out.splitlines()[1] == "Kernel time: 127.59 ms → 5.18 ms (-95.9%)."
-    assert cells(result.out)[1] == ["TilizeWithValPadding", "-104.63 ms", "104.63 ms → 0 ns", "27 → 0"]
+    by_op = cells(result.out.partition("Kernel time of segformer")[2])
+    assert by_op[1] == ["TilizeWithValPadding", "-104.63 ms", "104.63 ms → 0 ns", "27 → 0"]
     assert result.err == ""
     assert cells(optrace("triage", "2024-10-04").out)[1] == ["TilizeWithValPadding", "104.63 ms", "82.0%", "27"]
 

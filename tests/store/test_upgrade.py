@@ -71,12 +71,12 @@ def as_released(answer, released):
     return answer
 
 
-@pytest.mark.parametrize("name", ARCHIVES)
+@pytest.mark.parametrize("name", [*ARCHIVES, "format-3-in-use"])
 def test_it_gives_its_releases_answers(name, optrace):
     unpack(name)
     for asked in json.loads(Path("answers.json").read_text()):
         answer = json.loads(optrace(*asked["command"]).out)
-        if "from slowdowns" in asked["command"][1]:
+        if "from slowdowns" in asked["command"][1] and name == "format-2-in-use":
             # That release needed more than one earlier run, even for a kernel that takes nine times as long.
             assert ([(row["op"], row["ratio"]) for row in answer], asked["answer"]) == ([("Matmul", 9)], [])
         else:

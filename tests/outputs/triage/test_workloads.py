@@ -20,7 +20,7 @@ def test_a_feed_of_graphs_says_what_changed_and_nothing_of_verdicts(ingest, optr
         "Nothing needs a person, but a graph has changed.",
     ]
     pages.append(optrace("triage", "--format", "markdown").out)
-    assert all("ttnn.sort went; ttnn.topk came" in page for page in pages[2:])
+    assert all("ttnn.sort became ttnn.topk" in page for page in pages[2:])
     assert not [word for word in (*ABOUT_VERDICTS, "Warning") if word in "".join(pages)]
     assert sorted(row["op"] for row in triage()["graph_changes"]) == ["ttnn.sort", "ttnn.topk"]
 

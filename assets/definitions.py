@@ -1,16 +1,22 @@
 """Assembles the definitions of every feed in `optrace.toml`. With no feed declared, those of the demo."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import date
 
 import dagster as dg
+from msgspec.structs import replace
 
-from assets.failures import STEP_RETRIES, failure_sensor
+from assets import tags
+from assets.failures import STEP_RETRIES, cause_of_step, failure_sensor
 from assets.feed import feed_definitions
 from assets.wiring import Wiring
 from pipeline.core.errors import OptraceError
 from pipeline.core.settings import Executor, Feed, Settings, load_settings
 from pipeline.sources import samples
 from pipeline.store import Store
+
+_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
 def build_definitions(
@@ -47,3 +53,28 @@ def _executor(chosen: Executor) -> dg.ExecutorDefinition:
     except ImportError:
         raise OptraceError("The celery executor needs the `cluster` extra: pip install '.[cluster]'.") from None
     return executor(chosen)
+
+
+def run_job(store: Store, name: str, feed: Feed, days: Sequence[date]) -> Iterator[dg.ExecuteInProcessResult]:
+    """In this process, for `optrace demo`. With DAGSTER_HOME set, the runs are recorded and show in the web page."""
+    definitions = build_definitions(replace(store.settings, executor=Executor()), {name: feed}, retries=None)
+    job = definitions.resolve_job_def(next(iter(definitions.jobs or ())).name)
+    is_recorded = bool(os.environ.get("DAGSTER_HOME"))
+    try:
+        instance = (
+            dg.DagsterInstance.get()
+            if is_recorded
+            else dg.DagsterInstance.ephemeral(settings={"telemetry": {"enabled": False}})
+        )
+    except dg.DagsterError as error:
+        raise OptraceError(str(error)) from None
+    with instance:
+        for day in days:
+            # As in any catch-up, the report is drawn once, after the last day.
+            run_tags = {} if day == days[-1] else {tags.CATCH_UP: name}
+            result = job.execute_in_process(_QUIET, instance, day.isoformat(), raise_on_error=False, tags=run_tags)
+            for event in result.get_step_failure_events():
+                raise OptraceError(cause_of_step(event))
+            if not result.success:
+                raise OptraceError(f"The job for {day} did not finish.")
+            yield result

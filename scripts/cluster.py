@@ -22,11 +22,11 @@ from unittest.mock import patch
 import dagster as dg
 
 import pipeline
-from assets.demo import run_job
+from assets.definitions import run_job
 from pipeline.core.settings import Feed
 from pipeline.core.times import now
 from pipeline.core.work import silent
-from pipeline.operations.verify import verify
+from pipeline.operations.upkeep import verify
 from pipeline.sources import samples
 from pipeline.store import Store, open_store
 from scripts import servers

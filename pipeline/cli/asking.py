@@ -64,7 +64,7 @@ def mark(
     It is still listed, with the reason, but fails no gate and sends no alert. Another cause or a further
     slowdown is news again. The start of an id will do.
     """
-    from pipeline.operations.mark import add_mark, remove_marks
+    from pipeline.operations.upkeep import add_mark, remove_marks
     from pipeline.outputs.wording import describe_mark
 
     store = chosen_store()

@@ -239,7 +239,7 @@ def demo(source: str | None) -> None:
 
     They are served on loopback and stored in the feed 'demo'. It ends with the triage of the last night.
     """
-    from assets.demo import run_job
+    from assets.definitions import run_job
     from pipeline.outputs.document import render
     from pipeline.outputs.triage import page_of, triage_of
     from pipeline.sources.fetch import when_of

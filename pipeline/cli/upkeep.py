@@ -20,7 +20,7 @@ _PROBLEMS_SHOWN = 200
 @format_option("text", "json", help="json is one array of objects.")
 def status(max_age: str | None, format: str) -> None:
     """Say whether each feed's runs still arrive, and are whole."""
-    from pipeline.operations.status import status as status_of
+    from pipeline.operations.upkeep import status as status_of
 
     feeds = status_of(chosen_store(), None if max_age is None else parse_duration(max_age))
     if format == "json":
@@ -41,7 +41,7 @@ def drop(feed: str, run: str | None, before: str | None, everything: bool, yes: 
 
     It first says what would go. A backfill does not bring a dropped run back.
     """
-    from pipeline.operations.drop import Drop
+    from pipeline.operations.upkeep import Drop
 
     if (run is not None) + (before is not None) + everything != 1:
         raise OptraceError("Say which runs to drop, with one of --run, --before and --all.")
@@ -63,7 +63,7 @@ def verify() -> None:
 
     Exits with 1 if one is damaged, and says what to do.
     """
-    from pipeline.operations.verify import verify as verify_store
+    from pipeline.operations.upkeep import verify as verify_store
 
     with progress_shown() as progress:
         found = verify_store(chosen_store(), progress)

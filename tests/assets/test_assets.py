@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 import dagster as dg
 import pytest
 
-from assets.demo import run_job as run_demo_job
+from assets.definitions import run_job as run_demo_job
 from pipeline import OptraceError
 from pipeline.core.settings import Feed
 from pipeline.sources import samples

@@ -4,7 +4,7 @@ from datetime import timedelta
 from pathlib import Path
 
 from pipeline.core.times import now
-from pipeline.operations import status
+from pipeline.operations import upkeep
 from tests.made_up import call
 from tests.support import files_of
 
@@ -45,7 +45,7 @@ def test_feeds_that_cannot_answer_or_have_no_run_are_listed(ingest, optrace):
 def test_it_says_when_a_rebuild_would_bring_a_readers_correction(ingest, optrace, monkeypatch):
     ingest(ago(0), [call(1)])
     assert "older reader" not in optrace("status").out
-    monkeypatch.setattr(status, "DIALECTS", [replace(one, version=one.version + 1) for one in status.DIALECTS])
+    monkeypatch.setattr(upkeep, "DIALECTS", [replace(one, version=one.version + 1) for one in upkeep.DIALECTS])
     assert "An older reader read 1 run" in optrace("status").out
 
 

@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.core.errors import SourceError
+from pipeline.sources.git import run_times
 from pipeline.sources.git.command import Git, head_of
 from pipeline.sources.git.pins import Code
-from pipeline.sources.git.run_times import run_times
 
 TICK = timedelta(microseconds=1)
 NEXT_CENTURY = 40_000

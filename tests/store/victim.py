@@ -20,7 +20,7 @@ from typing import NamedTuple
 from pipeline.cli.main import run
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_IMPORTED_LATE = "operations.drop query.old_stores operations.follow operations.verify store.s3"
+_IMPORTED_LATE = "operations.upkeep query.old_stores operations.follow store.s3"
 _PRELOADED = [__name__, "pytest", "pandas", "pyarrow.acero", "tests.store.warm_up"]
 _CONTEXT.set_forkserver_preload([*_PRELOADED, *(f"pipeline.{name}" for name in _IMPORTED_LATE.split())])
 ALL_CRASHES = bool(os.environ.get("OPTRACE_TEST_ALL_CRASHES"))

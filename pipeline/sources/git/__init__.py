@@ -5,8 +5,9 @@ Only its objects are read. No work tree is touched.
 
 import io
 import os
+from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
@@ -19,19 +20,19 @@ from pipeline.core.errors import OptraceError
 from pipeline.core.page import Page, is_clutter, printable_name, stem_of
 from pipeline.core.staging import Staging
 from pipeline.core.text import counted, first_few
-from pipeline.core.times import show_run, show_time
+from pipeline.core.times import MOST_AHEAD, now, show_run, show_time
 from pipeline.core.work import CONNECTIONS, in_parallel
 from pipeline.dialects.reading import has_page_extension, is_table_page, is_trace_page, op_in_name
 from pipeline.sources import Listed, Notice
 from pipeline.sources.files import stage
 from pipeline.sources.git.command import Git
-from pipeline.sources.git.run_times import run_times
 from pipeline.store import StoredRun
 from pipeline.store.records import DroppedRun
 
 _LOG = "log --first-parent --reverse --root -m --raw -z --no-abbrev --no-renames --no-show-signature --no-relative"
 _EPOCH = datetime(1970, 1, 1)
 _LAST_SECOND = (datetime(9999, 1, 1) - _EPOCH).total_seconds()
+_TICK = timedelta(microseconds=1)
 
 
 class _Change(NamedTuple):
@@ -264,3 +265,60 @@ def _one_copy_each(files: dict[str, _File]) -> dict[str, str]:
     return {
         path: file.blob for path, file in sorted(files.items()) if not file.stem or dirname(path) == best[file.stem][2]
     }
+
+
+def run_times(
+    dates: Mapping[str, datetime], fixed: Mapping[str, datetime], taken: Collection[datetime]
+) -> dict[str, datetime]:
+    """`dates` has the commits in order. Those in `fixed` have a run already, and no run may get a time in `taken`.
+
+    A feed's runs are ordered by time, and must be in the order of their commits. Commit dates need not be: clocks are
+    wrong, and git counts whole seconds. As many commits as possible keep their date, so that one wrong date moves no
+    other run. The others are set a microsecond from a neighbour, or left out if no time is free there.
+    """
+    times: dict[str, datetime] = {}
+    groups = [(is_fixed, list(shas)) for is_fixed, shas in groupby(dates, key=lambda sha: sha in fixed)]
+    earliest = datetime.min
+    for number, (is_fixed, shas) in enumerate(groups):
+        if is_fixed:
+            times |= {sha: fixed[sha] for sha in shas}
+            earliest = max(earliest, *(fixed[sha] for sha in shas))
+        else:
+            latest = fixed[groups[number + 1][1][0]] if number + 1 < len(groups) else datetime.max
+            placed = _between([dates[sha] for sha in shas], earliest, latest, taken)
+            times |= {sha: time for sha, time in zip(shas, placed, strict=True) if time > earliest}
+    return times
+
+
+def _between(
+    dates: Sequence[datetime], earliest: datetime, latest: datetime, taken: Collection[datetime]
+) -> list[datetime]:
+    last_credible = min(latest, now() + MOST_AHEAD)
+    kept = _longest_ascending({index: date for index, date in enumerate(dates) if earliest <= date <= last_credible})
+    # A wrongly dated commit with no run before it gets this for now. The second loop puts it just before the next run.
+    undated = now() if latest == datetime.max else latest
+    times: list[datetime] = []
+    previous = earliest
+    for index, date in enumerate(dates):
+        if index in kept or previous > datetime.min:
+            previous = _free(max(date if index in kept else previous, previous + _TICK), _TICK, taken)
+        times.append(previous if previous > datetime.min else undated)
+    for index in reversed(range(len(times))):
+        times[index] = latest = _free(min(times[index], latest - _TICK), -_TICK, taken)
+    return times
+
+
+def _free(time: datetime, step: timedelta, taken: Collection[datetime]) -> datetime:
+    while time in taken:
+        time += step
+    return time
+
+
+def _longest_ascending(dates: dict[int, datetime]) -> set[int]:
+    """The keys of a longest subsequence that never goes back in time. Of equally long ones, the first."""
+    # Patience sort, from the end: `best[n]` is the subsequence of n + 1 dates that begins latest.
+    best: list[list[int]] = [[]]
+    for index in reversed(dates):
+        length = bisect_left(best, True, lo=1, key=lambda keys: dates[keys[0]] < dates[index])
+        best[length : length + 1] = [[index, *best[length - 1]]]
+    return set(best[-1])

@@ -43,7 +43,7 @@ def triage(run: str | None, feed: str | None, format: str, fail_on_new: bool, fa
     from pipeline.outputs.document import render
     from pipeline.outputs.triage import as_json, page_of, triage_of
 
-    found = answer(lambda snapshot: triage_of(snapshot, snapshot.only_feed(), run), feed)
+    found = answer(lambda snapshot: triage_of(snapshot, snapshot.only_feed(), run, format == "json"), feed)
     say(as_json(found) if format == "json" else render(page_of(found), format, width()))
     fails = (fail_on_new and found.findings.fails_the_gate) or (fail_on_slowdown and found.findings.slowdowns)
     sys.exit(Exit.FOUND if fails else Exit.DONE)

@@ -16,7 +16,7 @@ from pipeline.query.runs import find_run, runs_of_feed
 from pipeline.query.snapshot import Row, Snapshot
 
 # A search reads its op's traces, so a night on which everything breaks must not start hundreds.
-_MOST_SEARCHES = 25
+MOST_SEARCHES = 25
 # What has been missing for so many runs is taken to be retired.
 _RUNS_A_GAP_STAYS_OPEN = 10
 
@@ -353,17 +353,17 @@ def incidents_of_moves(moves: list[Row], events: Events) -> list[Row]:
     ]
 
 
-def with_details(snapshot: Snapshot, incidents: Sequence[Row], in_full: bool = True) -> list[Row]:
+def with_details(snapshot: Snapshot, incidents: Sequence[Row], searches: int = MOST_SEARCHES) -> list[Row]:
     """Each with its `edits` and `commits`. One of breaks also gets the `breaks` of its `news_at`, and `why`.
 
-    Unless `in_full`, nothing is searched for: it has no edits, no commits and no rule.
+    A rule is searched for the first few. With no `searches`, none has edits or commits either.
     """
     if not incidents:
         return []
     broken = [one for one in incidents if "moves" not in one]
     asked = ([one[name] for one in broken] for name in ("incident_id", "news_at"))
     breaks = grouped(snapshot.rows(_BREAKS, *asked) if broken else (), itemgetter("incident_id"))
-    subjects = [_subject_of(one, breaks[one["incident_id"]]) for one in broken[: _MOST_SEARCHES * in_full]]
+    subjects = [_subject_of(one, breaks[one["incident_id"]]) for one in broken[:searches]]
     rules = {one["incident_id"]: rule for one, rule in zip(broken, explain_all(snapshot, subjects), strict=False)}
     passing = _passing_targets(snapshot, [one for one in broken[: len(subjects)] if one["targets"]], breaks)
     detailed = []
@@ -375,7 +375,7 @@ def with_details(snapshot: Snapshot, incidents: Sequence[Row], in_full: bool = T
                 one["run_at_before"] = max(row["run_at_before"] for row in own)
             one["passing_targets"] = sorted({row["target"] for row in passing[one["incident_id"]]} - {*one["targets"]})
         detailed.append(one)
-    if not in_full:
+    if not searches:
         return [one | {"edits": []} | commits_before(one, []) for one in detailed]
     spans = [(one["run_at_before"] or one["run_at"], one.get("news_at") or one["run_at"]) for one in incidents]
     commits = grouped(snapshot.rows(_COMMITS, min(spans)[0], max(end for _, end in spans)), itemgetter("feed"))

@@ -12,7 +12,7 @@ from pipeline.core.text import counted
 from pipeline.core.times import show_time
 from pipeline.outputs import wording
 from pipeline.outputs.document import Code, Document, Entry, Section
-from pipeline.outputs.findings import Findings, findings_of, grouped, mark_states, with_details
+from pipeline.outputs.findings import MOST_SEARCHES, Findings, findings_of, grouped, mark_states, with_details
 from pipeline.outputs.workloads import Workloads, with_counts_by_op, with_failing_calls, workloads_of
 from pipeline.query.snapshot import Row, Snapshot
 
@@ -53,16 +53,17 @@ class Listing(NamedTuple):
     size: str = ""
 
 
-def triage_of(snapshot: Snapshot, feed: str, run: datetime | str | None = None) -> Triage:
+def triage_of(snapshot: Snapshot, feed: str, run: datetime | str | None = None, for_json: bool = False) -> Triage:
     """The run is given by its time, or as a person names it. By default it is the latest."""
     found = findings_of(snapshot, feed, run)
-    detailed = with_details(snapshot, [*found.news, *found.known, *found.measure_incidents])
+    incidents, workloads = [*found.news, *found.known, *found.measure_incidents], workloads_of(snapshot, found)
+    detailed = with_details(snapshot, incidents, MOST_SEARCHES if for_json else _NEWS_IN_FULL)
     news, known = len(found.news), len(found.news) + len(found.known)
     never_broke = snapshot.rows(_NEVER_BROKE, feed, found.run["run_at"]) if found.never_broke else []
     return Triage(
         found,
         *(detailed[:news], detailed[news:known], detailed[known:]),
-        with_failing_calls(snapshot, with_counts_by_op(snapshot, workloads_of(snapshot, found)), found.run),
+        with_failing_calls(snapshot, with_counts_by_op(snapshot, workloads) if for_json else workloads, found.run),
         mark_states(snapshot, found),
         {row["op"]: row["configs"] for row in never_broke},
     )

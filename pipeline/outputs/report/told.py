@@ -12,7 +12,7 @@ from pipeline.core.times import show_time
 from pipeline.outputs import wording
 from pipeline.outputs.document import Code, Entry
 from pipeline.outputs.edits import folded
-from pipeline.outputs.findings import STANDING_ORDER, Findings, grouped, mark_states, with_details
+from pipeline.outputs.findings import MOST_SEARCHES, STANDING_ORDER, Findings, grouped, mark_states, with_details
 from pipeline.outputs.triage import Triage, headline, listings, summary
 from pipeline.outputs.workloads import Workloads, workloads_of
 from pipeline.query.snapshot import Row, Snapshot
@@ -100,7 +100,9 @@ def _triages(snapshot: Snapshot, findings: list[Findings]) -> Iterator[tuple[Tri
     details = {
         (at, one["incident_id"]): detailed
         for (is_full, *_), batch in batches.items()
-        for (at, one), detailed in zip(batch, with_details(snapshot, [one for _, one in batch], is_full), strict=True)
+        for (at, one), detailed in zip(
+            batch, with_details(snapshot, [one for _, one in batch], MOST_SEARCHES * is_full), strict=True
+        )
     }
     for at, found in enumerate(findings):
         news, known, moved = ([details[at, one["incident_id"]] for one in own] for own in lists[at])

@@ -39,14 +39,14 @@ class Search:
         self._failing_count, self._passing_count = failing.bit_count(), passing.bit_count()
 
     def best_rule(self, terms_by_feature: Iterable[Iterable[Term]]) -> Rule | None:
-        terms = self._covering(self._with_shares(terms_by_feature), _LEAST_SEPARATION)
+        terms = self._with_shares(terms_by_feature)
         single = _best(self._rule((one,), one.share * _BUDGET_FOR_ONE_TERM, _LEAST_SEPARATION) for one in terms)
         if single and single.separation == 1:
             return single
         # A second term has to halve what the rule gets wrong.
         return _best([single, *self._pairs(terms, (1 + single.separation) / 2 if single else _LEAST_SEPARATION)])
 
-    def _covering(self, terms: list[Term], least: float) -> list[Term]:
+    def _covering(self, terms: Iterable[Term], least: float) -> list[Term]:
         return [term for term in terms if (term.configs & self._failing).bit_count() >= least * self._failing_count]
 
     def _with_shares(self, terms_by_feature: Iterable[Iterable[Term]]) -> list[Term]:
@@ -67,7 +67,8 @@ class Search:
             for configs, term in distinct.items():
                 first.setdefault(configs, term)
                 shares[configs] += 1 / len(features) / len(distinct)
-        return [term._replace(share=shares[configs]) for configs, term in first.items()]
+        wide = self._covering(first.values(), _LEAST_SEPARATION)
+        return [term._replace(share=shares[term.configs & counted]) for term in wide]
 
     def _pairs(self, terms: list[Term], least_separation: float) -> Iterator[Rule | None]:
         wide = self._covering(terms, least_separation)
@@ -78,6 +79,8 @@ class Search:
             # One trace must meet both terms. Sets of configs tell that only if one term holds for all its traces.
             for second in [one for one in wide if one is not first and not (first.varies and one.varies)]:
                 covered = (failing & second.configs).bit_count(), (passing & second.configs).bit_count()
+                if covered[0] / self._failing_count - covered[1] / self._passing_count < least_separation:
+                    continue
                 if covered not in best or best[covered][0] < first.share * second.share:
                     best[covered] = first.share * second.share, (first, second)
         # Either term of a pair can be its first, hence the 2.

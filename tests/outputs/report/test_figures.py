@@ -25,7 +25,8 @@ def config_of(view, op, feed="nights"):
 @pytest.mark.parametrize("feed", ["nights", "models"])
 def test_every_run_says_what_its_triage_says(open_report, nights_store, feed):
     def triages(snapshot):
-        return [json.loads(as_json(triage_of(snapshot, feed, run["run_at"]))) for run in snapshot.rows("from runs")]
+        triages = (triage_of(snapshot, feed, run["run_at"], for_json=True) for run in snapshot.rows("from runs"))
+        return [json.loads(as_json(one)) for one in triages]
 
     for triage in ask(open_store(nights_store), triages, feed):
         page = open_report(f"feed={feed}&run={triage['run_at']}")

@@ -17,7 +17,7 @@ WORSE = ("regressed", "newly failing", "another cause")
 
 def test_triage_diff_the_alert_and_the_report_hold_the_same_findings(aten_store_in_order, optrace, open_report):
     def account(snapshot, run):
-        triage = triage_of(snapshot, "default", run)
+        triage = triage_of(snapshot, "default", run, for_json=True)
         found, rows = triage.findings, []
         if found.run_before:
             columns, cells = compare(snapshot, found.run_before, found.run).table(is_complete=True)

@@ -113,7 +113,15 @@ from judged join began using (feed, identity, broke_at);
 -- The failing spans with the marks that cover them. A mark covers what had failed when it was made, and later only the
 -- causes and targets that its subject last failed with. One that was made ahead of any failure takes the first.
 create or replace view stored.marked_spans as
-with matched as (
+with marks as (
+    -- A test keeps its mark under any of its names.
+    select
+        *,
+        (select list(distinct identity) from stored.named_steps where feed = mark.feed and test = mark.target) as named
+    from stored.marks as mark
+),
+
+matched as (
     select
         span.feed, span.run_at, identity, fault, span.target, ended_at, mark_id, as_of, until,
         coalesce(
@@ -121,8 +129,8 @@ with matched as (
             min(run_at) over same_mark
         ) as marked_run_at
     from stored.failing_spans as span
-    join stored.marks as mark on mark.feed = span.feed and mark.target in (config_id, test, op, incident_id)
-        or mark.feed = span.feed and list_contains(tests, mark.target)
+    join marks as mark on mark.feed = span.feed
+        and (mark.target in (config_id, op, incident_id) or mark.target in tests or identity in named)
     window same_mark as (partition by span.feed, mark_id)
 ),
 

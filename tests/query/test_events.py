@@ -117,6 +117,8 @@ def test_a_test_keeps_its_history_through_a_crash_and_a_new_name_unless_it_has_a
         "two shards": "1 regressed n150!",
         "trace": "1 regressed ttnn.add!, 2 fixed ttnn.add, 3 lost ttnn.add, 3 regressed ttnn.add!",
     }
+    marked = told({"renamed": feeds["renamed"]}, [("renamed", "made.up::newer[toy]", 2)])
+    assert marked == {"renamed": "1 regressed, 3 fixed"}
 
 
 def test_a_gap_is_what_each_of_the_last_three_runs_had():

@@ -14,9 +14,8 @@ from pipeline.core.errors import OptraceError
 from pipeline.core.settings import chosen_feed
 from pipeline.core.text import counted
 from pipeline.core.times import show_time
-from pipeline.outputs.repro import plan_of
-from pipeline.outputs.repro.plan import InexpressibleError, Plan, check_published, shape_of
-from pipeline.outputs.repro.script import OPEN_DEVICE, block, comparison
+from pipeline.outputs.repro import plan, plan_of
+from pipeline.outputs.repro.plan import OPEN_DEVICE, InexpressibleError, Plan, block, check_published, shape_of
 from pipeline.outputs.repro.ttnn.call import check_interleaved, name_in_ttnn
 from pipeline.query.runs import find_run, runs_of_feed
 from pipeline.query.snapshot import Row, Snapshot
@@ -45,6 +44,13 @@ _CALLS = """
     from variants join verdicts using (config_id)
     where has_failed or not {2}
     order by signature, call::varchar"""
+_RUNS_WITH_OP = """
+    select feed, run_at, trend.configs, run.pcc_threshold, warned.kind is not null as is_failures_only
+    from op_trend as trend
+    join runs as run using (feed, run_at)
+    left join (from run_warnings where kind = 'failures_only') as warned using (feed, run_at)
+    where feed = {0} and op = {1} and trend.traces > 0
+    order by run_at"""
 
 
 @dataclass(frozen=True)
@@ -55,22 +61,19 @@ class Sweep:
     runs: list[datetime]
     pcc_threshold: float
     parameters: dict[str, dict[str, list[Row]]]
+    vectors: list[Row]
     skipped: list[Row]
     warnings: list[str]
     cases: Cases
-
-    @property
-    def vectors(self) -> list[Row]:
-        return [vector for suite in self.parameters.values() for vector in suite["input_specs"]]
 
     def as_json(self) -> str:
         return json.dumps(self._data(), indent=1, allow_nan=False) + "\n"
 
     def as_python(self) -> str:
         """Page text appears only inside literals that `ascii` has written."""
-        plans = [plan for _, plan in self.cases.values()]
-        modules = sorted({"time", "torch", "ttnn"}.union(*(plan.imports for plan in plans)))
-        functions, compare = comparison(self.pcc_threshold, any(plan.has_several_outputs for plan in plans))
+        plans = [one for _, one in self.cases.values()]
+        modules = sorted({"time", "torch", "ttnn"}.union(*(one.imports for one in plans)))
+        functions, compare = plan.comparison(self.pcc_threshold, any(one.has_several_outputs for one in plans))
         prepare = ["torch.manual_seed(0)", *(_RESET if "torch_ttnn" in modules else ())]
         suites = "".join(
             f'    {name!a}: {{\n        "input_specs": {_listed(suite["input_specs"], " " * 8)},\n    }},\n'
@@ -111,16 +114,7 @@ def sweep_of(snapshot: Snapshot, op: str, failing: bool, run: str | None = None,
         f"{name}_{number}": {"input_specs": listed[start : start + VECTORS_PER_SUITE]}
         for number, start in enumerate(range(0, len(listed), VECTORS_PER_SUITE), 1)
     }
-    return Sweep(op, feed, times, runs[-1]["pcc_threshold"], parameters, list(skipped.values()), warnings, cases)
-
-
-_RUNS_WITH_OP = """
-    select feed, run_at, trend.configs, run.pcc_threshold, warned.kind is not null as is_failures_only
-    from op_trend as trend
-    join runs as run using (feed, run_at)
-    left join (from run_warnings where kind = 'failures_only') as warned using (feed, run_at)
-    where feed = {0} and op = {1} and trend.traces > 0
-    order by run_at"""
+    return Sweep(op, feed, times, runs[-1]["pcc_threshold"], parameters, listed, [*skipped.values()], warnings, cases)
 
 
 def choose_runs(snapshot: Snapshot, op: str, name: str | None, all_runs: bool) -> tuple[list[Row], list[str]]:
@@ -163,12 +157,12 @@ def _vector(call: Row, cases: Cases) -> Row:
 def _case(call: Row, cases: Cases) -> Row:
     """The values are numbers, booleans and None, so the framework's reading of strings cannot change them."""
     try:
-        plan = plan_of(call)
+        own = plan_of(call)
     except InexpressibleError as reason:
         return {"case": None, "reason": f"It cannot be run: {reason}."}
-    lines = (*plan.on_cpu, "started = time.perf_counter_ns()", *plan.on_device)
-    number, _ = cases.setdefault(tuple(plan.filled(lines, lambda name: f'values["{name}"]')), (len(cases), plan))
-    return {"case": number, "values": plan.data_in(lines)}
+    lines = (*own.on_cpu, "started = time.perf_counter_ns()", *own.on_device)
+    number, _ = cases.setdefault(tuple(own.filled(lines, lambda name: f'values["{name}"]')), (len(cases), own))
+    return {"case": number, "values": own.data_in(lines)}
 
 
 def _tensor(tensor: Row) -> Row:
@@ -189,14 +183,13 @@ def _plain(name: str, value: Row) -> Any:
     if value["text"] in ("None", "?"):
         return None
     kinds = ("bool", "int", "float", "ints", "floats", "word", "words")
-    typed = next((value[kind] for kind in kinds if value[kind] is not None), value["text"])
-    return [_finite(item) for item in typed] if isinstance(typed, list) else _finite(typed)
+    return _finite(next((value[kind] for kind in kinds if value[kind] is not None), value["text"]))
 
 
 def _finite(value: Any) -> Any:
     """Neither JSON nor a Python literal can spell an infinity or NaN. `float` reads these strings back."""
-    if value is None:
-        return "nan"
+    if isinstance(value, list):
+        return ["nan" if item is None else _finite(item) for item in value]
     return str(value) if isinstance(value, float) and math.isinf(value) else value
 
 

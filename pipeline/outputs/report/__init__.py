@@ -1,6 +1,6 @@
 """One HTML file that needs no server and no network.
 
-`gathering` reads the queries in `tables/`, `told` adds what the triage says of each run, and `page/` draws both.
+`gathering` reads the queries in `tables/` and adds what the triage says of each run. `page/` draws both.
 """
 
 import gzip

@@ -1,6 +1,6 @@
 """What to run to see a failure again: a script for one config, or pytest's command for a test.
 
-A trace becomes a `Plan` by the table of its dialect (`ttnn/ops.py` or `aten.py`), and `script.py` lays it out.
+A trace becomes a `Plan` by the table of its dialect (`ttnn/ops.py` or `aten.py`), and `plan.py` lays it out.
 `python -m scripts.repro_coverage STORE` counts the configs that have one.
 """
 
@@ -14,8 +14,7 @@ from datetime import datetime
 
 from pipeline.core.times import show_run
 from pipeline.outputs.repro import aten, ttnn
-from pipeline.outputs.repro.plan import InexpressibleError, Plan, require
-from pipeline.outputs.repro.script import script_of
+from pipeline.outputs.repro.plan import InexpressibleError, Plan, require, script_of
 from pipeline.outputs.wording import show_pcc
 from pipeline.query.snapshot import Row, Snapshot
 

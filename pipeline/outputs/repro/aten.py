@@ -44,7 +44,8 @@ class Arguments(dict[str, Any]):
             plan.check_published(name, value)
         declared = _DECLARATION.findall(trace["signature"])
         names = sorted(name for _, name in declared)
-        is_python = names == sorted({*tensors, *attributes}) and all(map(_is_name, names))
+        are_public = all(name.isidentifier() and not keyword.iskeyword(name) and name[0] != "_" for name in names)
+        is_python = names == sorted({*tensors, *attributes}) and are_public
         require(is_python, "its arguments are not those of a call in Python")
         super().__init__({name: _argument(kind, name, tensors[name], attributes.get(name)) for kind, name in declared})
 
@@ -56,10 +57,6 @@ class Arguments(dict[str, Any]):
     def size(self, dim: int, name: str = "self") -> int:
         shape: list[int] = self.of_type(name, Tensor).shape
         return shape[plan.axis(dim, shape)]
-
-
-def _is_name(name: str) -> bool:
-    return name.isidentifier() and not keyword.iskeyword(name) and not name.startswith("_")
 
 
 def _argument(kind: str, name: str, tensors: list[Tensor], value: Row | None) -> Any:
@@ -87,15 +84,6 @@ def view_is_within_input(given: Arguments) -> None:
     last += sum((size - 1) * stride for size, stride in zip(sizes, strides, strict=False))
     elements = math.prod(given.of_type("self", Tensor).shape)
     require(last < elements, "it reads beyond its input, a view of a tensor that is not published")
-
-
-def has_half_to_float(given: Arguments) -> None:
-    require("half_to_float" in given, "the page leaves out the argument half_to_float")
-
-
-def accumulates(given: Arguments) -> None:
-    reason = "its indices may be masks, and random indices that repeat give no defined result"
-    require(given.get("accumulate") is True, reason)
 
 
 class Op(NamedTuple):
@@ -131,12 +119,8 @@ _PLAIN = """
     _log_softmax_backward_data.default
 """
 _POSITIVE_INPUT = "log.default log2.default log1p.default sqrt.default rsqrt.default reciprocal.default"
-_MASKED = Op({"mask": MASK}, {"mask": "bool"})
+_MAY_REPEAT = "its indices may be masks, and random indices that repeat give no defined result"
 _VARIANCES = {"running_var": POSITIVE, "save_invstd": POSITIVE, "rstd": POSITIVE}
-
-
-def _each(names: str, op: Op) -> dict[str, Op]:
-    return dict.fromkeys(names.split(), op)
 
 
 def _base_of_power(given: Arguments) -> Domain:
@@ -144,43 +128,42 @@ def _base_of_power(given: Arguments) -> Domain:
     return ANY if isinstance(exponent, int | float) and exponent >= 0 and exponent % 1 == 0 else POSITIVE
 
 
-OPS: dict[str, Op] = {
-    **_each(_PLAIN, Op()),
-    **_each(f"{_POSITIVE_INPUT} pow.Tensor_Tensor", Op({"self": POSITIVE})),
+_BY_NAMES = {
+    _PLAIN: Op(),
+    f"{_POSITIVE_INPUT} pow.Tensor_Tensor": Op({"self": POSITIVE}),
     "pow.Tensor_Scalar": Op({"self": _base_of_power}),
-    **_each("acos.default asin.default", Op({"self": BELOW_ONE})),
-    **_each("div.Tensor floor_divide.default remainder.Tensor", Op({"other": POSITIVE})),
-    **_each("eq.Scalar eq.Tensor ne.Scalar ne.Tensor", Op({"self": FEW, "other": FEW})),
-    **_each("logical_not.default all.default any.default", Op({"self": MASK})),
-    **_each("_softmax.default _log_softmax.default", Op(check=has_half_to_float)),
+    "acos.default asin.default": Op({"self": BELOW_ONE}),
+    "div.Tensor floor_divide.default remainder.Tensor": Op({"other": POSITIVE}),
+    "eq.Scalar eq.Tensor ne.Scalar ne.Tensor": Op({"self": FEW, "other": FEW}),
+    "logical_not.default all.default any.default": Op({"self": MASK}),
+    "_softmax.default _log_softmax.default": Op(
+        check=lambda given: require("half_to_float" in given, "the page leaves out the argument half_to_float")
+    ),
     "bitwise_not.default": Op({"self": WHOLE}, {"self": "int32"}),
-    **_each("masked_fill.Scalar masked_fill.Tensor native_dropout_backward.default", _MASKED),
+    "masked_fill.Scalar masked_fill.Tensor native_dropout_backward.default": Op({"mask": MASK}, {"mask": "bool"}),
     "where.self": Op({"condition": MASK}, {"condition": "bool"}),
-    **_each("as_strided.default as_strided_scatter.default", Op(check=view_is_within_input)),
+    "as_strided.default as_strided_scatter.default": Op(check=view_is_within_input),
     # The other outputs of these are statistics or indices, which models discard and the backend may not compute.
-    **_each(
-        """_native_batch_norm_legit_no_training.default _native_batch_norm_legit_functional.default
-        native_layer_norm.default native_group_norm.default max_pool2d_with_indices.default topk.default""",
-        Op(_VARIANCES, outputs="first"),
-    ),
-    **_each(
-        """split.Tensor split_with_sizes.default unbind.int convolution_backward.default
-        native_batch_norm_backward.default native_layer_norm_backward.default""",
-        Op(_VARIANCES, outputs="each"),
-    ),
+    """_native_batch_norm_legit_no_training.default _native_batch_norm_legit_functional.default topk.default
+    native_layer_norm.default native_group_norm.default
+    max_pool2d_with_indices.default""": Op(_VARIANCES, outputs="first"),
+    """split.Tensor split_with_sizes.default unbind.int convolution_backward.default
+    native_batch_norm_backward.default native_layer_norm_backward.default""": Op(_VARIANCES, outputs="each"),
     "embedding.default": Op(indices={"indices": lambda given, _: given.size(0, "weight")}),
     "embedding_dense_backward.default": Op(indices={"indices": lambda given, _: given.of_type("num_weights", int)}),
-    **_each(
-        "index_select.default gather.default",
-        Op(indices={"index": lambda given, _: given.size(given.of_type("dim", int))}),
+    "index_select.default gather.default": Op(
+        indices={"index": lambda given, _: given.size(given.of_type("dim", int))}
     ),
-    **_each("index.Tensor _unsafe_index.Tensor", Op(indices={"indices": Arguments.size})),
-    **_each("index_put.default _unsafe_index_put.default", Op(indices={"indices": Arguments.size}, check=accumulates)),
+    "index.Tensor _unsafe_index.Tensor": Op(indices={"indices": Arguments.size}),
+    "index_put.default _unsafe_index_put.default": Op(
+        indices={"indices": Arguments.size}, check=lambda given: require(given.get("accumulate") is True, _MAY_REPEAT)
+    ),
     "max_pool2d_with_indices_backward.default": Op(
         indices={"indices": lambda given, _: given.size(-2) * given.size(-1)}
     ),
     "nll_loss_forward.default": Op(indices={"target": lambda given, _: given.size(-1)}, outputs="first"),
 }
+OPS = {name: op for names, op in _BY_NAMES.items() for name in names.split()}
 
 # Ops that are left out on purpose.
 REFUSED = {
@@ -215,7 +198,7 @@ def plan_of(trace: Row) -> Plan:
         if key in op.indices:
             values[f"{variable}_bound"] = size = op.indices[key](given, place)
             require(size > 0, "it indexes a dimension that is empty")
-            domain, dtype = plan.indices_below(f"{variable}_bound"), "int64"
+            domain, dtype = Domain((0, f"${variable}_bound")), "int64"
         values[f"{variable}_shape"] = value.shape
         tensors[variable] = (domain(given) if callable(domain) else domain).code(f"${variable}_shape", f"torch.{dtype}")
         return variable
@@ -225,7 +208,11 @@ def plan_of(trace: Row) -> Plan:
     arguments = [("" if key in positional else f"{key}=") + code(key, value) for key, value in given.items()]
     call, variables = f"torch.ops.aten.{name}({', '.join(arguments)})", ", ".join(tensors)
     on_cpu = [f"{variable} = {made}" for variable, made in tensors.items()]
-    on_cpu += ["", f"def call({variables}):", *_body(op, given, call), "", f"expected = call({variables})"]
+    kept = "outputs[0]" if op.outputs == "first" else None
+    if not kept and isinstance(mask := given.get("output_mask"), list):
+        kept = f"[{', '.join(f'outputs[{place}]' for place, is_wanted in enumerate(mask) if is_wanted)}]"
+    body = [f"    outputs = {call}", f"    return {kept}"] if kept else [f"    return {call}"]
+    on_cpu += ["", f"def call({variables}):", *body, "", f"expected = call({variables})"]
     on_device = [
         "options = torch_ttnn.TorchTtnnOption(device=device)",
         "compiled = torch.compile(call, backend=torch_ttnn.backend, options=options)",
@@ -233,12 +220,3 @@ def plan_of(trace: Row) -> Plan:
     ]
     notes = [f"The page gives no dtypes, so floats are taken to be {float_dtype}."] if variables else []
     return Plan(on_cpu, on_device, ["torch_ttnn", "ttnn"], values, notes, has_several_outputs=op.outputs == "each")
-
-
-def _body(op: Op, given: Arguments, call: str) -> list[str]:
-    if op.outputs == "first":
-        return [f"    outputs = {call}", "    return outputs[0]"]
-    if isinstance(mask := given.get("output_mask"), list):
-        wanted = ", ".join(f"outputs[{place}]" for place, is_wanted in enumerate(mask) if is_wanted)
-        return [f"    outputs = {call}", f"    return [{wanted}]"]
-    return [f"    return {call}"]

@@ -236,15 +236,12 @@ def subject_of(snapshot: Snapshot, named: Target, run: str | None) -> Subject:
     run_at = named.run_at if named.run_at and run is None else find_run(runs_of_feed(snapshot, feed), run)["run_at"]
     if named.kind == "incident":
         return Subject(feed, run_at, named.op, named.config_ids, named.tests)
-    if named.kind == "op":
-        query = "select run_at from stored.ops where feed = {0} and op = {1} and traces > 0"
-    else:
-        query = "select distinct run_at from stored.tests where feed = {0} and test = {1}"
+    rows, what = ("ops where traces > 0 and op", "trace") if named.kind == "op" else ("tests where test", "result")
+    query = f"select distinct run_at from stored.{rows} = {{1}} and feed = {{0}}"
     having = sorted(row["run_at"] for row in snapshot.rows(query, feed, named.name))
     if run_at not in having:
         nearest = min(having, key=lambda other: abs(other - run_at), default=None)
         advice = f" The nearest run that has one is {show_time(nearest)}; name it with --run." if nearest else ""
-        what = "trace" if named.kind == "op" else "result"
         raise OptraceError(f"Run {show_time(run_at)} of feed '{feed}' has no {what} of {named.name}.{advice}")
     if named.kind == "op":
         return Subject(feed, run_at, named.name)

@@ -14,6 +14,10 @@ from pipeline.core.text import quoted, shortened
 from pipeline.query.snapshot import literal
 
 TILE = 32
+# The fields of `schema.ATTRIBUTE` that can be compared, the most telling first.
+_FIELDS = ("int", "float", "bool", "word", "ints", "words", "text")
+_VERBS = {"=": "is", "<>": "is not", ">=": "is at least", "<=": "is at most"}
+_LONGEST_SHOWN = 80
 
 
 class Feature(NamedTuple):
@@ -68,7 +72,9 @@ def _is_stretched(shape: str, to: str) -> str:
     return f"list_contains([{stretched} for i in range(1, len({to}) + 1)], true)"
 
 
-def _of_two_inputs() -> Iterator[Feature]:
+def _of_calls() -> Iterator[Feature]:
+    """Where several features give the same rule, the one with the fewest values is shown, and of those the first."""
+    yield from _of_tensor("the first input", "inputs[1]")
     one, two, guard = "inputs[1].shape", "inputs[2].shape", "not inputs[2].is_destination"
     first, second = _is_stretched(one, two), _is_stretched(two, one)
     # A matmul's or a convolution's shapes differ without any broadcast.
@@ -82,25 +88,9 @@ def _of_two_inputs() -> Iterator[Feature]:
     for quality, of in {"rank": "len({}.shape)", "dtype": "{}.dtype", "layout": "{}.layout"}.items():
         is_same = f"{of.format('inputs[1]')} = {of.format('inputs[2]')}"
         yield _statement(f"the second input's {quality}", "that of the first", is_same, guard)
+    yield from _of_tensor("the second input", "inputs[2]", guard)
 
-
-def _of_all_inputs() -> Iterator[Feature]:
-    def some(condition: str) -> str:
-        return f"list_contains([{condition} for t in inputs if not t.is_destination], true)"
-
-    yield Feature("the number of input tensors", "len([t for t in inputs if not t.is_destination])")
-    yield Feature("an input is empty", some("list_contains(t.shape, 0)"), "no input is empty")
-    unaligned = f"some input's last dimension is not a multiple of {TILE}"
-    aligned = f"every known last dimension of an input is a multiple of {TILE}"
-    yield Feature(unaligned, some(f"t.shape[-1] % {TILE} <> 0"), aligned)
-    yield _statement("the output's dtype", "that of the first input", "outputs[1].dtype = inputs[1].dtype")
-    for place, name in [(-1, "last"), (-2, "second to last")]:
-        kept = f"outputs[1].shape[{place}] = inputs[1].shape[{place}]"
-        yield _statement(f"the output's {name} dimension", "that of the first input", kept)
-
-
-def _of_dimensions_worked_on() -> Iterator[Feature]:
-    """Counted from the end, because a kernel treats the last two dimensions apart whatever the rank is."""
+    # Counted from the end, because a kernel treats the last two dimensions apart whatever the rank is.
     rank = "len(inputs[1].shape)"
     for name in ("dim", "dimension", "axis"):
         given = f"attributes['{name}'].int"
@@ -113,17 +103,23 @@ def _of_dimensions_worked_on() -> Iterator[Feature]:
         for place, which in [(-1, "last"), (-2, "second to last")]:
             yield _statement(f"the {which} dimension", f"in {name}", f"list_contains({from_end}, {place})")
 
+    def some(condition: str) -> str:
+        return f"list_contains([{condition} for t in inputs if not t.is_destination], true)"
 
-# Where several features give the same rule, the one with the fewest values is shown, and of those the first.
-OF_CALLS = (
-    *_of_tensor("the first input", "inputs[1]"),
-    *_of_two_inputs(),
-    *_of_tensor("the second input", "inputs[2]", "not inputs[2].is_destination"),
-    *_of_dimensions_worked_on(),
-    *_of_all_inputs(),
-    *_of_tensor("the output", "outputs[1]"),
-    *_of_tensor("the third input", "inputs[3]", "not inputs[3].is_destination"),
-)
+    yield Feature("the number of input tensors", "len([t for t in inputs if not t.is_destination])")
+    yield Feature("an input is empty", some("list_contains(t.shape, 0)"), "no input is empty")
+    unaligned = f"some input's last dimension is not a multiple of {TILE}"
+    aligned = f"every known last dimension of an input is a multiple of {TILE}"
+    yield Feature(unaligned, some(f"t.shape[-1] % {TILE} <> 0"), aligned)
+    yield _statement("the output's dtype", "that of the first input", "outputs[1].dtype = inputs[1].dtype")
+    for place, name in [(-1, "last"), (-2, "second to last")]:
+        kept = f"outputs[1].shape[{place}] = inputs[1].shape[{place}]"
+        yield _statement(f"the output's {name} dimension", "that of the first input", kept)
+    yield from _of_tensor("the output", "outputs[1]")
+    yield from _of_tensor("the third input", "inputs[3]", "not inputs[3].is_destination")
+
+
+OF_CALLS = tuple(_of_calls())
 OF_TESTS = (
     Feature("the framework", "extra['framework']"),
     Feature("the run mode", "extra['run_mode']"),
@@ -131,10 +127,6 @@ OF_TESTS = (
     Feature("the model family", "extra['family']", is_a_name=True),
 )
 TARGET = Feature("the target", "target")
-
-
-# The fields of `schema.ATTRIBUTE` that can be compared, the most telling first.
-_FIELDS = ("int", "float", "bool", "word", "ints", "words", "text")
 
 
 def attribute_features(name: str, attributes: list[dict[str, Any] | None]) -> Iterator[tuple[Feature, list[Any]]]:
@@ -153,9 +145,6 @@ def attribute_features(name: str, attributes: list[dict[str, Any] | None]) -> It
         for what, function, of in (("length", "len", len), ("least item", "list_min", min)):
             feature = Feature(f"the {what} of {name}", f"{function}({lookup}.ints)", guard=f"{lookup}.ints <> []")
             yield feature, [of(items) if items else None for items in values["ints"]]
-
-
-_VERBS = {"=": "is", "<>": "is not", ">=": "is at least", "<=": "is at most"}
 
 
 class Term(NamedTuple):
@@ -210,9 +199,6 @@ def terms_of(feature: Feature, values: Sequence[Any], bits: Sequence[int], total
     for place, value in enumerate(ordered):
         others = below[place] | above[place + 1] | (absent if feature.absence_differs else 0)
         yield Term(feature, "<>", value, others, varies)
-
-
-_LONGEST_SHOWN = 80
 
 
 def as_sql(value: Any) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.outputs.report import as_html, told
+from pipeline.outputs.report import as_html, gathering
 from pipeline.outputs.triage import as_json, triage_of
 from pipeline.query import ask
 from pipeline.store import open_store
@@ -204,7 +204,7 @@ def test_a_likely_commit_is_linked_and_stands_under_its_uplift(open_report, nigh
 def test_what_a_large_store_has_no_room_for_is_said(open_report, optrace, nights_store, monkeypatch):
     for name, most in {"MOST_CONFIGS": 40, "MOST_NUMBERS": 0, "MOST_TRACES": 0}.items():
         monkeypatch.setattr(f"pipeline.outputs.report.gathering.{name}", most)
-    monkeypatch.setattr(told, "MOST_EFFORT", 0)
+    monkeypatch.setattr(gathering, "MOST_EFFORT", 0)
     optrace("report", "--out", "small.html", "--feed", "nights", "--store", nights_store)
     page = open_report("verdict=fail", Path("small.html"))
     assert len(page.rows(CONFIGS)) == 19

@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from pipeline.outputs.repro import aten, plan_of, ttnn
-from pipeline.outputs.repro.script import script_of
+from pipeline.outputs.repro.plan import script_of
 from tests import made_up
 from tests.corpus_stores import unpacked
 from tests.outputs.repro import samples

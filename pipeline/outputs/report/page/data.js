@@ -7,12 +7,8 @@ export async function unpack(base64) {
   const bytes = Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
   const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
   const feeds = await new Response(stream).json();
-  return new Map(feeds.map(([name, tables]) => [name, once(() => opened(name, tables))]));
-}
-
-function once(make) {
-  let made;
-  return () => (made ??= make());
+  // A feed is opened once, when it is first asked for.
+  return new Map(feeds.map(([name, tables]) => [name, () => (tables.opened ??= opened(name, tables))]));
 }
 
 function rowsOf(columns = {}) {

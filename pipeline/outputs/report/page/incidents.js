@@ -52,14 +52,11 @@ export function incidentsPart(title, incidents, sql) {
 function eventsPart({ feed, run }, { incident_id: id, run_at: at, life, is_baseline }) {
   const own = inRun(feed.where("events", "incident_id", id), feed.runs[at]).filter((one) => one.kind !== "gap");
   const before = (one) => one.run_at_before !== null && [outcomeIn(one.subject, feed.runs[one.run_at_before]), " → "];
+  const change = (one) => one.text ?? (one.subject && [before(one), outcomeIn(one.subject, feed.runs[at])]);
   const columns = [
     column("Subject", "main", (one) => (one.subject || !one.text) && names.subjectLink(one.subject)),
     column("Model", "", (one) => one.text && [modelLink(one.model), names.onTarget("", one.target)]),
-    column(
-      "Change",
-      life.length ? "fit" : "",
-      (one) => one.text ?? (one.subject && [before(one), outcomeIn(one.subject, feed.runs[at])]),
-    ),
+    column("Change", life.length ? "fit" : "", change),
     column("In this run", "fit", (one) => !one.text && one.subject && outcomeIn(one.subject, run)),
   ];
   const sql = !is_baseline && `from events where ${names.ofRun(feed.runs[at])} and incident_id = '${id}'`;

@@ -2,12 +2,10 @@
 import { unpack, valuesOf } from "report/data.js";
 import { el, focusOn, joined, notice, webLink } from "report/dom.js";
 import { incidentPage, incidentsPage } from "report/incidents.js";
-import { modelGrid, modelPage } from "report/models.js";
+import { modelGrid, modelPage, subjectPage } from "report/models.js";
 import { addressOf, hasModel, link, runName, toRun, view } from "report/names.js";
-import { failuresPage, historyPage, paddingPage } from "report/overview.js";
-import { runPage } from "report/run.js";
+import { failuresPage, historyPage, paddingPage, runPage } from "report/overview.js";
 import { FILTERS, listPage } from "report/search.js";
-import { subjectPage } from "report/subject.js";
 
 const find = (selector) => document.querySelector(selector);
 const [main, picker, search] = ["main", "#feed", "#search"].map(find);

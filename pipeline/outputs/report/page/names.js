@@ -39,10 +39,7 @@ const SCALES = { ns: [1000, "ns", "µs", "ms", "s"], B: [1024, "B", "KiB", "MiB"
 export function showValue(value, unit = "ns") {
   if (value === null || value === undefined) return null;
   const [step, ...units] = Object.hasOwn(SCALES, unit) ? SCALES[unit] : [1, unit ?? ""];
-  const power = Math.max(
-    0,
-    units.findLastIndex((_, at) => Math.abs(value) >= step ** at),
-  );
+  const power = units.findLastIndex((_, at) => at === 0 || Math.abs(value) >= step ** at);
   const digits = (value / step ** power).toLocaleString("en-US", { maximumSignificantDigits: 4 });
   return unit === "1/s" ? `${digits}/s` : `${digits} ${units[power]}`.trim();
 }

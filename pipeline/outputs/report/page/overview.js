@@ -1,23 +1,86 @@
-// The pages that look over a whole feed or run: the heat map, the failures and the padding.
-import { axis, chart, dot, strip } from "report/charts.js";
+// The pages that look over a whole run or feed: the triage, the heat map, the failures and the padding.
+import { axis, box, chart, dot, strip } from "report/charts.js";
 import { groupBy, inRun, sortedBy, valuesOf } from "report/data.js";
-import { column, counted, el, figure, folded, part, remark, table, tablePart } from "report/dom.js";
+import { column, counted, el, figure, folded, notice, number, part, remark, table, tablePart } from "report/dom.js";
+import { commitList, entryOf } from "report/incidents.js";
+import { modelGrid, workloadParts } from "report/models.js";
 import * as names from "report/names.js";
 
-const { chips, link, modelLink, ofRun, opLink, view } = names;
+const { STATES, changeName, chips, countsOf, link, modelLink, ofRun, opLink, spaced, swatch, toRun, view } = names;
+const CARDS = ["news", "worse", "gaps", "known"];
+const SECTIONS = ["tests", "configs"];
+const MOST_CARDS = 5;
 const HEAT = { heat0: "none fails", heat1: "under 5%", heat2: "under 25%", heat3: "under 75%", heat4: "75% or more" };
 const isSetback = (one) => one.incident_id && !["baseline", "faster", "more_accurate"].includes(one.kind);
 const dotsOf = (events) => valuesOf(events.filter(isSetback), "run_at").map((run) => dot("mark", run));
+
+function totalsOf(run, section) {
+  const { passing_tests: pass, failing_tests: fail, expected_failures: xfail, tests } = run;
+  if (section === "tests") return { fail: fail - xfail, xfail, pass, unknown: tests - pass - fail };
+  return { fail: run.fail, mixed: run.mixed, pass: run.pass, fallback: run.fallback, unknown: run.unknown };
+}
+
+const hasResults = (run, section) => (section === "tests" ? run.tests > 0 : run.pass + run.mixed + run.fail > 0);
+
+function tiles({ feed, run }, section) {
+  const tile = (count, label, place) => link({ section, ...place }, el("b", number(count)), label);
+  const total = ([verdict, count]) =>
+    count > 0 && tile(count, el("span", swatch(verdict), STATES[verdict]), { verdict });
+  const change = ([kind, own]) => tile(groupBy(own, "subject").size, changeName(kind), { change: spaced(kind) });
+  const isOwn = (one) => one.subject?.is_test === (section === "tests") && one.kind !== "baseline";
+  const changes = [...groupBy(feed.where("events", "run_at", run.run).filter(isOwn), "kind")].map(change);
+  const totals = hasResults(run, section) ? Object.entries(totalsOf(run, section)).map(total) : [];
+  return totals.length + changes.length > 0 && el("div.tiles", el("b", section), totals, changes);
+}
+
+function trend({ feed }) {
+  const section = SECTIONS.find((one) => feed.runs.some((run) => hasResults(run, one)));
+  const partsOf = (run) => (section ? totalsOf(run, section) : { heat0: run.traces });
+  const most = Math.max(1, ...feed.runs.map((run) => Object.values(partsOf(run)).reduce((a, b) => a + b)));
+  function bar(run) {
+    let top = 1;
+    const boxes = Object.entries(partsOf(run)).map(([state, count]) => {
+      const height = (0.85 * count) / most;
+      return count > 0 && box(state, run.run, 1, (top -= height), height);
+    });
+    return [boxes, run.needs_a_person && dot("incident", run.run, 0.05)];
+  }
+  const describe = (run) => `${run.headline}\n${section ? countsOf(partsOf(run)) : `${number(run.traces)} traces`}`;
+  const label = [el("b", "Run by run"), el("div", `up to ${number(most)} ${section ?? "traces"}`)];
+  return [chart(label, el("svg.trend", feed.runs.map(bar)), describe), axis({ incident: "needed a person" })];
+}
+
+export function runPage({ feed, run }) {
+  const entries = groupBy(sortedBy(inRun(feed.entries, run), "rank"), "list");
+  const command = el("code", `optrace triage ${toRun(run).run} --feed ${feed.name}`);
+  function list({ name, title, most }) {
+    const isCard = CARDS.includes(name);
+    const draw = (rows) => folded(rows, entryOf, Math.min(most, MOST_CARDS), isCard ? "div.cards" : "div.rows");
+    return part(title, entries.get(name) ?? [], draw);
+  }
+  return [
+    el(run.needs_a_person ? "h1.bad" : "h1", run.headline),
+    run.workloads && el("p.lead", run.workloads),
+    run.earlier_news && remark(run.about),
+    run.warnings.map((warning) => notice(warning)),
+    !run.in_full && notice("The report has no rules, edits or likely commits of a run this old. Run ", command, "."),
+    SECTIONS.map((section) => tiles(view, section)),
+    feed.runs.length > 1 && trend(view),
+    modelGrid(view, 5),
+    feed.lists.filter(({ name }) => CARDS.includes(name)).map(list),
+    workloadParts(view),
+    feed.lists.filter(({ name }) => !CARDS.includes(name)).map(list),
+    part("Commits", feed.where("commits", "run_at", run.run), commitList),
+  ];
+}
 
 // `cells` are stretches of runs, and `events` those of the row's op or model.
 function heatRow({ label, cells, events, place }) {
   const cellIn = (run) => inRun(cells, run)[0];
   function describe(run) {
     const cell = cellIn(run);
-    const counts = cell && (cell.unknown === cell.configs ? counted(cell.traces, "trace") : names.countsOf(cell));
-    const kinds = [...groupBy(inRun(events, run), "kind")].map(
-      ([kind, own]) => `${own.length} ${names.changeName(kind)}`,
-    );
+    const counts = cell && (cell.unknown === cell.configs ? counted(cell.traces, "trace") : countsOf(cell));
+    const kinds = [...groupBy(inRun(events, run), "kind")].map(([kind, own]) => `${own.length} ${changeName(kind)}`);
     return [counts || "not in this run", ...kinds].join("; ");
   }
   const boxes = strip((run) => cellIn(run)?.state ?? "absent", dotsOf(events));
@@ -73,10 +136,8 @@ export function failuresPage({ feed, run }) {
     run.is_latest &&
       tablePart("Flaky", feed.flaky, [subject, flips], from("flaky", `${names.ofFeed()} and is_current`)),
   ];
-  return [
-    el("h1", "Failures"),
-    parts.some(Boolean) ? parts : remark("No config of this run names an error or a model."),
-  ];
+  const none = remark("No config of this run names an error or a model.");
+  return [el("h1", "Failures"), parts.some(Boolean) ? parts : none];
 }
 
 export function paddingPage({ feed }) {

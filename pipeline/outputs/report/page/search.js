@@ -126,25 +126,17 @@ function otherMatches({ feed, place: { q } }) {
   // Three digits of a shape are in many hashes.
   const hasHash = ({ commit }) => hash.length > 3 && commit?.startsWith(hash);
   const commits = feed.commits.filter((one) => hasHash(one) || matches(one.title));
-  const words = (one) => [
-    firstEntryOf(one).title,
-    firstEntryOf(one).facts.map(([, text]) => text),
-    one.ops,
-    one.models,
-  ];
-  const incidents = feed.incidents.filter(
-    (one) => matches(one.incident_id, words(one)) || hasHash(feed.runs[one.run_at]),
-  );
+  const told = ({ title, facts }) => [title, facts.map(([, text]) => text)];
+  const isTold = (one) => matches(one.incident_id, told(firstEntryOf(one)), one.ops, one.models);
+  const incidents = feed.incidents.filter((one) => isTold(one) || hasHash(feed.runs[one.run_at]));
   const models = feed.models.filter((one) => matches(one.model));
+  const newest = sortedBy(commits.length ? commits : feed.runs.filter(hasHash), "run_at", -1);
   const inWhich = column("Run", "fit", (one) => names.runLink(one.run_at));
   const commit = column("Commit", "main", (one) => [names.commitLink(one), " ", one.title]);
   return [
     part("Models", valuesOf(models, "joined"), (rows) => names.chips(rows, names.modelLink, 10)),
     incidentsPart("Incidents", incidents),
-    tablePart("Commits", sortedBy(commits.length ? commits : feed.runs.filter(hasHash), "run_at", -1), [
-      commit,
-      inWhich,
-    ]),
+    tablePart("Commits", newest, [commit, inWhich]),
   ];
 }
 

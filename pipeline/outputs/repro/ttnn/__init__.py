@@ -27,7 +27,16 @@ def plan_of(trace: Row) -> Plan:
     said = call.define("out_shape", call.output_shape)
     require(shape == said, f"its inputs give an output of shape {shape}, but the trace says {said}")
 
-    layout, memory = _output_placement(call)
+    # What the call asks for in its attributes, or else what its output has.
+    asked = dict(call.output)
+    if named := call.attributes.get("layout"):
+        asked["layout"] = named["word"] or named["text"]
+    for word in call.attributes.get("memory_config", {}).get("words") or ():
+        if word in ("dram", "l1", "l1_small", "system_memory", "trace"):
+            asked["memory_space"] = word
+        elif word.endswith("sharded"):
+            check_interleaved(word)
+    layout, memory = placement_of(asked, TILES_IN_DRAM)
     require(memory != HOST or "$out_memory" not in recipe.arguments, "its output is not on the device")
     for name, constant in {"out_dtype": call.output_dtype, "out_layout": layout, "out_memory": memory}.items():
         call.define(name, Code(f"ttnn.{constant}"))
@@ -55,16 +64,3 @@ def plan_of(trace: Row) -> Plan:
     if any(None in (tensor["layout"], tensor["memory_space"]) for tensor in (*call.inputs, call.output)):
         notes.append("The trace does not give every layout and memory, so the usual ones stand in.")
     return Plan(on_cpu, on_device, ["ttnn"], call.values, notes)
-
-
-def _output_placement(call: Call) -> tuple[str, str]:
-    """What the call asks for in its attributes, or else what its output has."""
-    asked = dict(call.output)
-    if layout := call.attributes.get("layout"):
-        asked["layout"] = layout["word"] or layout["text"]
-    for word in call.attributes.get("memory_config", {}).get("words") or ():
-        if word in ("dram", "l1", "l1_small", "system_memory", "trace"):
-            asked["memory_space"] = word
-        elif word.endswith("sharded"):
-            check_interleaved(word)
-    return placement_of(asked, TILES_IN_DRAM)

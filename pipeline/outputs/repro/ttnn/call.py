@@ -31,6 +31,12 @@ _NAMES = {
     "memory_space": {"dram": "DRAM_MEMORY_CONFIG", "l1": "L1_MEMORY_CONFIG", "system_memory": HOST},
 }
 _TORCH_DTYPES = {"bfloat16": "bfloat16", "bfloat8_b": "bfloat16", "float32": "float32", "uint8": "uint8"}
+_LARGEST_FLOAT32 = 3.4028234663852886e38
+# Attributes and fields that ask for nothing. ttnn no longer has `in_place`, and always behaves so.
+_NOTHING = re.compile(r'\w*activations? = (\[\s*\]|"")|in_place = false')
+# What tt-mlir's runtime takes for an attribute or a field that a graph leaves out, where Python's default differs.
+_UNSET_ATTRIBUTES = {"softmax": {"numericStable": {"text": "false"}}}
+_UNSET_FIELDS = {"WormholeComputeKernelConfig": {"math_fidelity": "ttnn.MathFidelity.LoFi"}}
 
 
 def name_in_ttnn(tensor: Row, field: str) -> str | None:
@@ -58,14 +64,6 @@ def _dtype_of(tensor: Row) -> str:
         raise InexpressibleError("the dtype of a tensor is not published")
     require(dtype != "bfloat4_b", "a tensor is bfloat4_b, whose rounding alone can fail a comparison with the CPU")
     return dtype
-
-
-_LARGEST_FLOAT32 = 3.4028234663852886e38
-# Attributes and fields that ask for nothing. ttnn no longer has `in_place`, and always behaves so.
-_NOTHING = re.compile(r'\w*activations? = (\[\s*\]|"")|in_place = false')
-# What tt-mlir's runtime takes for an attribute or a field that a graph leaves out, where Python's default differs.
-_UNSET_ATTRIBUTES = {"softmax": {"numericStable": {"text": "false"}}}
-_UNSET_FIELDS = {"WormholeComputeKernelConfig": {"math_fidelity": "ttnn.MathFidelity.LoFi"}}
 
 
 class Call:
@@ -101,12 +99,9 @@ class Call:
     def integer(self, name: str) -> int:
         return int(self._read(name, ["int"]))
 
-    def axis(self, dim: int) -> int:
-        return axis(dim, self.shapes[0])
-
     def dimension(self, name: str) -> int:
         """Of the first input, counted from the start."""
-        return self.axis(self.integer(name))
+        return axis(self.integer(name), self.shapes[0])
 
     def number(self, name: str) -> Any:
         value = self._read(name, ["int", "float"])
@@ -236,14 +231,11 @@ def _code(text: str) -> str | None:
         return f"ttnn.UnaryWithParam(ttnn.UnaryOpType.{found[1].upper()})"
     if (found := re.fullmatch(r"#ttnn\.conv2d_slice_config<(\w+), ([0-9]{1,9})>", text)) and found[1] in _SLICE_TYPES:
         return f"ttnn.Conv2dSliceConfig(slice_type=ttnn.{_SLICE_TYPES[found[1]]}, num_slices={int(found[2])})"
-    if (found := re.fullmatch(r"#ttnn\.(\w+)<(.*)>", text)) and found[1] in _CLASSES:
-        return _object(found[2], *_CLASSES[found[1]].split())
-    return None
-
-
-def _object(text: str, class_name: str, *known_fields: str) -> str | None:
+    if not (found := re.fullmatch(r"#ttnn\.(\w+)<(.*)>", text)) or found[1] not in _CLASSES:
+        return None
+    class_name, *known_fields = _CLASSES[found[1]].split()
     fields = dict(_UNSET_FIELDS.get(class_name, {}))
-    for item in split_outside_brackets(text):
+    for item in split_outside_brackets(found[2]):
         if item and not _NOTHING.fullmatch(item):
             name, _, value = item.partition(" = ")
             if name not in known_fields or (code := _code(value)) is None:

@@ -142,10 +142,8 @@ covered as (
     )
 )
 
-select *, not is_doubtful and not is_expected and mark_ids = [] as is_unexcused
-from (
-    select * exclude (mark_ids), coalesce(mark_ids, []) as mark_ids
-    from stored.failing_spans
-    left join (select feed, run_at, identity, list(mark_id) as mark_ids from covered group by all)
-        using (feed, run_at, identity)
-);
+select
+    span.*, coalesce(covering.ids, []) as mark_ids, not is_doubtful and not is_expected and mark_ids = [] as is_unexcused
+from stored.failing_spans as span
+left join (select feed, run_at, identity, list(mark_id) as ids from covered group by all) as covering
+    using (feed, run_at, identity);

@@ -1,21 +1,16 @@
 -- The steps of parts, each with the `identity` that its model keeps when it is renamed.
 -- `usual` is the least size that the part had in the three runs before, or in all if there are fewer.
 create or replace view stored.parts as
-with named as (
-    select step.*, run_number, hash(feed, kind, coalesce(identity, step.name), graph) as part,
-        coalesce(identity, step.name) as owner,
-        if(kind in ('configs', 'tests'), 0.8, 1) as least_share
-    from (select *, stored.name_of(subject, target) as name from stored.part_steps) as step
-    asof left join stored.renames using (feed, name, run_at)
-    join stored.numbered_runs using (feed, run_at)
-)
-
 select
-    *,
+    step.*, run_number, hash(feed, kind, coalesce(identity, step.name), graph) as part,
+    coalesce(identity, step.name) as owner,
+    if(kind in ('configs', 'tests'), 0.8, 1) as least_share,
     min(if(run_number > 1, size_before, null))
         over (partition by part order by run_number range between 2 preceding and current row) as usual,
-    lead(run_at) over (partition by part order by run_number) as next_step_at
-from named;
+    lead(step.run_at) over (partition by part order by run_number) as next_step_at
+from (select *, stored.name_of(subject, target) as name from stored.part_steps) as step
+asof left join stored.renames using (feed, name, run_at)
+join stored.numbered_runs using (feed, run_at);
 
 -- One row per test that each of the last three runs measured, and this one does not; and per config, if it `went_with`
 -- its whole `shard` or `model`. Shards have other names and tests from night to night, so this is how one is missed.

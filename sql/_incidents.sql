@@ -94,27 +94,19 @@ with began as (
     select * replace (coalesce(cause, incident_id) as fault) from stored.marked_spans where kind is not null
 ),
 
-candidates as (
+likeliest as (
     select
-        feed, run_at, fault, op, stored.is_plumbing(op) as is_plumbing,
-        coalesce(stored.names_op(any_value(cause), op), false) as is_named,
-        len(list_distinct(flatten(list(models)))) as models, count(*) as breaks
+        feed, run_at, fault, op as likeliest_op, coalesce(stored.names_op(any_value(cause), op), false) as is_named,
+        is_named or count(*) over (partition by feed, run_at, fault) = 1 as has_evidence
     from began
     where op is not null
     group by feed, run_at, fault, op
-),
-
-likeliest as (
-    select
-        feed, run_at, fault, op as likeliest_op,
-        is_named or count(*) over (partition by feed, run_at, fault) = 1 as has_evidence
-    from candidates
     qualify row_number() over (
         partition by feed, run_at, fault
         order by
-            is_plumbing, is_named desc, models desc,
+            stored.is_plumbing(op), is_named desc, len(list_distinct(flatten(list(models)))) desc,
             regexp_matches(lower(op), 'conv(\d|olution|_transpose)|matmul|linear|dot_general|pool|attention') desc,
-            breaks desc, op
+            count(*) desc, op
     ) = 1
 )
 

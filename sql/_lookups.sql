@@ -49,12 +49,6 @@ create or replace macro stored.run_named(wanted_feed, wanted_at) as (
 -- The name of an op that the feed has, or that any feed has if that is NULL. Any other name is an error that
 -- suggests the most similar ops.
 create or replace macro stored.op_named(wanted_op, wanted_feed := null) as (
-    with known as (
-        select distinct listed.op as known_op
-        from stored.ops as listed
-        where listed.traces > 0 and listed.feed = coalesce(stored.feed_named(wanted_feed), listed.feed)
-    )
-
     select
         case when bool_or(known_op = wanted_op) then wanted_op
         else error(format(
@@ -66,45 +60,11 @@ create or replace macro stored.op_named(wanted_op, wanted_feed := null) as (
                 order by not contains(known_op, wanted_op), damerau_levenshtein(known_op, wanted_op), known_op
             )[:3], ', '), 'none')
         )) end
-    from known
+    from (
+        select distinct listed.op as known_op from stored.ops as listed
+        where listed.traces > 0 and listed.feed = coalesce(stored.feed_named(wanted_feed), listed.feed)
+    )
 );
-
--- One row per run that has the op: each feed's latest, or the one at `wanted_at`, or all of them. A NULL feed means
--- every feed. If there is none, that is an error that suggests a feed, an op or a run.
-create or replace macro stored.runs_with_op(of_op, of_feed, wanted_at, all_runs) as table
-with with_op as materialized (
-    select feed, run_at
-    from stored.ops
-    where op = stored.op_named(of_op, wanted_feed := of_feed) and traces > 0 and feed = coalesce(of_feed, feed)
-),
-
--- Of several feeds with the op, those that have a run on that day. If none has, the nearest one gives the error.
-asked_feeds as materialized (
-    select distinct feed as asked_feed
-    from with_op
-    where wanted_at is not null
-    qualify rank() over (order by abs(run_at::date - wanted_at::timestamp::date)) = 1
-),
-
-named as materialized (
-    select asked_feed, stored.run_named(asked_feed, wanted_at) as named_at from asked_feeds
-)
-
-select feed, run_at
-from with_op
-where wanted_at is null
-qualify all_runs or run_at = max(run_at) over (partition by feed)
-union all
-select
-    asked_feed,
-    case when bool_or(run_at = named_at) then named_at
-    else error(format(
-        'Run {} of feed {} has no op {}. The nearest run that has it is {}.',
-        named_at, asked_feed, of_op, arg_min(run_at, abs(epoch(run_at) - epoch(named_at)))
-    )) end
-from named
-join with_op on feed = asked_feed
-group by asked_feed, named_at;
 
 -- One row per config of a feed. A signature is stored again in each quarter in which its config returns.
 create or replace view stored.signatures as

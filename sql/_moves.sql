@@ -169,26 +169,17 @@ covered as (
     qualify (until is null or run_at::date <= until) and (is_accepted or (
         run_at > accepted_at and cost <= 1.05 * max(cost) filter (is_accepted) over (partition by mark_id, series)
     ))
-),
-
-marked as (
-    select
-        *,
-        sum((value - value_before) * calls) filter (config_id is not null and mark_reason is not null)
-            over (partition by feed, run_at, owner) as accepted_ns,
-        any_value(mark_reason) over (partition by feed, run_at, owner) as kernels_reason
-    from moves
-    left join (
-        select feed, run_at, series, list(mark_id) as mark_ids, arg_max(reason, marked_at) as mark_reason
-        from covered
-        group by all
-    ) using (feed, run_at, series)
 )
 
 select
-    * exclude (is_grave, accepted_ns, kernels_reason, mark_reason, mark_ids), coalesce(mark_ids, []) as mark_ids,
-    coalesce(marked.mark_reason, if(metric in ('model_ns', 'total_ns') and value - accepted_ns <= value_before * margin, kernels_reason, null))
-        as reason,
+    move.* exclude (is_grave), coalesce(ids, []) as mark_ids,
+    coalesce(mark_reason, case when metric in ('model_ns', 'total_ns') and value
+        - sum((value - value_before) * calls) filter (config_id is not null and mark_reason is not null) over same_model
+        <= value_before * margin then any_value(mark_reason) over same_model end) as reason,
     is_grave and reason is null as is_news
-from marked
-where run_at > after_at::timestamp;
+from moves as move
+left join (
+    select feed, run_at, series, list(mark_id) as ids, arg_max(reason, marked_at) as mark_reason from covered group by all
+) using (feed, run_at, series)
+where run_at > after_at::timestamp
+window same_model as (partition by feed, run_at, owner);

@@ -10,10 +10,6 @@ with lives as (
     from stored.steps
     where test is null
     group by all
-),
-
-feeds as (
-    select feed, max(run_at) as latest_run_at from stored.runs group by all
 )
 
 select
@@ -23,6 +19,6 @@ select
         coalesce(left_after, latest_run_at), list_position(['unknown', 'fallback', 'pass', 'mixed', 'fail'], verdict)
     )) as latest_verdict
 from lives
-join feeds using (feed)
+join (select feed, max(run_at) as latest_run_at from stored.runs group by all) using (feed)
 left join stored.signatures using (feed, config_id)
 group by feed, op, config_id;

@@ -7,12 +7,6 @@ with earlier as (
     join op_trend as trend on (trend.feed, trend.run_at) = (run.feed, run.previous_run_at)
 ),
 
-listed as (
-    select feed, run_at, op from stored.ops
-    union
-    select feed, run_at, op from earlier
-),
-
 moves as (
     select
         feed, run_at, op,
@@ -35,9 +29,8 @@ select
     coalesce(earlier.measured, 0) as measured_before,
     coalesce(trend.fail, 0) as fail,
     coalesce(earlier.fail, 0) as fail_before
-from listed
+from stored.ops as ops
+full join earlier using (feed, run_at, op)
 left join op_trend as trend using (feed, run_at, op)
-left join stored.ops as ops using (feed, run_at, op)
 left join stored.ops_read_in_full as in_full using (feed, run_at, op)
-left join earlier using (feed, run_at, op)
 left join moves using (feed, run_at, op);

@@ -75,17 +75,12 @@ matched as (
 ),
 
 -- An operand is followed among the calls of its own shapes. Calls whose shapes are in one run only form one group.
-grouped as (
-    select *, if(sum(calls_before) over alike > 0 and sum(calls_after) over alike > 0, shapes, null) as kept_shapes
-    from described
-    window alike as (partition by key, shapes)
-),
-
 operands as (
     select
-        key, kept_shapes, calls_after - calls_before as more_calls,
-        unnest(tensors) as tensor, generate_subscripts(tensors, 1) as position
-    from grouped
+        key, if(sum(calls_before) over alike > 0 and sum(calls_after) over alike > 0, shapes, null) as kept_shapes,
+        calls_after - calls_before as more_calls, unnest(tensors) as tensor, generate_subscripts(tensors, 1) as position
+    from described
+    window alike as (partition by key, shapes)
 ),
 
 shifts as (

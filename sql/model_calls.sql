@@ -5,16 +5,6 @@
 --   const_eval_calls: Those of `calls` that only prepare weights, once.
 --   configs: The distinct configs of those calls.
 create or replace macro model_calls(of_feed, op_or_config, at_run := null) as table
-with named as materialized (
-    select
-        case
-            when exists (from stored.configs where config_id = op_or_config) then op_or_config
-            when regexp_full_match(op_or_config, '[0-9a-f]{6,}')
-                then error(format('No config has the id {}. Give all of it, as `optrace show` prints it.', op_or_config))
-            else stored.op_named(op_or_config)
-        end as name
-)
-
 select
     run_at, model, op, sum(calls)::bigint as calls,
     coalesce(sum(calls) filter (is_const_eval), 0)::bigint as const_eval_calls,
@@ -24,5 +14,10 @@ where op = op_or_config or config_id = op_or_config
 group by all
 -- A mistyped name must not read as "no model calls it".
 union all by name
-select null as op from named where name is null
+select null as op where case
+    when exists (from stored.configs where config_id = op_or_config) then op_or_config
+    when regexp_full_match(op_or_config, '[0-9a-f]{6,}')
+        then error(format('No config has the id {}. Give all of it, as `optrace show` prints it.', op_or_config))
+    else stored.op_named(op_or_config)
+end is null
 order by calls desc, model;

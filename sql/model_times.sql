@@ -5,7 +5,6 @@
 --   kernel_ns: The sum of those calls' kernel times.
 --   share: Its part of the model's kernel time. 0.25 is 25%.
 --   untimed_calls: Calls that have no kernel time, and so add nothing to `kernel_ns`.
---   devices: The devices that ran the op.
 --   host_ns: The sum of the times of its calls that ran on the host.
 create or replace macro model_times(of_feed, at_run := null, by_config := false) as table
 with summed as (

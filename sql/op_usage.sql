@@ -3,8 +3,41 @@
 --   run_at: The run. With `all_runs`, the last one that had the combination.
 --   warning: Set if the rows come only from runs that list failures only, and so are a small part of the op's use.
 create or replace macro op_usage(of_op, of_feed := null, at_run := null, all_runs := false) as table
-with chosen as materialized (
-    from stored.runs_with_op(of_op, of_feed, at_run, all_runs)
+-- The runs that have the op. If there is none, that is an error that suggests a feed, an op or a run.
+with with_op as materialized (
+    select feed, run_at
+    from stored.ops
+    where op = stored.op_named(of_op, wanted_feed := of_feed) and traces > 0 and feed = coalesce(of_feed, feed)
+),
+
+-- Of several feeds with the op, those that have a run on that day. If none has, the nearest one gives the error.
+asked_feeds as materialized (
+    select distinct feed as asked_feed
+    from with_op
+    where at_run is not null
+    qualify rank() over (order by abs(run_at::date - at_run::timestamp::date)) = 1
+),
+
+named as materialized (
+    select asked_feed, stored.run_named(asked_feed, at_run) as named_at from asked_feeds
+),
+
+chosen as materialized (
+    select feed, run_at
+    from with_op
+    where at_run is null
+    qualify all_runs or run_at = max(run_at) over (partition by feed)
+    union all
+    select
+        asked_feed,
+        case when bool_or(run_at = named_at) then named_at
+        else error(format(
+            'Run {} of feed {} has no op {}. The nearest run that has it is {}.',
+            named_at, asked_feed, of_op, arg_min(run_at, abs(epoch(run_at) - epoch(named_at)))
+        )) end
+    from named
+    join with_op on feed = asked_feed
+    group by asked_feed, named_at
 ),
 
 calls as (

@@ -13,33 +13,20 @@ with compared as (
     window last_3 as (partition by feed, stored.has_verdicts(contents) order by run_at rows between 3 preceding and 1 preceding)
 ),
 
+-- A column for each kind, which is NULL where it does not apply.
 warned as (
-    select feed, run_at, unnest([
-        case when missing_pages + rejects > 0 then {
-            'kind': 'partial',
-            'warning': format('is partial: missing pages {}, rejected rows {}', missing_pages, rejects)
-        } end,
-        case when has_failures_only and fail > 0 then {
-            'kind': 'failures_only',
-            'warning': 'lists failures only, so it can show no fix, and absence from it proves nothing'
-        } end,
-        case when is_blank then {
-            'kind': 'nothing_measured',
-            'warning': 'has nothing measured: ' || if(has_verdicts, 'nothing passes or fails', 'nothing has a time')
-        } end,
-        case when is_copy then {
-            'kind': 'copy',
-            'warning': 'is a copy of the run before: its source may have stopped updating'
-        } end,
-        case when size < 0.8 * usual_size then {
-            'kind': 'coverage_shrank',
-            'warning': format('has less coverage than the runs before: it shrank from {:,} to {:,} {}',
-                usual_size, size, if(has_verdicts, 'configs', 'pages'))
-        } end
-    ]) as found
+    select
+        feed, run_at,
+        if(missing_pages + rejects > 0,
+            format('is partial: missing pages {}, rejected rows {}', missing_pages, rejects), null) as "partial",
+        if(has_failures_only and fail > 0,
+            'lists failures only, so it can show no fix, and absence from it proves nothing', null) as failures_only,
+        if(is_blank, 'has nothing measured: ' || if(has_verdicts, 'nothing passes or fails', 'nothing has a time'), null)
+            as nothing_measured,
+        if(is_copy, 'is a copy of the run before: its source may have stopped updating', null) as "copy",
+        if(size < 0.8 * usual_size, format('has less coverage than the runs before: it shrank from {:,} to {:,} {}',
+            usual_size, size, if(has_verdicts, 'configs', 'pages')), null) as coverage_shrank
     from compared
 )
 
-select feed, run_at, found.kind, found.warning
-from warned
-where found is not null;
+from warned unpivot (warning for kind in ("partial", failures_only, nothing_measured, "copy", coverage_shrank));

@@ -10,22 +10,16 @@ with blamed as (
         coalesce(bool_or(stored.names_op(error, op)), false) as named_in_error
     from stored.causes
     group by all
-),
-
-failing as (
-    select
-        feed, run_at, date, op, config_id, signature, worst_pcc, traces, models, causes, named_in_error,
-        stored.is_plumbing(op) as is_plumbing, results.target
-    from results
-    left join blamed using (feed, run_at, config_id)
-    where verdict = 'fail' and results.target is not distinct from blamed.target
 )
 
 select
-    * exclude (target),
+    feed, run_at, date, op, config_id, signature, worst_pcc, traces, models, causes, named_in_error,
+    stored.is_plumbing(op) as is_plumbing,
     row_number() over (
         partition by feed, run_at, date
         order by is_plumbing, named_in_error desc, len(models) desc, traces desc, worst_pcc, config_id
     ) as rank,
-    target
-from failing;
+    results.target
+from results
+left join blamed using (feed, run_at, config_id)
+where verdict = 'fail' and results.target is not distinct from blamed.target;

@@ -28,27 +28,20 @@ sized as (
         memory_rows::double * memory_columns * coalesce(tile_height * tile_width, 1)
             * coalesce(list_product(grid), 1) as printed
     from fields
-),
-
--- Some compilers move a tensor out of its shards, and go on printing the size of one shard. Only graphs have a grid.
-corrected as (
-    select
-        * exclude (printed),
-        case
-            when grid is null or logical is null then printed
-            when list_product(grid) > 1 then if(printed >= logical, printed, null)
-            when memory_rows::double * coalesce(tile_height, 1) >= coalesce(list_product(shape[:-2]), 1)
-                and memory_columns::double * coalesce(tile_width, 1) >= coalesce(shape[-1], 1) then printed
-            else stored.padded_elements(shape, coalesce(tile_height, 1), coalesce(tile_width, 1))
-        end as allocated
-    from sized
 )
 
 select
-    * exclude (logical, allocated, memory_layout, grid, target),
+    * exclude (logical, printed, memory_layout, grid, target),
     len(shape) as rank,
     try_cast(logical as bigint) as elements,
     try_cast(ceil(logical * stored.bytes_per_element(coalesce(element_type, dtype))) as bigint) as logical_bytes,
-    try_cast(ceil(allocated * stored.bytes_per_element(element_type)) as bigint) as allocated_bytes,
+    -- Some compilers move a tensor out of its shards, and go on printing the size of one shard. Only graphs have a grid.
+    try_cast(ceil(stored.bytes_per_element(element_type) * case
+        when grid is null or logical is null then printed
+        when list_product(grid) > 1 then if(printed >= logical, printed, null)
+        when memory_rows::double * coalesce(tile_height, 1) >= coalesce(list_product(shape[:-2]), 1)
+            and memory_columns::double * coalesce(tile_width, 1) >= coalesce(shape[-1], 1) then printed
+        else stored.padded_elements(shape, coalesce(tile_height, 1), coalesce(tile_width, 1))
+    end) as bigint) as allocated_bytes,
     memory_layout, grid, target
-from corrected;
+from sized;

@@ -53,7 +53,8 @@ class RunTables:
             return table_of(pa.unify_schemas([_STATES, _FAILURES]), cases)
         cases = _named(cases, "test").append_column("rank", pc.index_in(cases["verdict"], _WORST_FIRST))
         cases = cases.sort_by([(name, "ascending") for name in ("rank", "is_expected", "pcc", "error")])
-        pages = _measured(cases).group_by("name", use_threads=False).aggregate([("page", "count_distinct")])
+        measured = cases.filter(_is_measured(cases))
+        pages = measured.group_by("name", use_threads=False).aggregate([("page", "count_distinct")])
         has_one_page = pages["name"].filter(pc.equal(pages["page_count_distinct"], 1))
         worst = cases.take(pc.index_in(cases["name"].unique(), cases["name"].combine_chunks()))
         return table_of(
@@ -86,7 +87,7 @@ class RunTables:
         """Each with its size, a graph with its digest, and a benchmark with the name that its model has in tests."""
         pages = self.manifest.pages if self.manifest else []
         sizes = Counter({Part("page", page.op): 1 for page in pages if page.op and page.was_read})
-        measured = _measured(self.states)
+        measured = self.states.filter(_is_measured(self.states))
         counts = [("test", "count"), ("page", "count_distinct"), ([], "count_all")]
         for row in measured.group_by("target", use_threads=False).aggregate(counts).to_pylist():
             sizes[Part("tests", None, row["target"])] = row["test_count"]
@@ -203,9 +204,10 @@ def _part_steps(earlier: RunTables, later: RunTables, models: _Renames) -> Itera
 
 def _renamed_tests(earlier: RunTables, later: RunTables) -> dict[str, str]:
     """The new name of each test that went, and came again under another."""
-    if not (went := without(earlier.tests, later.tests, "name").to_pylist()):
+    if not (went := {row["name"]: row for row in without(earlier.tests, later.tests, "name").to_pylist()}):
         return {}
-    came, renamed = without(later.tests, earlier.tests, "name").to_pylist(), dict[str, str]()
+    came = {row["name"]: row for row in without(later.tests, earlier.tests, "name").to_pylist()}
+    renamed = {}
     likenesses: list[Callable[[Row], Hashable]] = [
         # A test that crashed has no properties, and so may have no target.
         lambda row: row["test"],
@@ -214,13 +216,9 @@ def _renamed_tests(earlier: RunTables, later: RunTables) -> dict[str, str]:
         lambda row: (row["test"].rpartition("::")[2], row["target"], row["model"]),
     ]
     for likeness in likenesses:
-        found = {old["name"]: new["name"] for old, new in _pairs(went, came, likeness)}
-        taken = set(found.values())
-        went, came = (
-            [row for row in went if row["name"] not in found],
-            [row for row in came if row["name"] not in taken],
-        )
-        renamed |= found
+        for old, new in _pairs(went.values(), came.values(), likeness):
+            renamed[old["name"]] = new["name"]
+            del went[old["name"]], came[new["name"]]
     return renamed
 
 
@@ -266,8 +264,8 @@ def with_identities(renames: pa.Table) -> list[Row]:
             old, new = row["name_before"], row["name"]
             # Whatever takes the old name later is another subject.
             identities[new], identities[old] = identities.get(old, old), f"{old} since {run_at}"
-            rows += [row | {"identity": identities[new]}, row | {"name": old, "name_before": None}]
-            rows[-1]["identity"] = identities[old]
+            rows.append(row | {"identity": identities[new]})
+            rows.append(row | {"name": old, "name_before": None, "identity": identities[old]})
     return rows
 
 
@@ -312,10 +310,6 @@ def _with_names(rows: pa.Table, renamed: dict[str, str]) -> pa.Table:
         return rows
     new = strings(renamed.values()).take(pc.index_in(rows["name"], strings(renamed)))
     return table_of(rows.schema, rows, name=pc.coalesce(new, rows["name"]))
-
-
-def _measured(rows: pa.Table) -> pa.Table:
-    return rows.filter(_is_measured(rows))
 
 
 def _is_measured(rows: pa.Table) -> pa.ChunkedArray:

@@ -38,23 +38,15 @@ def _balanced(stop_at: str = "") -> str:
     return pattern
 
 
-@cache
-def _item() -> re.Pattern[str]:
-    """Compiled on first use, so that an ingest without MLIR does not pay for it."""
-    return re.compile(rf"(?s)\s*({_balanced(',')})(?:,|\Z|(.+))")
-
-
-@cache
-def _op_parts() -> re.Pattern[str]:
-    inside = _balanced()
-    return re.compile(
-        rf"\s*(?:<\{{({inside})\}}>\s*)?(?:\{{({inside})\}}\s*)?:\s*\(({inside})\)\s*->\s*(?:\((.*)\)|(.+))"
-    )
+_LIST_ITEM = re.compile(rf"(?s)\s*({_balanced(',')})(?:,|\Z|(.+))")
+_INSIDE = _balanced()
+# Slow to compile and seldom needed, so it is left as text.
+_ANY_OP = rf"\s*(?:<\{{({_INSIDE})\}}>\s*)?(?:\{{({_INSIDE})\}}\s*)?:\s*\(({_INSIDE})\)\s*->\s*(?:\((.*)\)|(.+))"
 
 
 def split(text: str) -> list[str]:
     """The parts between the commas that are outside brackets and strings."""
-    found = _item().findall(text)
+    found = _LIST_ITEM.findall(text)
     for part, unbalanced in found[-2:]:
         if unbalanced:
             raise UnreadableError(part + unbalanced, "a list with all brackets closed")
@@ -74,7 +66,7 @@ def op_parts(text: str) -> tuple[str, str, str]:
     """
     if usual := _USUAL_OP.fullmatch(text):
         return usual[1] or "", usual[2], usual[3]
-    if not (found := _op_parts().fullmatch(text)):
+    if not (found := re.fullmatch(_ANY_OP, text)):
         raise UnreadableError(text.strip(), "in the form `<{attributes}> : (types) -> types`, with all brackets closed")
     own, added, operands, results, result = found.groups("")
     return f"{own},{added}" if added else own, operands, results or result
@@ -173,7 +165,7 @@ _SETTING = re.compile(
 _ACTIVATION_IN_SETTING = re.compile(r'\b(?:fused_)?activation = ("\w*"|(?:#[\w.]+)?<op_type = [^<>]*>)')
 _ACTIVATION = re.compile(r'"(\w*)"|(?:#[\w.]+)?<op_type = (\w+)(?:, params = ([^<>]*))?>')
 # The compiler numbers or hashes these names, so they change when the graph does not.
-_GENERATED_NAME = re.compile(rf"@(?:[\w.$-]+|{STRING})|(?<=dense_resource<)[^<>]*")
+_GENERATED_NAME = re.compile(rf"(@)(?:[\w.$-]+|{STRING})|(?<=dense_resource<)[^<>]*")
 _I32 = "(?:0|-?[1-9][0-9]{0,9}) : i32"
 _SIZES = re.compile(rf"\[{_I32}(?:, {_I32})*\]")
 _WORD_IN_QUOTES = re.compile(r'"(\w+)"')
@@ -206,7 +198,11 @@ def read_attributes(op: str, listed: str) -> Attributes:
 def _read(listed: str, is_activated: bool) -> Attributes:
     texts = _by_name(split(listed))
     if "_height" in listed or "_width" in listed:
-        texts = _with_pairs_merged(texts)
+        # Older files have `kernel_height` and `kernel_width` where newer ones have `kernel_size`. Both are kept.
+        for stem, name in PAIRS.items():
+            if f"{stem}_height" in texts or f"{stem}_width" in texts:
+                halves = (texts.get(f"{stem}_{half}", "?").split()[0] for half in ("height", "width"))
+                texts.setdefault(name, f"[{', '.join(halves)}]")
     typed, computed, settings = {}, [], []
     for name, text in texts.items():
         attribute = (_remembered_attribute if len(text) <= _VALUE_CHARS else _attribute)(name, text)
@@ -252,35 +248,22 @@ def _by_name(items: list[str]) -> dict[str, str]:
     return texts
 
 
-def _with_pairs_merged(texts: dict[str, str]) -> dict[str, str]:
-    """Older files have `kernel_height` and `kernel_width` where newer ones have `kernel_size`. Both are kept."""
-    for stem, name in PAIRS.items():
-        if f"{stem}_height" in texts or f"{stem}_width" in texts:
-            halves = (texts.get(f"{stem}_{half}", "?").split()[0] for half in ("height", "width"))
-            texts.setdefault(name, f"[{', '.join(halves)}]")
-    return texts
-
-
 def _value(text: str) -> tuple[Value, str]:
     # Most distinct values are the sizes of a reshape or a slice.
     if _SIZES.fullmatch(text):
         sizes = text[1:-1].replace(" : i32", "").split(", ")
         return Value(text, ints=list(map(int, sizes))), f"[{','.join(sizes)}]"
-    value, spelling = read_attribute(_GENERATED_NAME.sub(_without_name, text))
+    value, spelling = read_attribute(_GENERATED_NAME.sub(r"\1", text))
     if word := _WORD_IN_QUOTES.fullmatch(text):
         return Value(text, word=word[1]), spelling
     return value if value.text == text else value._replace(text=text), spelling
 
 
 def _long_value(text: str) -> tuple[Value, str]:
-    digest = xxh3_64_hexdigest("".join(_GENERATED_NAME.sub(_without_name, text).split()).encode())
+    digest = xxh3_64_hexdigest("".join(_GENERATED_NAME.sub(r"\1", text).split()).encode())
     tensor_type = text.rpartition(" : ")[2] if text.startswith("dense<") else ""
     shown = f"{text[:_SHOWN_CHARS]}…" + (f"> : {tensor_type[:_SHOWN_CHARS]}" if tensor_type else "")
     return Value(shown), f"hash({digest})"
-
-
-def _without_name(found: re.Match[str]) -> str:
-    return "@" if found[0].startswith("@") else ""
 
 
 def _activation(texts: dict[str, str]) -> str:

@@ -18,10 +18,8 @@ from pipeline.operations.follow import Follower, Outcome, check_outcomes, run_ti
 from pipeline.operations.ingest import Stored
 from pipeline.outputs import health
 from pipeline.outputs.alerts import alert_on_news
-from pipeline.outputs.diff import compare
-from pipeline.outputs.document import render
-from pipeline.outputs.feed_health import FRESHNESS
-from pipeline.outputs.formats import markdown_lines
+from pipeline.outputs.diff import Diff
+from pipeline.outputs.document import markdown_lines, render
 from pipeline.outputs.report import store_report
 from pipeline.outputs.triage import page_of, triage_of
 from pipeline.query import ask
@@ -38,7 +36,7 @@ def feed_definitions(wiring: Wiring) -> dg.Definitions:
     selection: dg.AssetSelection = dg.AssetSelection.groups(f"feed_{wiring.identifier}")
     if is_daily:
         # Freshness is about the present, and a partition may be any day. The feed's health sensor checks it.
-        selection -= dg.AssetSelection.checks(dg.AssetCheckKey(wiring.key("traces"), FRESHNESS))
+        selection -= dg.AssetSelection.checks(dg.AssetCheckKey(wiring.key("traces"), health.FRESHNESS))
     description = f"Stores feed {wiring.name}, compares it with its past, and reports."
     job = dg.define_asset_job(wiring.job_name, selection, description=description, run_tags={tags.FEED: wiring.name})
     sensors = [launch_sensor(wiring, job), health_sensor(wiring), *([report_sensor(wiring)] if is_daily else [])]
@@ -189,7 +187,7 @@ def _of_history(snapshot: Snapshot, wiring: Wiring, run_at: datetime | None) -> 
     """Of the latest run, unless one is named."""
     triage = triage_of(snapshot, wiring.name, run_at)
     found = triage.findings
-    comparison = compare(snapshot, found.run_before, found.run) if found.run_before else None
+    comparison = Diff(snapshot, found.run_before, found.run) if found.run_before else None
     shown = columns("op config_id signature test target verdict_before verdict_after pcc_before pcc_after")
     flips = [*comparison.that("regressed"), *comparison.that("fixed")] if comparison else []
     counts = {change: comparison.counts[change] if comparison else 0 for change in ("regressed", "fixed", "lost")}

@@ -14,8 +14,8 @@ from assets.wiring import Wiring
 from pipeline.core.settings import Feed
 from pipeline.core.text import for_markdown, shortened
 from pipeline.core.times import is_far_ahead, now, parse_duration
-from pipeline.outputs import feed_health
-from pipeline.outputs.health import Finding
+from pipeline.outputs import health
+from pipeline.outputs.alerts import alert_on_finding
 from pipeline.outputs.webhook import Webhook
 from pipeline.query.snapshot import Row
 from pipeline.store import Store
@@ -33,26 +33,26 @@ class _Cursor(msgspec.Struct):
     looked_at: datetime
     latest_run_at: datetime | None
     # Dagster is told a check's result only when it changes.
-    reported: list[Finding]
+    reported: list[health.Finding]
 
 
 def feed_checks(wiring: Wiring) -> list[dg.AssetChecksDefinition]:
     key, deadline = wiring.key("traces"), partial(overdue_at, wiring.feed)
 
-    @dg.asset_check(asset=key, name=feed_health.FRESHNESS)
+    @dg.asset_check(asset=key, name=health.FRESHNESS)
     def freshness(context: dg.AssetCheckExecutionContext, store: dg.ResourceParam[Store]) -> dg.AssetCheckResult:
         """The feed's runs are still arriving."""
         with retried(context, wiring.retries):
-            finding = feed_health.check_freshness(_runs_of(store, wiring), wiring.feed, deadline)
+            finding = health.check_freshness(_runs_of(store, wiring), wiring.feed, deadline)
         return dg.AssetCheckResult(**of_check(key, finding))
 
-    @dg.asset_check(asset=key, name=feed_health.MEASURED)
+    @dg.asset_check(asset=key, name=health.MEASURED)
     def measured(context: dg.AssetCheckExecutionContext, store: dg.ResourceParam[Store]) -> dg.AssetCheckResult:
         """Some config passes or fails in the feed's latest run, unless the feed has only graphs or profiles."""
         with retried(context, wiring.retries):
-            finding = feed_health.check_measured(_runs_of(store, wiring))
+            finding = health.check_measured(_runs_of(store, wiring))
         if not finding.passed and {tags.BACKFILL, tags.CATCH_UP}.isdisjoint(context.run.tags):
-            log_alert(context.log, feed_health.alert_on_finding, store, wiring.name, finding)
+            log_alert(context.log, alert_on_finding, store, wiring.name, finding)
         return dg.AssetCheckResult(**of_check(key, finding))
 
     return [freshness, measured]
@@ -78,12 +78,12 @@ def health_sensor(wiring: Wiring) -> dg.SensorDefinition:
             alert_on_backfills(context, wiring, since)
         findings = []
         if runs or now() > deadline(last_look.watched_since):
-            findings = [feed_health.check_freshness(runs, wiring.feed, deadline), feed_health.check_measured(runs)]
+            findings = [health.check_freshness(runs, wiring.feed, deadline), health.check_measured(runs)]
         # The feed may be catching up if a run has just come or the daemon has just started, so an alert then waits.
         if context.cursor and latest_run_at == last_look.latest_run_at and now() - last_look.looked_at < _OUTAGE:
             for finding in findings:
                 if not finding.passed:
-                    log_alert(context.log, feed_health.alert_on_finding, store, wiring.name, finding)
+                    log_alert(context.log, alert_on_finding, store, wiring.name, finding)
         changed = [finding for finding in findings if finding not in last_look.reported]
         return dg.SensorResult(
             asset_events=[dg.AssetCheckEvaluation(**of_check(key, finding)) for finding in changed],
@@ -95,10 +95,10 @@ def health_sensor(wiring: Wiring) -> dg.SensorDefinition:
 
 def _runs_of(store: Store, wiring: Wiring) -> list[Row]:
     """A run with a mistyped year would hide that the feed has stopped."""
-    return [run for run in feed_health.read_runs(store, wiring.name) if not is_far_ahead(run["run_at"])]
+    return [run for run in health.read_runs(store, wiring.name) if not is_far_ahead(run["run_at"])]
 
 
-def of_check(asset: dg.AssetKey, finding: Finding) -> dict[str, Any]:
+def of_check(asset: dg.AssetKey, finding: health.Finding) -> dict[str, Any]:
     """The fields of a step's `AssetCheckResult`, and of a sensor's `AssetCheckEvaluation`."""
     return {
         "asset_key": asset,
@@ -120,7 +120,7 @@ def overdue_at(feed: Feed, run_at: datetime) -> datetime:
     """When the feed has stopped arriving, if no run follows the one at `run_at`."""
     max_age = parse_duration(feed.max_age) if feed.max_age else None
     if not feed.source:
-        return run_at + (max_age or feed_health.QUIET_FOR)
+        return run_at + (max_age or health.QUIET_FOR)
     if max_age:
         # A day's run is stored at midnight, however late in the day its schedule fetches it.
         return max(run_at, tick_on(feed, run_at.date()) or run_at) + max_age

@@ -145,8 +145,7 @@ def diff(
     BASE and HEAD are files, folders or archives, which need no store. Or they are a feed's runs, by date, time or
     commit. One run is compared with the run before it. By default the last two runs are compared.
     """
-    from pipeline.outputs.document import render
-    from pipeline.outputs.formats import write_csv, write_json
+    from pipeline.outputs.document import render, write_csv, write_json
 
     base, head = (None, base) if head is None else (base, head)
     found = _compared(base, head, feed)
@@ -198,7 +197,7 @@ def check(
     if the change made something worse, if a file could not be read, or if nothing could be compared.
     """
     from pipeline.operations.trial import as_next_run
-    from pipeline.outputs.check import check_of
+    from pipeline.outputs.check import Check
     from pipeline.outputs.document import render
     from pipeline.query import ask
 
@@ -206,7 +205,7 @@ def check(
         progress_shown() as progress,
         as_next_run(chosen_store(), feed, base, sources, commit, model, progress) as (store, feed),
     ):
-        found = ask(store, check_of, feed)
+        found = ask(store, Check, feed)
     if format == "text":
         say(render(found.page(), format, width()))
     else:
@@ -223,18 +222,9 @@ def show(name: str, feed: str | None, format: str) -> None:
 
     The start of an id will do if it is unique, and so will the end of a test's name, or its pytest node id.
     """
-    from pipeline.outputs.document import render
-    from pipeline.outputs.show import story_text
-    from pipeline.outputs.ticket import ticket
-    from pipeline.query.targets import find_target
+    from pipeline.outputs.show import describe
 
-    def describe(snapshot: "Snapshot") -> str:
-        target = find_target(snapshot, name, ("config", "incident", "test", "model"))
-        if target.kind == "incident":
-            return render(ticket(snapshot, target), format)
-        return story_text(snapshot, target, format, width())
-
-    say(answer(describe, feed))
+    say(answer(lambda snapshot: describe(snapshot, name, format, width()), feed))
 
 
 # A query may open with a `--` comment, which is no option.

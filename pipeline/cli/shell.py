@@ -16,7 +16,7 @@ from pipeline.cli.terminal import say, warn, width
 from pipeline.core import limits
 from pipeline.core.errors import OptraceError
 from pipeline.core.text import counted
-from pipeline.outputs.formats import markdown_lines, table_lines, write_csv, write_json
+from pipeline.outputs.document import markdown_lines, table_lines, write_csv, write_json
 from pipeline.query import ask
 from pipeline.query.binder import definitions
 from pipeline.query.snapshot import Snapshot, interruptible

@@ -1,4 +1,4 @@
-"""What a feed's webhook is told of a run's news and of a failed job. It is told after the data is safe."""
+"""What a feed's webhook is told of a run's news, a failed check and a failed job. It is told after the data is safe."""
 
 from collections.abc import Collection
 from datetime import datetime, timedelta
@@ -9,8 +9,8 @@ from pipeline.core.text import for_slack, shortened
 from pipeline.core.times import is_far_ahead, now
 from pipeline.outputs import wording
 from pipeline.outputs.document import Document, Section, render
-from pipeline.outputs.feed_health import alert_on_finding, check_measured, read_runs
 from pipeline.outputs.findings import Findings, findings_of, incidents_of_moves, with_details
+from pipeline.outputs.health import Finding, check_measured, read_runs
 from pipeline.outputs.triage import gap_entries, headline, summary, triage_command, warnings_of
 from pipeline.outputs.webhook import NO_WEBHOOK, Webhook
 from pipeline.query import ask
@@ -52,12 +52,9 @@ def alert_on_news(store: Store, feed: str, run_at: datetime) -> str:
     outcome = alert_on_finding(store, feed, check_measured(runs)) if runs[-1]["is_blank"] else ""
     if not subjects:
         # With no daemon, nothing else would send what an earlier run has left waiting.
-        earlier = webhook.send_queued()
-        return (
-            f"The run has no news, but an earlier alert was waiting. {earlier}"
-            if earlier
-            else outcome or "No alert: the run has no news."
-        )
+        if earlier := webhook.send_queued():
+            return f"The run has no news, but an earlier alert was waiting. {earlier}"
+        return outcome or "No alert: the run has no news."
 
     def compose(fresh: Collection[str]) -> str:
         message = message_of(found, *([one for one in own if _subjects(one) & set(fresh)] for own in (incidents, gaps)))
@@ -90,3 +87,12 @@ def alert_on_failure(store: Store, feed: str, partition: str, cause: str) -> str
     text += f"\n`{for_slack(shortened(cause, 600))}`"
     key = f"failed-{sha256(partition.encode()).hexdigest()[:16]}"
     return Webhook(store, feed).send(key, [partition], lambda _: text, now() + NEWS_FOR)
+
+
+def alert_on_finding(store: Store, feed: str, finding: Finding) -> str:
+    """A finding's text names the last good run, so it is announced once, and again only after a recovery.
+
+    It does not wait for a webhook that is down, since the next look finds it again if it is still true.
+    """
+    text = f"*optrace*: feed `{feed}` fails its check `{finding.check}`. {finding.detail}"
+    return Webhook(store, feed).send(finding.check, [finding.detail], lambda _: text, until=None)

@@ -1,16 +1,16 @@
 """Whether a change is worse than its feed: the findings of the run that it would be, less what is not its doing."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from operator import itemgetter
 
 from pipeline.core.text import counted, first_few
 from pipeline.outputs import wording
-from pipeline.outputs.diff import UNREAD, Diff, compare
+from pipeline.outputs.diff import UNREAD, Diff
 from pipeline.outputs.document import Document, Entry, Section, render
-from pipeline.outputs.findings import Findings, findings_of, grouped, with_details
-from pipeline.outputs.triage import to_json
-from pipeline.outputs.workloads import Workloads, workloads_of
+from pipeline.outputs.findings import distinct, findings_of, grouped, with_details
+from pipeline.outputs.triage import slowdown_phrases, to_json
+from pipeline.outputs.workloads import workloads_of
 from pipeline.query.snapshot import Row, Snapshot
 
 # GitHub refuses a comment of more than 65,536 characters.
@@ -28,89 +28,66 @@ _PARTS = """
     from sizes group by all order by all"""
 
 
-@dataclass(frozen=True)
 class Check:
-    findings: Findings
-    # Incidents with their details: those that are held against the change, and those that are not.
-    news: list[Row]
-    known: list[Row]
-    measure_incidents: list[Row]
-    diff: Diff
-    workloads: Workloads
-    unread: list[Row]
-    # For each kind of subject, its `noun`, and how many were `compared` and `not_run`.
-    counts: list[Row]
-
-    @property
-    def failing_already(self) -> list[Row]:
-        earlier = (*self.findings.still_open, *self.findings.never_broke)
+    def __init__(self, snapshot: Snapshot) -> None:
+        """Of the latest run of the only feed."""
+        found = findings_of(snapshot, snapshot.only_feed())
+        at, diff = found.run["run_at"], Diff(snapshot, found.runs[-2], found.run)
+        self.findings, self.diff = found, diff
+        # A night is quiet about most relapses. Only what was flaky before a change, with that cause, excuses it.
+        incidents = map(found.incident, found.events.incidents)
+        begun = [one for one in incidents if one["relapsed"] or (one["run_at"] == at and not one["is_baseline"])]
+        begun.sort(key=lambda one: -(one["relapsed"] or one["subjects"]))
+        detailed = with_details(snapshot, [*(one | {"news_at": at} for one in begun), *found.measure_incidents])
+        judged, self.measure_incidents = list(map(_judged, detailed[: len(begun)])), detailed[len(begun) :]
+        self.news = [one for one in judged if one["is_news"]]
+        self.known = [one for one in judged if not one["is_news"]]
+        earlier = (*found.still_open, *found.never_broke)
         rest = (one | {"failing": one["failing"] - one["relapsed"], "relapsed": 0} for one in earlier)
-        return [one for one in rest if one["failing"]]
-
-    @property
-    def is_worse(self) -> bool:
-        return bool(self.news or self.findings.slowdowns)
+        self.failing_already = [one for one in rest if one["failing"]]
+        # A test's PCC is among the measures.
+        self.less_accurate = [row for row in diff.that("less accurate") if not row["test"]]
+        # By the noun of each kind of subject, how many were compared, and how many not run.
+        self.compared = {noun: diff.counts[f"compared {noun}s"] for noun in ("test", "config")}
+        self.not_run = {noun: diff.counts[f"not_run {noun}s"] for noun in self.compared}
+        for row in snapshot.rows(_PARTS, at) if any(set(run["contents"]) - {"verdicts"} for run in found.runs) else ():
+            self.compared[row["noun"]], self.not_run[row["noun"]] = row["compared"], row["not_run"]
+        self.workloads, self.unread = workloads_of(snapshot, found), snapshot.rows(UNREAD, at)
+        own = (row for row in found.warnings if row["kind"] in ("note", "copy", "commits"))
+        self.warnings = [f"The change {row['warning']}." for row in own] + self.workloads.warnings
+        self.is_worse = bool(self.news or found.slowdowns)
+        self.passes = not (self.is_worse or self.blind_spots)
 
     @property
     def blind_spots(self) -> list[str]:
         spots = [f"{first_few([row['page'] for row in self.unread], 3)} could not be read in full"] * bool(self.unread)
         # What ran and gave fewer numbers than it should, unlike what did not run.
-        gaps = self.findings.new_gaps
-        absent = {wording.model_of(gap) for gap in gaps if gap["kind"] == "profile"}
-        spots += wording.describe_gaps(
-            [gap for gap in gaps if gap["kind"] == "times" and wording.model_of(gap) not in absent]
-        )
-        if thin := [
-            wording.model_of(gap) for gap in gaps if gap["kind"] == "benchmark" and gap["lacking"] < gap["usual"]
-        ]:
+        gaps = grouped(self.findings.new_gaps, itemgetter("kind"))
+        absent = set(map(wording.model_of, gaps["profile"]))
+        spots += wording.describe_gaps([gap for gap in gaps["times"] if wording.model_of(gap) not in absent])
+        if thin := [wording.model_of(gap) for gap in gaps["benchmark"] if gap["lacking"] < gap["usual"]]:
             spots.append(f"measures are missing from the benchmark of {first_few(thin, 3)}")
         if self.findings.run["is_blank"]:
             return [*spots, "nothing was measured"]
-        return spots if self._counted("compared") else [*spots, "nothing could be compared with the feed"]
-
-    @property
-    def passes(self) -> bool:
-        return not (self.is_worse or self.blind_spots)
+        return spots if any(self.compared.values()) else [*spots, "nothing could be compared with the feed"]
 
     @property
     def headline(self) -> str:
-        worse = []
+        worse = slowdown_phrases(self.findings)
         if broken := sum(row["is_news"] for one in self.news for row in one["breaks"]):
-            worse.append(f"{counted(broken, wording.noun_of(*self.news))} broke")
-        for kind, own in grouped(self.findings.slowdowns, itemgetter("kind")).items():
-            worse.append(
-                counted(wording.count_slowdowns(own), "slowdown" if kind == "slower" else "less accurate model")
-            )
+            worse.insert(0, f"{counted(broken, wording.noun_of(*self.news))} broke")
         if not self.passes:
             verdict = "The change is worse" if worse else "The change cannot be cleared"
             return f"{verdict}: {'; '.join(worse + self.blind_spots)}."
-        moves = self.findings.moves
-        has_fallen = self._less_accurate or any(
-            (one["metric"], one["kind"]) == ("pcc", "less_accurate") for one in moves
-        )
+        excused = (row for one in self.known for row in one["breaks"] if row["kind"] == "regressed")
         remarks = {
-            "a test that passed is now an xfail": any(
-                row["is_expected"] and row["kind"] == "regressed" for one in self.known for row in one["breaks"]
-            ),
-            "a PCC has fallen": has_fallen,
+            "a test that passed is now an xfail": any(row["is_expected"] for row in excused),
+            "a PCC has fallen": self.less_accurate or self.findings.has_fallen_pcc,
             "an op fell back to the host": self.diff.that("fell back"),
             "a graph has changed": self.findings.graph_events,
         }
         seen = " and ".join(words for words, rows in remarks.items() if rows)
         return f"The change breaks nothing{f', but {seen}' if seen else ''}."
-
-    @property
-    def warnings(self) -> list[str]:
-        own = (row for row in self.findings.warnings if row["kind"] in ("note", "copy", "commits"))
-        return [f"The change {row['warning']}." for row in own] + self.workloads.warnings
-
-    @property
-    def _less_accurate(self) -> list[Row]:
-        """A test's PCC is among the measures."""
-        return [row for row in self.diff.that("less accurate") if not row["test"]]
-
-    def _counted(self, column: str) -> str:
-        return ", ".join(counted(row[column], row["noun"]) for row in self.counts if row[column])
 
     def page(self) -> Document:
         def moved(*kinds: str) -> list[Entry]:
@@ -128,7 +105,7 @@ class Check:
             Section("Could not be read", unread).cut(10),
             Section("Broken by the change", broken(self.news)).cut(30),
             Section("Slower or less accurate", moved("slower", "less_accurate")),
-            self.diff.section("less accurate", self._less_accurate),
+            self.diff.section("less accurate", self.less_accurate),
             self.diff.section("fell back", self.diff.that("fell back")),
             *self.workloads.sections(brief=True),
             self.diff.section("fixed", self.diff.that("fixed")),
@@ -137,12 +114,13 @@ class Check:
             Section("Not held against it: failing in the feed already", already).cut(8),
         ]
         base = f"run {wording.describe_run(self.diff.base)} of feed {self.findings.feed}"
-        summary = f"Compared with {base}: {self._counted('compared') or 'nothing'}."
-        summary += f" Not run: {self._counted('not_run')}." if self._counted("not_run") else ""
-        paragraphs = [summary, *filter(None, [self.workloads.headline])]
-        return Document(
-            self.headline, paragraphs, [replace(one, rest=_REST) for one in sections], warnings=self.warnings
+        compared, not_run = (
+            ", ".join(counted(number, noun) for noun, number in own.items() if number)
+            for own in (self.compared, self.not_run)
         )
+        summary = f"Compared with {base}: {compared or 'nothing'}." + (f" Not run: {not_run}." if not_run else "")
+        paragraphs, sections = [summary, self.workloads.headline], [replace(one, rest=_REST) for one in sections]
+        return Document(self.headline, list(filter(None, paragraphs)), sections, warnings=self.warnings)
 
     def as_markdown(self) -> str:
         whole = render(self.page(), "markdown")
@@ -158,39 +136,14 @@ class Check:
                 **{name: getattr(self, name) for name in ("headline", "passes", "is_worse")},
                 "feed": self.findings.feed,
                 "base": {name: self.diff.base[name] for name in ("run_at", "commit")},
-                **{name: {row["noun"]: row[name] for row in self.counts} for name in ("compared", "not_run")},
-                **{name: getattr(self, name) for name in ("unread", "news", "known", "measure_incidents")},
-                "failing_already": self.failing_already,
-                "less_accurate": self._less_accurate,
+                **{name: getattr(self, name) for name in ("compared", "not_run", "unread", "news", "known")},
+                **{name: getattr(self, name) for name in ("measure_incidents", "failing_already", "less_accurate")},
                 **{name.replace(" ", "_"): self.diff.that(name) for name in ("fell back", "fixed")},
                 # A query would name a run that is gone.
                 **{name: [row | {"query": None} for row in rows] for name, rows in workloads.items()},
                 "warnings": self.warnings,
             }
         )
-
-
-def check_of(snapshot: Snapshot) -> Check:
-    """Of the latest run of the only feed."""
-    found = findings_of(snapshot, snapshot.only_feed())
-    at, diff = found.run["run_at"], compare(snapshot, found.runs[-2], found.run)
-    # A night is quiet about most relapses. A change is excused only by what was flaky, with that cause, before it.
-    incidents = map(found.incident, found.events.incidents)
-    begun = [one for one in incidents if one["relapsed"] or (one["run_at"] == at and not one["is_baseline"])]
-    begun.sort(key=lambda one: -(one["relapsed"] or one["subjects"]))
-    detailed = with_details(snapshot, [*(one | {"news_at": at} for one in begun), *found.measure_incidents])
-    judged = list(map(_judged, detailed[: len(begun)]))
-    counts = [
-        {"noun": noun} | {name: diff.counts[f"{name} {noun}s"] for name in ("compared", "not_run")}
-        for noun in ("test", "config")
-    ]
-    counts += snapshot.rows(_PARTS, at) if any(set(run["contents"]) - {"verdicts"} for run in found.runs) else []
-    return Check(
-        found,
-        [one for one in judged if one["is_news"]],
-        [one for one in judged if not one["is_news"]],
-        *(detailed[len(begun) :], diff, workloads_of(snapshot, found), snapshot.rows(UNREAD, at), counts),
-    )
 
 
 def _judged(incident: Row) -> Row:
@@ -203,7 +156,7 @@ def _judged(incident: Row) -> Row:
         "breaks": breaks,
         "is_news": any(row["is_news"] for row in breaks),
         "tests": sorted({test for row in breaks for test in row["tests"]}),
-        "targets": sorted({row["target"] for row in breaks} - {None}),
+        "targets": distinct(breaks, "target"),
     }
 
 

@@ -16,6 +16,7 @@ from operator import itemgetter
 from statistics import fmean
 
 from pipeline.core.text import counted, first_few
+from pipeline.core.times import show_time
 from pipeline.outputs.document import Code, Entry, Fact, Link, Section
 from pipeline.query.snapshot import Row
 
@@ -141,10 +142,7 @@ def _clues(commits: Sequence[Row], incident: Row) -> Iterator[tuple[float, dict[
     tests = {one: re.compile(rf"(^|/){re.escape(one)}", re.M) for one in sorted({*modules, *folders})}
     yield _STRONG, having(own, subjects, "names {}")
     yield _STRONG, having(sources, paths, "changes {}, which the error names")
-    yield (
-        _STRONG,
-        having({op: _pattern(op) for op in sorted(edited - own.keys())}, subjects, "names {} of an edit"),
-    )
+    yield _STRONG, having({op: _pattern(op) for op in sorted(edited - own.keys())}, subjects, "names {} of an edit")
     yield _STRONG, having(tests, paths, "changes the test's {}")
     yield _WEAK, having(others, subjects, "names {}")
     yield _WEAK, having(own, [text.lower() for text in paths], "changes files of {}")
@@ -210,9 +208,8 @@ def _ranges(commits: Sequence[Row]) -> list[Row]:
         is_back = all(one["is_removed"] for one in _net(own))
         ends = ["--term-old=broken", "--term-new=fixed", good, bad] if is_back else [bad, good]
         if all(end and not end.startswith("-") for end in (good, bad)) and _net(own):
-            ranges.append(
-                {"repository": name, "good": good, "bad": bad, "bisect": shlex.join(["git", "bisect", "start", *ends])}
-            )
+            bisect = shlex.join(["git", "bisect", "start", *ends])
+            ranges.append({"repository": name, "good": good, "bad": bad, "bisect": bisect})
     return ranges
 
 
@@ -228,22 +225,16 @@ def commit_facts(incident: Row) -> list[Fact]:
     return [*facts, ("Commit", f"… and {rest:,} more: optrace show {incident['incident_id']}")] if rest > 0 else facts
 
 
-def commit_sections(incident: Row, most: int, rest: str) -> list[Section]:
-    """For a ticket. `rest` is the command that lists them all."""
+def commit_sections(incident: Row, most: int) -> list[Section]:
+    """For a ticket."""
     likely = [
         Entry(describe_commit(one), [("Reason", one["reason"])] + [("Link", Link(one["link"]))] * bool(one["link"]))
         for one in incident["commits"][:SHORTLIST]
     ]
-    ranges = [
-        Entry(
-            one["repository"] or "The runs' repository",
-            [("Good", one["good"]), ("Bad", one["bad"]), ("", Code(one["bisect"]))],
-        )
-        for one in incident["ranges"]
-    ]
-    others = [Entry(describe_commit(one)) for one in incident["commits"][SHORTLIST:]]
-    return [
-        Section("Likely commits", likely),
-        Section("To bisect", ranges),
-        Section("Other commits", others).cut(most, rest),
-    ]
+    ranges = []
+    for one in incident["ranges"]:
+        facts = [("Good", one["good"]), ("Bad", one["bad"]), ("", Code(one["bisect"]))]
+        ranges.append(Entry(one["repository"] or "The runs' repository", facts))
+    others = Section("Other commits", [Entry(describe_commit(one)) for one in incident["commits"][SHORTLIST:]])
+    rest = f"optrace triage {show_time(incident['run_at'], 'T')} --feed {incident['feed']} --format json"
+    return [Section("Likely commits", likely), Section("To bisect", ranges), others.cut(most, rest)]

@@ -3,7 +3,7 @@
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from datetime import timedelta
 from operator import itemgetter
 from typing import Any
@@ -13,14 +13,13 @@ from pipeline.core.text import counted, first_few, shortened, without_secrets
 from pipeline.core.times import show_run, show_time
 from pipeline.outputs import wording
 from pipeline.outputs.document import Code, Document, Entry, Section, table
-from pipeline.outputs.findings import grouped, moves_between
+from pipeline.outputs.findings import MOVES, grouped
 from pipeline.outputs.workloads import Workloads, compare_workloads, with_failing_calls
 from pipeline.query.runs import find_run, runs_of_feed
 from pipeline.query.snapshot import Row, Snapshot, with_literals
 
 # The changes that the macro `diff_runs` names too.
 _DIFF_RUNS_CHANGES = ("regressed", "fixed", "lost")
-_MEASURED = ("pass", "mixed", "fail")
 # Each kind of change: its title, the most ops listed, and the most configs listed for one op.
 _KINDS = {
     "regressed": ("Regressed", 25, 8),
@@ -91,34 +90,26 @@ _WARNINGS = """
     order by run_at desc, kind"""
 
 
-@dataclass(frozen=True)
 class Diff:
-    # Rows of `runs_of_feed`.
-    base: Row
-    head: Row
-    # Rows of `stored.compared`, whose `change` is one of `_KINDS`. One that fails has what the triage says of it.
-    differences: list[Row]
-    # Of configs and tests: how many have each `change` of `diff_runs`, and `compared tests`, `not_run configs`, etc.
-    counts: Counter[str]
-    moves: list[Row] = field(default_factory=list)
-    # The measures of the benchmarks that both runs have, each with its `value_before`.
-    benchmarks: list[Row] = field(default_factory=list)
-    workloads: Workloads = field(default_factory=Workloads)
-    warnings: list[str] = field(default_factory=list)
-
-    @property
-    def compared(self) -> int:
-        """The configs and tests that pass or fail on both sides."""
-        return self.counts["compared configs"] + self.counts["compared tests"]
-
-    @property
-    def is_of_paths(self) -> bool:
-        """Then the runs' times and feed are made up, and their store is gone."""
-        return "path" in self.head
-
-    @property
-    def has_verdicts(self) -> bool:
-        return bool(self.base["has_verdicts"] or self.head["has_verdicts"])
+    def __init__(self, snapshot: Snapshot, base: Row, head: Row) -> None:
+        """The verdicts of two rows of `runs_of_feed`. In graphs and profiles, a call that went is no lost coverage."""
+        self.base, self.head = base, head
+        # Then the runs' times and feed are made up, and their store is gone.
+        self.is_of_paths = "path" in head
+        self.has_verdicts = bool(base["has_verdicts"] or head["has_verdicts"])
+        # Rows of `stored.compared`, whose `change` is one of `_KINDS`. One that fails has what the triage says of it.
+        self.differences = _differences(snapshot, base, head) if self.has_verdicts else []
+        # How many configs and tests have each `change` of `diff_runs`, and `compared tests`, `not_run configs`, etc.
+        self.counts, missing = Counter[str](), list[str]()
+        for group in snapshot.rows(_COUNTS) if self.has_verdicts else ():
+            self.counts[group["change"]] += group["subjects"]
+            self.counts.update({f"{name} {group['noun']}": group[name] for name in ("compared", "not_run")})
+            missing += group["ops"] if group["change"] == "page missing" else []
+        # Those that pass or fail on both sides.
+        self.compared = self.counts["compared configs"] + self.counts["compared tests"]
+        self.warnings = list(_warnings(snapshot, self, sorted(missing)))
+        # `diff_of` fills these. The benchmarks are the measures that both runs have, each with its `value_before`.
+        self.moves, self.benchmarks, self.workloads = list[Row](), list[Row](), Workloads()
 
     def that(self, change: str) -> list[Row]:
         return [row for row in self.differences if row["change"] == change]
@@ -127,17 +118,14 @@ class Diff:
     def headline(self) -> str:
         sentences = []
         if self.compared:
-            counts = self.counts
-            sentences.append(
-                f"{counts['regressed']:,} regressed, {counts['fixed']:,} fixed, of {self.compared:,} compared."
-            )
+            regressed, fixed = self.counts["regressed"], self.counts["fixed"]
+            sentences.append(f"{regressed:,} regressed, {fixed:,} fixed, of {self.compared:,} compared.")
         elif self.has_verdicts:
             sentences.append("Nothing was compared: no config or test passes or fails in both runs.")
         others = {"newly failing": "", "another cause": "failing in another way", "fell back": "fell back to the host"}
         others |= {"no longer measured": "", "less accurate": ""}
-        if also := [
-            f"{len(rows):,} {words or change}" for change, words in others.items() if (rows := self.that(change))
-        ]:
+        sizes = {words or change: len(self.that(change)) for change, words in others.items()}
+        if also := [f"{size:,} {words}" for words, size in sizes.items() if size]:
             sentences.append(f"Also {', '.join(also)}.")
         sentences.append(self.workloads.headline)
         if "benchmark" in self.base["contents"] + self.head["contents"]:
@@ -145,9 +133,8 @@ class Diff:
             sentences.append(changed if self.benchmarks else "No benchmark is in both, so none was compared.")
         if slower := [move for move in self.moves if move["kind"] == "slower"]:
             marked = wording.count_slowdowns([move for move in slower if not move["is_news"]])
-            sentences.append(
-                counted(wording.count_slowdowns(slower), "slowdown") + (f" ({marked:,} marked)." if marked else ".")
-            )
+            ending = f" ({marked:,} marked)." if marked else "."
+            sentences.append(counted(wording.count_slowdowns(slower), "slowdown") + ending)
         return " ".join(filter(None, sentences)) or "Nothing was compared."
 
     @property
@@ -157,14 +144,14 @@ class Diff:
     def page(self, is_complete: bool) -> Document:
         """Unless `is_complete`, long lists are cut."""
         sections = [self.section(change, self.that(change), is_complete) for change in _KINDS]
-        for kind, moves in grouped(self.moves, itemgetter("kind")).items():
-            section = wording.moves_section(f"{str(kind).replace('_', ' ').capitalize()}: {len(moves):,}", moves)
-            sections.append(section if is_complete else section.cut(20, self._command_for("")))
-        rows = [
-            (_change_of(row), row["metric"], wording.model_of(row), row["subject"]) for row in self._changed_measures
+        measures = [
+            wording.moves_section(f"{str(kind).replace('_', ' ').capitalize()}: {len(moves):,}", moves)
+            for kind, moves in grouped(self.moves, itemgetter("kind")).items()
         ]
-        measures = table("Benchmarks", ("change", "measure", "model", "benchmark"), rows)
-        sections.append(measures if is_complete else measures.cut(20, self._command_for("")))
+        changed = self._changed_measures
+        rows = [(wording.describe_move(row), row["metric"], wording.model_of(row), row["subject"]) for row in changed]
+        measures.append(table("Benchmarks", ("change", "measure", "model", "benchmark"), rows))
+        sections += measures if is_complete else [one.cut(20, self._command_for("")) for one in measures]
         sections += self.workloads.sections(is_complete=is_complete)
         title = f"Feed {self.head['feed']}: {wording.describe_run(self.base)} → {wording.describe_run(self.head)}"
         if self.is_of_paths:
@@ -186,7 +173,8 @@ class Diff:
                 detail = f"{wording.describe_edit(row)}, at {wording.place_of(row)}"
                 rows.append(row | {"change": "graph changed", "op": op, "detail": detail, "run_at_before": None})
             for row in self._changed_measures:
-                rows.append(row | {"change": "measure changed", "detail": f"{row['metric']} {_change_of(row)}"})
+                detail = f"{row['metric']} {wording.describe_move(row)}"
+                rows.append(row | {"change": "measure changed", "detail": detail})
             for row in filter(itemgetter("change_ns"), self.workloads.time_changes):
                 detail = wording.value_change(row["kernel_ns_before"], row["kernel_ns_after"])
                 rows.append(row | {"change": "time changed", "detail": detail})
@@ -219,9 +207,8 @@ class Diff:
         if change == "lost":
             unmeasured = sum(map(_was_unmeasured, rows))
             heading += f" ({len(rows) - unmeasured:,} measured, {unmeasured:,} not measured)"
-        return Section(
-            heading, entries, left_out=len(subjects) - shown, rest=self._command_for("" if tests else change)
-        )
+        rest = self._command_for("" if tests else change)
+        return Section(heading, entries, left_out=len(subjects) - shown, rest=rest)
 
     def _lines(self, rows: list[Row]) -> list[str]:
         """Of one subject, whose worst target comes first: its line, and any notes."""
@@ -261,12 +248,12 @@ def diff_of(snapshot: Snapshot, base_name: str | None, head_name: str | None, pa
     base = base or runs[head["run_number"] - 2]
     if base["run_at"] > head["run_at"]:
         raise OptraceError(f"BASE must be the earlier run, and {show_time(base['run_at'])} is the later.")
-    found = compare(snapshot, base, head)
+    found = Diff(snapshot, base, head)
     workloads = with_failing_calls(snapshot, compare_workloads(snapshot, base, head), head)
     first, moves = base["run_at"] + timedelta(microseconds=1), []
     if any(run["has_measures"] for run in runs[base["run_number"] : head["run_number"]]):
         # A test's PCC is compared directly, among the verdicts.
-        moves = [move for move in moves_between(snapshot, first, head["run_at"]) if move["metric"] != "pcc"]
+        moves = [move for move in snapshot.rows(MOVES, first, head["run_at"]) if move["metric"] != "pcc"]
         moves = [move | {"run_at_before": None} for move in moves] if paths else moves
     warnings = workloads.warnings + workloads.left_out
     if paths:
@@ -277,7 +264,8 @@ def diff_of(snapshot: Snapshot, base_name: str | None, head_name: str | None, pa
             kinds = " and ".join(wording.on_targets(one["dialect"], one["target"]) for one in sides)
             warnings = [f"Only files of one kind and target are compared, and these are {kinds}."]
     found.warnings.extend(warnings)
-    return replace(found, moves=moves, benchmarks=_benchmarks(snapshot, found), workloads=workloads)
+    found.moves, found.benchmarks, found.workloads = moves, _benchmarks(snapshot, found), workloads
+    return found
 
 
 def _benchmarks(snapshot: Snapshot, found: Diff) -> list[Row]:
@@ -295,23 +283,6 @@ def _benchmarks(snapshot: Snapshot, found: Diff) -> list[Row]:
         found.warnings.append(f"Not compared, since only one side has them: {first_few(sorted(old ^ new))}.")
     values = {series(row): row["value"] for row in before}
     return [row | {"value_before": values[series(row)]} for row in after if series(row) in values]
-
-
-def compare(snapshot: Snapshot, base: Row, head: Row) -> Diff:
-    """Their verdicts alone. In graphs and profiles, a call that went is no loss of coverage."""
-    feed, times = head["feed"], [base["run_at"], head["run_at"]]
-    groups, rows = [], []
-    if base["has_verdicts"] or head["has_verdicts"]:
-        with snapshot.narrowed_to(times):
-            snapshot.rows(_PAIR, feed, *times, bool(base["tests"] or head["tests"]))
-        groups, rows = snapshot.rows(_COUNTS), _differences(snapshot, base, head)
-    found = Diff(base, head, rows, Counter())
-    for group in groups:
-        found.counts[group["change"]] += group["subjects"]
-        found.counts.update({f"{name} {group['noun']}": group[name] for name in ("compared", "not_run")})
-    missing = sorted(op for group in groups if group["change"] == "page missing" for op in group["ops"])
-    found.warnings.extend(_warnings(snapshot, found, missing))
-    return found
 
 
 def _warnings(snapshot: Snapshot, found: Diff, ops_missing: list[str]) -> Iterator[str]:
@@ -337,11 +308,14 @@ def _warnings(snapshot: Snapshot, found: Diff, ops_missing: list[str]) -> Iterat
 
 
 def _differences(snapshot: Snapshot, base: Row, head: Row) -> list[Row]:
-    """The history of failures costs more than all the rest, so it is asked only what the rows leave open."""
-    feed, rows = head["feed"], snapshot.rows(_DIFFERENCES, base["run_at"])
+    """Makes the table `pair`. The history of failures costs most, so it is asked only what the rows leave open."""
+    feed, times = head["feed"], [base["run_at"], head["run_at"]]
+    with snapshot.narrowed_to(times):
+        snapshot.rows(_PAIR, feed, *times, bool(base["tests"] or head["tests"]))
+    rows = snapshot.rows(_DIFFERENCES, base["run_at"])
     if any(row["fails_anew"] for row in rows) or snapshot.rows("from stored.marks where feed = {} limit 1", feed):
         snapshot.keep("stored.spans")
-        failures = {row["identity"]: row for row in snapshot.rows(_FAILURES, feed, base["run_at"], head["run_at"])}
+        failures = {row["identity"]: row for row in snapshot.rows(_FAILURES, feed, *times)}
         for row in rows:
             if row["verdict_after"] == "fail" and (failure := failures.get(row["identity"])):
                 row["is_marked"] = failure["is_marked"]
@@ -367,14 +341,10 @@ def _outcome_of(row: Row) -> str:
     return wording.pcc_change(row)
 
 
-def _change_of(measure: Row) -> str:
-    return wording.value_change(measure["value_before"], measure["value"], measure["metric"], measure["unit"])
-
-
 def _name_of(run: Row) -> str:
     return run.get("path") or f"Run {show_time(run['run_at'])}"
 
 
 def _was_unmeasured(row: Row) -> bool:
     """Losing a config that said nothing about the device matters least, so those are listed last."""
-    return row["change"] == "lost" and row["verdict_before"] not in _MEASURED
+    return row["change"] == "lost" and row["verdict_before"] not in ("pass", "mixed", "fail")

@@ -19,14 +19,11 @@ from pipeline.query.snapshot import Row, Snapshot
 MOST_SEARCHES = 25
 # What has been missing for so many runs is taken to be retired.
 _RUNS_A_GAP_STAYS_OPEN = 10
+_series_of = itemgetter("subject", "model", "target", "metric")
 
 # The lists of earlier incidents. What has just changed comes first, and what only fails as expected last.
 STANDING_ORDER: dict[str, Callable[[Row], tuple[Any, ...]]] = {
-    "still_open": lambda one: (
-        not one["unexpected_now"],
-        not one["relapsed"],
-        datetime.max - one["run_at"],
-    ),
+    "still_open": lambda one: (not one["unexpected_now"], not one["relapsed"], datetime.max - one["run_at"]),
     "recovered": lambda one: (not one["recovered"], datetime.max - one["run_at"]),
     "never_broke": lambda one: (-one["unexpected_now"], one["op"] or ""),
 }
@@ -36,10 +33,9 @@ _STANDINGS = """
     where coalesce(ended_at, 'infinity') > {0} and run_at <= {1}
         and (status in ('open', 'recovering') or run_at > {0} or {2})
     order by run_at"""
-_INCIDENTS = (
-    "from stored.incidents where incident_id in (select unnest({})) order by run_at, subjects desc, op, incident_id"
-)
-_MOVES = """
+_INCIDENTS = """
+    from stored.incidents where incident_id in (select unnest({})) order by run_at, subjects desc, op, incident_id"""
+MOVES = """
     select move.*, signature, before.commit as commit_before, after.commit as commit_after
     from stored.moves({0} - interval 1 microsecond) as move
     left join stored.signatures using (feed, config_id)
@@ -115,6 +111,10 @@ def grouped(rows: Iterable[Row], key: Callable[[Row], Hashable]) -> dict[Hashabl
     return groups
 
 
+def distinct(rows: Iterable[Row], column: str) -> list[Any]:
+    return sorted({row[column] for row in rows} - {None})
+
+
 @dataclass(frozen=True)
 class Events:
     """What happened in a span of runs, as rows of the views in `sql/`. The findings of all those runs share it."""
@@ -131,7 +131,7 @@ class Events:
         return [mark for mark in self.marks if mark["mark_id"] in ids]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Findings:
     events: Events
     # The feed's rows of `runs_of_feed`, and the one that this is about.
@@ -142,21 +142,34 @@ class Findings:
     # The values of this run's measures, if any other run is in `arrival`.
     values: dict[Hashable, float] = field(default_factory=dict)
 
-    @property
-    def feed(self) -> str:
-        return str(self.run["feed"])
+    def __post_init__(self) -> None:
+        """What takes a look at every incident is left until it is asked for: the report has findings of every run."""
+        runs, run, at = self.runs, self.run, self.run["run_at"]
+        self.feed: str = run["feed"]
+        self.run_before = runs[run["run_number"] - 2] if run["run_number"] > 1 else None
+        self.is_latest = run is runs[-1]
+        self.is_baseline = run is next((one for one in runs if one["decided"]), None)
+        self.lost_coverage = self.events.by_run.get(("lost_coverage", self.feed, at), [])
+        self.warnings = self.events.by_run.get(("warnings", self.feed, at), [])
+        self.graph_events = self._arrived("graph_events")
+        passes = grouped(self._arrived("unexpected_passes"), lambda row: row["test"] or row["config_id"]).values()
+        self.unexpected_passes = [own[0] | {"targets": distinct(own, "target")} for own in passes]
 
-    @property
-    def run_before(self) -> Row | None:
-        return self.runs[self.run["run_number"] - 2] if self.run["run_number"] > 1 else None
+        # Measures that got better or worse. Slowdowns are the moves for the worse that no mark covers.
+        self.moves = list(filter(self._has_not_gone_back, self._arrived("moves")))
+        self.slowdowns = [move for move in self.moves if move["is_news"]]
+        self.has_fallen_pcc = any((move["metric"], move["kind"]) == ("pcc", "less_accurate") for move in self.moves)
+        self.measure_incidents = incidents_of_moves(self.moves, self.events)
 
-    @property
-    def is_latest(self) -> bool:
-        return self.run is self.runs[-1]
-
-    @property
-    def is_baseline(self) -> bool:
-        return self.run is next((run for run in self.runs if run["decided"]), None)
+        # What the run lacks. `is_news` is only true of those that began with it.
+        oldest = min([runs[max(0, run["run_number"] - _RUNS_A_GAP_STAYS_OPEN)]["run_at"], *self.arrival])
+        self.gaps = [
+            gap | {"is_news": gap["is_news"] and gap["run_at"] in self.arrival}
+            for gap in self.events.gaps
+            if gap["feed"] == self.feed and gap["run_at"] <= at < (gap["ended_at"] or datetime.max)
+            if gap["run_at"] >= oldest or gap["kind"] in ("unread", "copy")
+        ]
+        self.new_gaps = [gap for gap in self.gaps if gap["is_news"]]
 
     @cached_property
     def news(self) -> list[Row]:
@@ -191,57 +204,6 @@ class Findings:
         """What has failed since the baseline, by cause, unless its project expects it to."""
         failing = [one for one in self._listed if one["is_baseline"] and one["unexpected_now"]]
         return sorted(failing, key=STANDING_ORDER["never_broke"])
-
-    @cached_property
-    def moves(self) -> list[Row]:
-        """Measures that got better or worse. Those of an earlier run only if they have not gone back."""
-
-        def holds(move: Row) -> bool:
-            now = self.values.get(_series_of(move), move["value"])
-            return bool((now - move["value_before"]) / (move["value"] - move["value_before"]) > 0.5)
-
-        return list(filter(holds, self._arrived("moves")))
-
-    @cached_property
-    def measure_incidents(self) -> list[Row]:
-        return incidents_of_moves(self.moves, self.events)
-
-    @property
-    def slowdowns(self) -> list[Row]:
-        """The moves for the worse that no mark covers."""
-        return [move for move in self.moves if move["is_news"]]
-
-    @cached_property
-    def gaps(self) -> list[Row]:
-        """What the run lacks. `is_news` is only true of those that began with it."""
-        at, oldest = self.run["run_at"], self.runs[max(0, self.run["run_number"] - _RUNS_A_GAP_STAYS_OPEN)]["run_at"]
-        return [
-            gap | {"is_news": gap["is_news"] and gap["run_at"] in self.arrival}
-            for gap in self.events.gaps
-            if gap["feed"] == self.feed and gap["run_at"] <= at < (gap["ended_at"] or datetime.max)
-            if gap["run_at"] >= min(oldest, *self.arrival) or gap["kind"] in ("unread", "copy")
-        ]
-
-    @property
-    def new_gaps(self) -> list[Row]:
-        return [gap for gap in self.gaps if gap["is_news"]]
-
-    @property
-    def graph_events(self) -> list[Row]:
-        return self._arrived("graph_events")
-
-    @property
-    def unexpected_passes(self) -> list[Row]:
-        subjects = grouped(self._arrived("unexpected_passes"), lambda row: row["test"] or row["config_id"]).values()
-        return [own[0] | {"targets": sorted({row["target"] for row in own} - {None})} for own in subjects]
-
-    @property
-    def lost_coverage(self) -> list[Row]:
-        return self.events.by_run.get(("lost_coverage", self.feed, self.run["run_at"]), [])
-
-    @property
-    def warnings(self) -> list[Row]:
-        return self.events.by_run.get(("warnings", self.feed, self.run["run_at"]), [])
 
     @property
     def not_set_up(self) -> list[Row]:
@@ -278,6 +240,10 @@ class Findings:
 
     def _of_status(self, status: str) -> list[Row]:
         return [one for one in self._listed if one["status"] == status and not one["is_baseline"]]
+
+    def _has_not_gone_back(self, move: Row) -> bool:
+        now = self.values.get(_series_of(move), move["value"])
+        return bool((now - move["value_before"]) / (move["value"] - move["value_before"]) > 0.5)
 
     def _arrived(self, kind: str) -> list[Row]:
         return [row for at in self.arrival for row in self.events.by_run.get((kind, self.feed, at), ())]
@@ -322,7 +288,7 @@ def read_events(
             own = [mark for mark in marks if mark["mark_id"] in row["mark_ids"]]
             incidents[row["incident_id"]] = row | {"standings": standings[row["incident_id"]], "marks": own}
     if any(run["has_measures"] for run in runs if first <= run["run_at"] <= last):
-        rows["moves"] = moves_between(snapshot, first, last)
+        rows["moves"] = snapshot.rows(MOVES, first, last)
     if any("graph" in run["contents"] for run in runs):
         rows["graph_events"] = snapshot.rows(_GRAPH_EVENTS, first, last)
     by_run = defaultdict(list)
@@ -332,15 +298,11 @@ def read_events(
     return Events(incidents, marks, rows["gaps"], dict(by_run.items()))
 
 
-def moves_between(snapshot: Snapshot, first: datetime, last: datetime) -> list[Row]:
-    return snapshot.rows(_MOVES, first, last)
-
-
 def incidents_of_moves(moves: list[Row], events: Events) -> list[Row]:
     """What moved together, each led by its largest move."""
     return [
         {name: own[0][name] for name in ("incident_id", "feed", "run_at", "kind")}
-        | {f"{name}s": sorted({move[name] for move in own} - {None}) for name in ("model", "target")}
+        | {f"{name}s": distinct(own, name) for name in ("model", "target")}
         | {
             "op": next((move["op"] for move in own if move["op"]), None),
             "tests": sorted({move["subject"] for move in own if move["metric"] == "pcc"}),
@@ -360,21 +322,27 @@ def with_details(snapshot: Snapshot, incidents: Sequence[Row], searches: int = M
     """
     if not incidents:
         return []
-    broken = [one for one in incidents if "moves" not in one]
+    detailed = [dict(one) for one in incidents]
+    broken = [one for one in detailed if "moves" not in one]
     asked = ([one[name] for one in broken] for name in ("incident_id", "news_at"))
     breaks = grouped(snapshot.rows(_BREAKS, *asked) if broken else (), itemgetter("incident_id"))
-    subjects = [_subject_of(one, breaks[one["incident_id"]]) for one in broken[:searches]]
+    subjects, on_targets = [], []
+    for one in broken[:searches]:
+        name, feed, at = one["incident_id"], one["feed"], one["news_at"]
+        configs = [(row["config_id"], row["target"]) for row in breaks[name] if not row["test"]]
+        tests = [(test, row["target"]) for row in breaks[name] for test in row["tests"]]
+        subjects.append(Subject(feed, at, one["op"], configs, tests))
+        on_targets += [(name, feed, at, row["test"] or row["config_id"]) for row in breaks[name] if one["targets"]]
     rules = {one["incident_id"]: rule for one, rule in zip(broken, explain_all(snapshot, subjects), strict=False)}
-    passing = _passing_targets(snapshot, [one for one in broken[: len(subjects)] if one["targets"]], breaks)
-    detailed = []
-    for one in incidents:
+    rows = snapshot.rows(_PASSING_TARGETS, *zip(*on_targets, strict=True)) if on_targets else ()
+    passing = grouped(rows, itemgetter("incident_id"))
+    for one in broken:
         if own := breaks.get(one["incident_id"]):
             own.sort(key=lambda row: row["op"] != one["op"])
-            one = one | {"breaks": own, "why": rules.get(one["incident_id"])}
+            one.update(breaks=own, why=rules.get(one["incident_id"]))
             if one["news_at"] > one["run_at"]:
                 one["run_at_before"] = max(row["run_at_before"] for row in own)
             one["passing_targets"] = sorted({row["target"] for row in passing[one["incident_id"]]} - {*one["targets"]})
-        detailed.append(one)
     if not searches:
         return [one | {"edits": []} | commits_before(one, []) for one in detailed]
     spans = [(one["run_at_before"] or one["run_at"], one.get("news_at") or one["run_at"]) for one in incidents]
@@ -421,26 +389,3 @@ def _with_values(snapshot: Snapshot, findings: Findings) -> Findings:
         return findings
     rows = snapshot.rows("from measures where feed = {} and run_at = {}", findings.feed, at)
     return replace(findings, values={_series_of(row): row["value"] for row in rows})
-
-
-def _passing_targets(
-    snapshot: Snapshot, incidents: list[Row], breaks: dict[Hashable, list[Row]]
-) -> dict[Hashable, list[Row]]:
-    """By incident, the targets on which what broke still passes."""
-    asked = [
-        (one["incident_id"], one["feed"], one["news_at"], row["test"] or row["config_id"])
-        for one in incidents
-        for row in breaks[one["incident_id"]]
-    ]
-    rows = snapshot.rows(_PASSING_TARGETS, *zip(*asked, strict=True)) if asked else ()
-    return grouped(rows, itemgetter("incident_id"))
-
-
-def _series_of(measure: Row) -> Hashable:
-    return measure["subject"], measure["model"], measure["target"], measure["metric"]
-
-
-def _subject_of(incident: Row, breaks: list[Row]) -> Subject:
-    configs = [(row["config_id"], row["target"]) for row in breaks if not row["test"]]
-    tests = [(test, row["target"]) for row in breaks for test in row["tests"]]
-    return Subject(incident["feed"], incident["news_at"], incident["op"], configs, tests)

@@ -1,14 +1,19 @@
-"""Whether a run looks as a night should. Dagster shows these as asset checks."""
+"""Whether a run looks as a night should, and whether its feed is still alive. Dagster shows these as asset checks."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
+from pipeline.core.settings import Feed
 from pipeline.core.text import counted, first_few
+from pipeline.core.times import now, parse_duration, show_time
 from pipeline.outputs.diff import Diff
 from pipeline.outputs.findings import Findings
 from pipeline.outputs.wording import describe_gaps, name_of, noun_of
-from pipeline.query.snapshot import Snapshot
+from pipeline.query import ask
+from pipeline.query.runs import runs_of_feed
+from pipeline.query.snapshot import Row, Snapshot
+from pipeline.store import Store
 
 RUN_CHECKS = {
     "traces": {
@@ -22,7 +27,20 @@ RUN_CHECKS = {
         "new_incidents": "The run has no news and no new gap, and so passes `optrace triage --fail-on-new`.",
     },
 }
+FRESHNESS = "freshness"
+MEASURED = "measured_configs"
+# How long a source whose rhythm is unknown may stay as it is. A weekly one passes.
+QUIET_FOR = timedelta(days=8)
+# A feed is one of graphs or profiles once this many runs in a row have had no page of verdicts.
+_RUNS_WITHOUT_VERDICTS = 7
 _ROW_COUNT_FACTOR = 2
+_REJECTED = "select page, reason, rejects from pages where feed = {} and run_at = {} and rejects > 0"
+_MISSING = """
+    with failed as (select op, page, reason from pages where feed = {0} and run_at = {1} and status = 'missing')
+    select page || ': ' || reason as what from failed
+    union all
+    select op || ': not in the source' from coverage anti join failed using (op)
+    where feed = {0} and run_at = {1} and page_missing"""
 
 
 @dataclass(frozen=True)
@@ -34,23 +52,9 @@ class Finding:
 
 
 def check_traces(snapshot: Snapshot, feed: str, run_at: datetime) -> Iterator[Finding]:
-    rejected = snapshot.rows(
-        "select page, reason, rejects from pages where feed = {} and run_at = {} and rejects > 0", feed, run_at
-    )
-    count = sum(page["rejects"] for page in rejected)
-    yield Finding(
-        "rejected_rows", not count, count, "; ".join(f"{page['page']}, {page['reason']}" for page in rejected[:5])
-    )
-    missing = snapshot.rows(
-        """
-        with failed as (select op, page, reason from pages where feed = {0} and run_at = {1} and status = 'missing')
-        select page || ': ' || reason as what from failed
-        union all
-        select op || ': not in the source' from coverage anti join failed using (op)
-        where feed = {0} and run_at = {1} and page_missing""",
-        feed,
-        run_at,
-    )
+    rejected, missing = snapshot.rows(_REJECTED, feed, run_at), snapshot.rows(_MISSING, feed, run_at)
+    count, reasons = sum(page["rejects"] for page in rejected), [f"{one['page']}, {one['reason']}" for one in rejected]
+    yield Finding("rejected_rows", not count, count, "; ".join(reasons[:5]))
     yield Finding("missing_pages", not missing, len(missing), "; ".join(row["what"] for row in missing[:5]))
 
 
@@ -71,3 +75,39 @@ def check_history(found: Findings, diff: Diff | None) -> Iterator[Finding]:
     marked = sum(row["is_marked"] for row in diff.that("regressed"))
     unmarked, note = diff.counts["regressed"] - marked, [f"Marks cover {counted(marked, 'regression')}."] * bool(marked)
     yield Finding("new_regressions", not unmarked, unmarked, " ".join([diff.headline, *note, *diff.warnings]))
+
+
+def read_runs(store: Store, feed: str) -> list[Row]:
+    return ask(store, lambda snapshot: runs_of_feed(snapshot, feed), feed) if feed in store.feeds() else []
+
+
+def check_freshness(runs: list[Row], feed: Feed, overdue_at: Callable[[datetime], datetime]) -> Finding:
+    """`overdue_at` gives the time by which a run must have been followed by another."""
+    if not runs:
+        return Finding(FRESHNESS, False, 0, "No run has arrived.")
+    latest = runs[-1]["run_at"]
+    if now() > overdue_at(latest):
+        return Finding(FRESHNESS, False, len(runs), f"No run has arrived since that of {show_time(latest)}.")
+    # A site that is no longer updated still gives a run every day: a copy of its last.
+    if feed.source and not feed.is_dated:
+        changed = next(
+            run["run_at"]
+            for run in reversed(runs)
+            if not run["is_copy"] and (run["has_verdicts"] or not run["unchanged"])
+        )
+        if latest - changed > (parse_duration(feed.max_age) if feed.max_age else QUIET_FOR):
+            return Finding(FRESHNESS, False, len(runs), f"Every run since {show_time(changed)} is a copy of that one.")
+    return Finding(FRESHNESS, True, len(runs), f"The latest run is that of {show_time(latest)}.")
+
+
+def check_measured(runs: list[Row]) -> Finding:
+    has_verdicts = any(run["has_verdicts"] for run in runs[-_RUNS_WITHOUT_VERDICTS:])
+
+    def measured(run: Row) -> int:
+        return 0 if run["is_blank"] else run["decided"] + run["mixed"] if has_verdicts else run["pages"]
+
+    if not runs or measured(runs[-1]):
+        return Finding(MEASURED, True, runs[-1]["measured_configs"] if runs else 0)
+    last = next(filter(measured, reversed(runs)), None)
+    since = f"since the run of {show_time(last['run_at'])}" if last else "in any run"
+    return Finding(MEASURED, False, 0, f"Nothing has been measured {since}.")

@@ -1,4 +1,4 @@
-"""A config, a test or a model, drawn run by run and target by target."""
+"""What `optrace show` says: a config, a test or a model run by run and target by target, or an incident's ticket."""
 
 from collections.abc import Callable, Hashable, Iterator, Sized
 from datetime import datetime
@@ -10,23 +10,25 @@ from pipeline.core.errors import DamagedStoreError, PageError
 from pipeline.core.streams import decoded
 from pipeline.core.text import counted, first_few, for_terminal, shortened
 from pipeline.core.times import show_time
-from pipeline.outputs.findings import grouped
-from pipeline.outputs.formats import table_lines
+from pipeline.outputs import wording
+from pipeline.outputs.commits import commit_sections
+from pipeline.outputs.document import Document, Entry, Fact, Section, render, table_lines
+from pipeline.outputs.edits import graph_edits
+from pipeline.outputs.findings import Findings, grouped, incidents_of_moves, read_events, with_details
 from pipeline.outputs.published_row import published_row
-from pipeline.outputs.repro import reproducer_of_test
+from pipeline.outputs.repro import reproducer_of_incident, reproducer_of_test
 from pipeline.outputs.wording import RAISED, gist_of, model_of, on_targets, one_line, show_pcc, show_value, value_change
-from pipeline.query.edits import edits_of
+from pipeline.query.runs import runs_of_feed
 from pipeline.query.snapshot import Row, Snapshot, with_literals
-from pipeline.query.targets import Target
-from pipeline.store import Store
+from pipeline.query.targets import Target, find_target
 
 _SYMBOLS = {"pass": "✓", "fail": "✗", "mixed": "±", "fallback": "h", "unknown": "?", "absent": "·", "page missing": "_"}
 _BAR_WIDTH = 20
 _RUNS_LISTED_ONE_BY_ONE = 40
 # A model with more tables than this has its like runs folded, however few they are.
 _TABLES_IN_FULL = 8
-_METRICS_SHOWN, _GRAPH_CHANGES_SHOWN, _EDITS_SHOWN, _INCIDENTS_SHOWN = 5, 3, 5, 20
-_ROW_CHARS_SHOWN = 4000
+_METRICS_SHOWN, _GRAPH_CHANGES_SHOWN, _EDITS_SHOWN, _LISTED = 5, 3, 5, 20
+_CHARS_SHOWN = 4000
 _METRICS = {"samples_per_sec": "throughput", "kernel_ns": "kernel time", "model_ns": "kernel time", "pcc": "PCC"}
 _EVENT_WORDS = {"new": "newly failing", "other_cause": "failed in another way", "gap": "missing"}
 _RUNS = """
@@ -97,10 +99,12 @@ _EVENTS = """
     select event.*, status from events as event left join incidents using (feed, incident_id)
     where feed = {0} and if(kind in ('gap', 'graph_changed'), stored.name_of(model, target) in {1}, kind <> 'lost')
     order by event.run_at, subject, target, metric <> 'samples_per_sec', metric"""
-_GRAPHS = "from stored.changed_graphs({}, {}, {}) where model = {} and target is not distinct from {}"
 
 
-def story_text(snapshot: Snapshot, target: Target, format: str, columns: int | None) -> str:
+def describe(snapshot: Snapshot, name: str, format: str, columns: int | None) -> str:
+    target = find_target(snapshot, name, ("config", "incident", "test", "model"))
+    if target.kind == "incident":
+        return render(_ticket(snapshot, target), format)
     lines_of = _config_lines if target.kind == "config" else _story_lines
     text = "\n".join(lines_of(snapshot, target, None if format == "markdown" else columns))
     # An indented block is code, whatever a page's text holds.
@@ -121,16 +125,14 @@ def _config_lines(snapshot: Snapshot, config: Target, columns: int | None) -> It
                 yield from _table(_cells(runs, []), itemgetter("verdict", "PCC"), columns)
             elif not timings:
                 yield heading
-                calls = [
-                    _when(run) | {"calls": f"{run['traces']:,}" if run["traces"] else run["verdict"]} for run in runs
-                ]
-                yield from _table(calls, itemgetter("calls"), columns)
+                calls = [(run, f"{run['traces']:,}" if run["traces"] else run["verdict"]) for run in runs]
+                yield from _table([_when(run) | {"calls": text} for run, text in calls], itemgetter("calls"), columns)
         for (variant, model), own in groupby(timings, lambda timing: (timing["subject"], model_of(timing))):
             yield "\n" + for_terminal(f"Feed {feed}, variant {variant} in {model}")
             yield from _table(_cells([], list(own)), itemgetter(""), columns)
         with snapshot.narrowed_to([life["last_seen"]]):
             source = snapshot.rows(_SOURCE, feed, config.name, config.op, life["last_seen"])[0]
-        yield from _source_lines(snapshot.store, source)
+        yield from _source_lines(snapshot, source)
 
 
 def _story_lines(snapshot: Snapshot, named: Target, columns: int | None) -> Iterator[str]:
@@ -138,9 +140,8 @@ def _story_lines(snapshot: Snapshot, named: Target, columns: int | None) -> Iter
     yield for_terminal(named.name)
     for feed in named.feeds:
         tests = snapshot.rows(_TEST_NAMES, feed, named.kind, named.name)
-        model = (
-            named.name if named.kind == "model" else next((row["model"] for row in tests[::-1] if row["model"]), None)
-        )
+        latest = next((row["model"] for row in tests[::-1] if row["model"]), None)
+        model = named.name if named.kind == "model" else latest
         members = snapshot.rows("from stored.models where feed = {} and joined = {} order by all", feed, model)
         subjects, names = [row["test"] for row in tests], [row["model"] for row in members]
         if named.kind == "test":
@@ -201,9 +202,8 @@ def _words(event: Row) -> str:
 def _edit_lines(snapshot: Snapshot, changes: list[Row], columns: int | None) -> Iterator[str]:
     for change in changes[-_GRAPH_CHANGES_SHOWN:]:
         ends = change["run_at_before"], change["run_at"]
-        with snapshot.narrowed_to(ends):
-            graphs = snapshot.rows(_GRAPHS, change["feed"], *ends, change["model"], change["target"])
-        edits = [edit for row in graphs for edit in edits_of(row["graphs"])]
+        of_model = graph_edits(snapshot, change["feed"], *ends, [change["model"]])
+        edits = [edit for edit in of_model if edit["target"] == change["target"]]
         if rows := [[edit["times"], edit["change"], edit["locations"][0]] for edit in edits[:_EDITS_SHOWN]]:
             heading = f"Edits of {model_of(change)}, {' → '.join(map(show_time, ends))}"
             yield "\n" + for_terminal(heading + _share(rows, edits, "first"))
@@ -219,7 +219,7 @@ def _incident_lines(events: list[Row], columns: int | None) -> Iterator[str]:
             detail = f"{_METRICS.get(first['metric'], first['metric'])} {value_change(*values, first['metric'], None)}"
         note = ": ".join(filter(None, (first["op"], detail)))
         rows.append([first["incident_id"], show_time(first["run_at"]), what, first["status"] or "", note])
-    if shown := rows[-_INCIDENTS_SHOWN:]:
+    if shown := rows[-_LISTED:]:
         yield f"\nIncidents{_share(shown, rows, 'last')}"
         yield from table_lines(["incident", "run", "what", "status", "note"], shown, columns)
 
@@ -232,7 +232,7 @@ def _error_lines(snapshot: Snapshot, feed: str, runs: list[Row]) -> Iterator[str
     """A test's latest error, and the command that runs it under its latest name."""
     for run in [run for run in runs if run["error"]][-1:]:
         yield "\n" + for_terminal(on_targets(f"Error in run {show_time(run['run_at'])}", run["target"]))
-        yield indent(for_terminal(shortened(run["error"].strip(), _ROW_CHARS_SHOWN), keep="\n"), "  ")
+        yield indent(for_terminal(shortened(run["error"].strip(), _CHARS_SHOWN), keep="\n"), "  ")
     last = [run for run in runs if run["verdict"] != "absent"][-1]
     with snapshot.narrowed_to([last["run_at"]]):
         command = reproducer_of_test(snapshot, feed, last["subject"]).script
@@ -290,22 +290,80 @@ def _bar(share: float) -> str:
     return "█" * filled + "░" * (_BAR_WIDTH - filled)
 
 
-def _source_lines(store: Store, source: Row) -> Iterator[str]:
+def _source_lines(snapshot: Snapshot, source: Row) -> Iterator[str]:
     yield ""
     if source["models"]:
         yield for_terminal(f"Models: {first_few(source['models'], 10)}")
     among = f" (one of its {counted(source['traces'], 'row')})" if source["traces"] > 1 else ""
     yield f"As published in run {show_time(source['run_at'])}{among}"
     yield for_terminal(f"  {source['page']}, line {source['line']}, from {source['origin']}")
-    for line in _row_text(store, source).splitlines():
-        yield f"  {for_terminal(line.expandtabs())}"
-
-
-def _row_text(store: Store, source: Row) -> str:
     try:
-        with store.open_page(source["sha256"]) as page:
+        with snapshot.store.open_page(source["sha256"]) as page:
             row = published_row(decoded(page), source)
+        text = shortened(row, _CHARS_SHOWN) if row else "The row cannot be told from the others on that line."
     except (DamagedStoreError, PageError) as error:
         # The history does not need the page, and is still worth showing.
-        return f"The stored page cannot be read: {error}. Run `optrace verify`."
-    return shortened(row, _ROW_CHARS_SHOWN) if row else "The row cannot be told from the others on that line."
+        text = f"The stored page cannot be read: {error}. Run `optrace verify`."
+    yield from (f"  {for_terminal(line.expandtabs())}" for line in text.splitlines())
+
+
+def _ticket(snapshot: Snapshot, target: Target) -> Document:
+    """Of an incident of breaks, of measures or of gaps, as it stands in the feed's latest run."""
+    runs = runs_of_feed(snapshot, target.feeds[0])
+    named = {run["run_at"]: wording.describe_run(run) for run in runs}
+    assert target.run_at
+    events = read_events(snapshot, runs, target.run_at, with_closed=True)
+    found = Findings(events, runs, runs[-1], [])
+    facts = [("Incident", f"{target.name} of feed {found.feed}"), ("Since", named[target.run_at])]
+    facts[1:1] = [("Job", run["link"]) for run in runs if run["run_at"] == target.run_at and run["link"]]
+    if gaps := [gap for gap in events.gaps if gap["incident_id"] == target.name]:
+        ends = [gap["ended_at"] for gap in gaps]
+        status = f"closed in {named[max(ends)]}" if all(ends) else f"open in {named[runs[-1]['run_at']]}"
+        facts.append(("Status", status))
+        return Document("A gap", facts=[*facts, *wording.gap_entry(gaps, events.marks_of(gaps)).facts])
+    if target.name in events.incidents:
+        (incident,) = with_details(snapshot, [found.incident(target.name) | {"news_at": target.run_at}])
+        return _of_breaks(snapshot, incident, facts, named, found.run)
+    moves = [move for move in events.by_run["moves", found.feed, target.run_at] if move["incident_id"] == target.name]
+    (incident,) = with_details(snapshot, incidents_of_moves(moves, events))
+    facts += wording.edit_facts(incident, _LISTED)
+    measures = wording.moves_section("Measures", moves).cut(_LISTED, _listing("events", incident))
+    sections = [*commit_sections(incident, _LISTED), measures]
+    return Document(wording.what_moved(incident), sections=sections, facts=facts + wording.mark_facts(incident))
+
+
+def _of_breaks(snapshot: Snapshot, incident: Row, facts: list[Fact], named: dict[object, str], latest: Row) -> Document:
+    noun = wording.noun_of(incident)
+    if incident["passed_at"]:
+        worked = f"the last run in which any of its {noun}s worked is {named[incident['passed_at']]}"
+        facts[-1] = "Since", f"{facts[-1][1]}; {worked}"
+    elif incident["left_host"]:
+        facts[-1] = "Since", f"{facts[-1][1]}; in {named[incident['run_at_before']]} it still ran on the host"
+    status = f"{incident['status']} in {named[incident['fixed_in'] or latest['run_at']]}: {wording.standing(incident)}"
+    optional = {
+        "Why": wording.describe_rule(incident),
+        "Ops": ", ".join(wording.ops_of(incident)) if len(incident["ops"]) > 1 else "",
+        "Models": first_few(incident["models"], _LISTED),
+    }
+    facts += [("Status", status), *(fact for fact in optional.items() if fact[1])]
+    breaks = Section(f"{noun.title()}s", list(map(Entry, wording.describe_breaks(incident["breaks"]))))
+    sections = [
+        *commit_sections(incident, _LISTED),
+        Section("Error", verbatim=shortened((incident["error"] or "").strip(), _CHARS_SHOWN)),
+        breaks.cut(_LISTED, _listing("breaks", incident)),
+        _reproducer(snapshot, incident),
+    ]
+    facts += wording.edit_facts(incident, _LISTED) + wording.flakiness(incident) + wording.excuses(incident)
+    return Document(wording.what_broke(incident), sections=sections, facts=facts)
+
+
+def _listing(view: str, incident: Row) -> str:
+    return f'''optrace sql "from {view} where incident_id = '{incident["incident_id"]}'"'''
+
+
+def _reproducer(snapshot: Snapshot, incident: Row) -> Section:
+    found = reproducer_of_incident(snapshot, incident["feed"], incident["run_at"], incident["op"], incident["breaks"])
+    if not found.script:
+        return Section("Reproducer", [Entry(f"It has none: {found.reason}.")])
+    subject = on_targets(f"test {found.test}" if found.test else f"config {found.config_id}", found.target)
+    return Section(f"Reproducer of {subject}", verbatim=found.script.rstrip(), language=found.language or "")

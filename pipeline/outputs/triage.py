@@ -76,9 +76,7 @@ def headline(found: Findings) -> str:
     for words, own in grouped(news, lambda one: one["news_at"] > one["run_at"]).items():
         subjects = wording.count_subjects(own, "relapsed" if words and len(found.arrival) == 1 else "failing")
         reasons.append(f"{counted(len(own), 'relapsed incident' if words else 'new incident')} of {subjects}")
-    for kind, own in grouped(found.slowdowns, itemgetter("kind")).items():
-        reasons.append(counted(wording.count_slowdowns(own), "slowdown" if kind == "slower" else "less accurate model"))
-    if reasons := reasons + wording.describe_gaps(found.new_gaps):
+    if reasons := reasons + slowdown_phrases(found) + wording.describe_gaps(found.new_gaps):
         return f"Needs a person: {'; '.join(reasons)}."
     if found.not_set_up:
         start = "Needs a person:" if found.fails_the_gate else "Nothing new, but"
@@ -95,21 +93,23 @@ def headline(found: Findings) -> str:
         return "Nothing needs a person, but many configs of the run before were not measured again."
     if tests := sum(row["tests"] for row in found.lost_coverage):
         return f"Nothing needs a person, but {counted(tests, 'test')} of the runs before did not run."
-    if any(move["metric"] == "pcc" and move["kind"] == "less_accurate" for move in found.moves):
+    if found.has_fallen_pcc:
         return "Nothing needs a person, but a test's PCC has fallen."
     if found.graph_events:
         return "Nothing needs a person, but a graph has changed."
     return "Nothing new: nothing needs a person."
 
 
+def slowdown_phrases(found: Findings) -> list[str]:
+    nouns = grouped(found.slowdowns, lambda move: "slowdown" if move["kind"] == "slower" else "less accurate model")
+    return [counted(wording.count_slowdowns(own), str(noun)) for noun, own in nouns.items()]
+
+
 def summary(found: Findings) -> list[str]:
     """Which run this is, and its totals."""
     run, others = found.run, [at for at in found.arrival if at != found.run["run_at"]]
-    lines = [
-        f"Feed {found.feed}, run {wording.describe_run(run)}" + ("." if found.is_latest else ", as things stood then.")
-    ]
-    if run["link"]:
-        lines[0] = f"{lines[0][:-1]}: {run['link']}"
+    ending = ("" if found.is_latest else ", as things stood then") + (f": {run['link']}" if run["link"] else ".")
+    lines = [f"Feed {found.feed}, run {wording.describe_run(run)}{ending}"]
     if others:
         lines[0] += f" With the news of {counted(len(others), 'earlier run')}, from {show_time(others[0])}."
     expected = run["expected_failures"]
@@ -147,25 +147,23 @@ def listings(triage: Triage) -> list[Listing]:
     found = triage.findings
     worse = [one for one in triage.measure_incidents if one["kind"] in ("slower", "less_accurate")]
     better = [one for one in found.measure_incidents if one["kind"] in ("faster", "more_accurate")]
-    never_broke = wording.count_subjects(found.never_broke, "unexpected_now")
+    failing = wording.count_subjects(found.never_broke, "unexpected_now")
     lost = _count_lost(*found.lost_coverage)
     in_incidents = {mark["mark_id"] for one in [*found.news, *found.known, *found.still_open] for mark in one["marks"]}
     marked = [one for one in triage.marks if one["state"] == "active" and one["failing"]]
     marked = [one for one in marked if one["mark_id"] not in in_incidents]
     stale = [one for one in triage.marks if one["state"] != "active"]
-    passes = "Expected failures that now pass, so their marks can go"
+    known, passes = "New, but marked or doubtful", "Expected failures that now pass, so their marks can go"
     return [
         Listing("news", "News", triage.news, wording.incident_entry, 30),
         Listing("worse", "Slower or less accurate", worse, wording.moves_entry, 5),
         Listing("gaps", "Gaps", gap_entries(found, found.gaps), lambda entry: entry, 3),
-        Listing("known", "New, but marked or doubtful", triage.known, _known_entry, 10),
+        Listing("known", known, triage.known, lambda one: wording.incident_entry(one, one["expected"]), 10),
         Listing("still_open", "Still open", found.still_open, wording.earlier_entry, 8),
         Listing("recovered", "Recovered", found.recovered, wording.earlier_entry, 4),
         Listing("unexpected_passes", passes, found.unexpected_passes, _pass_entry, 5),
         Listing("better", "Better", better, lambda one: wording.moves_entry(one, 2), 2),
-        Listing(
-            "never_broke", "Failing, but in no incident", found.never_broke, wording.baseline_entry, 3, never_broke
-        ),
+        Listing("never_broke", "Failing, but in no incident", found.never_broke, wording.baseline_entry, 3, failing),
         Listing("lost_coverage", "No longer measured", found.lost_coverage, _lost_entry, 3, lost),
         Listing("marked", "Other marked failures", marked, wording.mark_entry, 5),
         Listing("stale", "Marks to review", stale, wording.mark_entry, 10),
@@ -184,13 +182,24 @@ def page_of(triage: Triage) -> Document:
         section = Section(f"{title} ({size or format(len(rows), ',')})", entries)
         sections.append(section.cut(most, f"{triage_command(found)} --format json"))
     paragraphs = [*summary(found), *filter(None, [triage.workloads.headline])]
-    return Document(headline(found), paragraphs, sections, warnings=triage.warnings, next_steps=_next_steps(triage))
+    steps = []
+    for first in [*triage.news, *found.slowdowns, *found.new_gaps][:1]:
+        steps.append((f"optrace show {first['incident_id']} --format markdown", "makes a ticket of an incident"))
+        steps.append((f"optrace mark {first['incident_id']} --reason TEXT", "records it as known"))
+    return Document(headline(found), paragraphs, sections, warnings=triage.warnings, next_steps=steps)
 
 
 def as_json(triage: Triage) -> str:
     """One object, in which no list is cut."""
     found = triage.findings
-    kernels = (move for move in found.moves if (move["metric"], move["kind"]) == ("kernel_ns", "slower"))
+    # With the names of the view `slowdowns`.
+    slowdowns = [
+        move
+        | {"kernel_ns": round(move["value"]), "baseline_ns": round(move["value_before"])}
+        | {"variant_id": move["subject"], "mark_reason": move["reason"]}
+        for move in found.moves
+        if (move["metric"], move["kind"]) == ("kernel_ns", "slower")
+    ]
     document = {
         "headline": headline(found),
         "needs_a_person": found.needs_a_person,
@@ -201,7 +210,7 @@ def as_json(triage: Triage) -> str:
         **{name: getattr(triage, name) for name in ("news", "known", "measure_incidents", "in_no_incident", "marks")},
         **{name: getattr(found, name) for name in ("still_open", "recovered", "never_broke", "gaps")},
         **{name: getattr(found, name) for name in ("unexpected_passes", "lost_coverage")},
-        "slowdowns": list(map(_as_slowdown, kernels)),
+        "slowdowns": slowdowns,
         **{name: rows for name, rows in vars(triage.workloads).items() if name != "model_changes"},
         "warnings": triage.warnings,
     }
@@ -212,25 +221,6 @@ def to_json(document: Row) -> str:
     return json.dumps(
         document, indent=2, default=lambda one: one.as_json() if hasattr(one, "as_json") else one.isoformat()
     )
-
-
-def _as_slowdown(move: Row) -> Row:
-    """With the names of the view `slowdowns`."""
-    times = {"kernel_ns": round(move["value"]), "baseline_ns": round(move["value_before"])}
-    return move | times | {"variant_id": move["subject"], "mark_reason": move["reason"]}
-
-
-def _next_steps(triage: Triage) -> list[tuple[str, str]]:
-    news = [*triage.news, *triage.findings.slowdowns, *triage.findings.new_gaps]
-    if not news:
-        return []
-    first = news[0]["incident_id"]
-    show = f"optrace show {first} --format markdown", "makes a ticket of an incident"
-    return [show, (f"optrace mark {first} --reason TEXT", "records it as known")]
-
-
-def _known_entry(incident: Row) -> Entry:
-    return wording.incident_entry(incident, incident["expected"])
 
 
 def _pass_entry(row: Row) -> Entry:

@@ -7,9 +7,10 @@ send return what happened, for a log, and raise `OptraceError` if a message was 
 import logging
 import os
 from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial
 
 import httpx
 
@@ -44,6 +45,7 @@ class Queue:
 class Webhook:
     def __init__(self, store: Store, feed: str) -> None:
         self._storage, self._feed, self._variable = store.storage, feed, store.settings.feed(feed).webhook_env
+        self._lock = partial(store.storage.lock, f"an alert of feed '{feed}'", f"alerts.{feed}")
 
     def send(self, key: str, subjects: list[str], text: Callable[[list[str]], str], until: datetime | None) -> str:
         """Posts one message about the subjects that are new under `key`. `text` writes it, escaped for Slack.
@@ -108,9 +110,6 @@ class Webhook:
 
     def _put(self, alerts: list[Alert]) -> None:
         self._storage.put({layout.ALERT_QUEUE.format(feed=self._feed): records.encode(Queue(alerts))})
-
-    def _lock(self) -> AbstractContextManager[None]:
-        return self._storage.lock(f"an alert of feed '{self._feed}'", f"alerts.{self._feed}")
 
     def _url(self) -> str:
         if url := os.environ.get(self._variable or "", "").strip():

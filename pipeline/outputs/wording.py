@@ -229,9 +229,8 @@ def describe_rule(incident: Row) -> str:
     if not rule.rule and (not incident["op"] or (incident["error"] and not rule.passing)):
         return ""
     # The search covers the incident's own op alone, so its counts can be lower than the incident's.
-    return str(rule.summary) + (
-        f" Only {incident['op']} was searched." if incident["op"] and incident["ops"][1:] else ""
-    )
+    only = f" Only {incident['op']} was searched." if incident["op"] and incident["ops"][1:] else ""
+    return f"{rule.summary}{only}"
 
 
 def describe_breaks(breaks: Sequence[Row]) -> list[Code]:
@@ -246,9 +245,8 @@ def describe_breaks(breaks: Sequence[Row]) -> list[Code]:
         # Early ATen pages say only whether the result was right.
         is_unexplained = row["pcc_after"] is None and not (row["has_raised"] or row["error"])
         needs = f" (needs {row['pcc_threshold']:g})" if row["pcc_threshold"] and row["pcc_after"] is not None else ""
-        outcome = on_targets(
-            "a wrong result" if is_unexplained else pcc_change(row) + needs, *(one["target"] for one in (row, *others))
-        )
+        outcome = "a wrong result" if is_unexplained else pcc_change(row) + needs
+        outcome = on_targets(outcome, *(one["target"] for one in (row, *others)))
         line = f"{outcome}  {row['test']}" if row["test"] else f"{row['config_id']}  {outcome}  {row['signature']}"
         lines.append(Code(shortened(line, _LONGEST_BREAK)))
     return lines
@@ -325,7 +323,7 @@ def count_slowdowns(moves: Sequence[Row]) -> int:
 
 def describe_move(move: Row) -> str:
     change = value_change(move["value_before"], move["value"], move["metric"], move["unit"])
-    return change + (", over several runs" if move["is_drift"] else "")
+    return change + (", over several runs" if move.get("is_drift") else "")
 
 
 def describe_measure(move: Row) -> str:
@@ -333,9 +331,8 @@ def describe_measure(move: Row) -> str:
 
 
 def runs_around(move: Row) -> str:
-    return (
-        f"{show_run(move['run_at_before'], move['commit_before'])} → {show_run(move['run_at'], move['commit_after'])}"
-    )
+    before = show_run(move["run_at_before"], move["commit_before"])
+    return f"{before} → {show_run(move['run_at'], move['commit_after'])}"
 
 
 def moves_section(title: str, moves: Sequence[Row]) -> Section:
@@ -359,12 +356,9 @@ def what_moved(incident: Row) -> str:
     moves, kind = incident["moves"], _MOVES[incident["kind"]]
     if incident["tests"]:
         return f"{on_targets(kind, *incident['targets'])}: the PCC of {counted(len(incident['tests']), 'test')}"
-    wholes, kernels = (
-        [move for move in moves if move["metric"] in own] for own in (["model_ns", "total_ns"], ["kernel_ns"])
-    )
-    lost = sum(
-        abs(move["value"] - move["value_before"]) * (1 if wholes else move["calls"]) for move in wholes or kernels
-    )
+    wholes = [(move, 1) for move in moves if move["metric"] in ("model_ns", "total_ns")]
+    kernels = [(move, move["calls"]) for move in moves if move["metric"] == "kernel_ns"]
+    lost = sum(abs(move["value"] - move["value_before"]) * calls for move, calls in wholes or kernels)
     names = first_few(list(dict.fromkeys(map(model_of, moves))), 3)
     return f"{kind}{f' by {show_duration(lost)}' if lost else ''}: {names}"
 
@@ -402,9 +396,8 @@ def gap_entry(gaps: Sequence[Row], marks: Sequence[Row]) -> Entry:
     """Those that began in one run."""
     facts = [("", phrase[0].upper() + phrase[1:] + ".") for phrase in describe_gaps(gaps, 10)]
     facts += [("", f"{gap['subject']}: {gap['reason']}") for gap in gaps if gap["kind"] == "unread"][:3]
-    return Entry(
-        f"{gaps[0]['incident_id']}  since {show_time(gaps[0]['run_at'])}", facts + mark_facts({"marks": marks})
-    )
+    facts += mark_facts({"marks": marks})
+    return Entry(f"{gaps[0]['incident_id']}  since {show_time(gaps[0]['run_at'])}", facts)
 
 
 def _lacking(gap: Row, gaps: Sequence[Row]) -> str:

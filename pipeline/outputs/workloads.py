@@ -14,7 +14,7 @@ from pipeline.outputs.edits import folded, graph_edits, run_edits
 from pipeline.outputs.findings import Findings, grouped
 from pipeline.outputs.wording import UNNAMED, edit_entry, gist_of, model_of, show_duration, show_pcc, value_change
 from pipeline.query import ask
-from pipeline.query.snapshot import Row, Snapshot
+from pipeline.query.snapshot import Row, Snapshot, with_literals
 
 # Rows of a table and tables of a kind: in `diff`, and where all must fit on a screen.
 _ROWS, _BRIEF_ROWS = 20, 5
@@ -91,14 +91,14 @@ def compare_workloads(snapshot: Snapshot, base: Row | None, head: Row, with_grap
     """The runs are rows of `runs_of_feed`. Without `base`, there is only the time of each model."""
     if not {"graph", "profile"} & {*head["contents"], *(base["contents"] if base else ())}:
         return Workloads()
-    feed, runs = quoted(head["feed"]), _arguments(base or head, head)
+    feed, earlier, later = map(quoted, (head["feed"], show_time((base or head)["run_at"]), show_time(head["run_at"])))
     with snapshot.narrowed_to([(base or head)["run_at"], head["run_at"]]):
-        models = _rows(snapshot, f"from model_changes({runs})") if base else []
+        models = _rows(snapshot, f"from model_changes({feed}, {earlier}, {later})") if base else []
         has_graphs = with_graphs and any(one["dialect"] == "mlir" for one in models)
         graphs = graph_edits(snapshot, head["feed"], base["run_at"], head["run_at"]) if base and has_graphs else []
         has_times = "profile" in head["contents"]
-        times = _rows(snapshot, f"from time_changes({runs})") if base and has_times else []
-        shares = _rows(snapshot, f"from model_times({feed}, {quoted(show_time(head['run_at']))})") if has_times else []
+        times = _rows(snapshot, f"from time_changes({feed}, {earlier}, {later})") if base and has_times else []
+        shares = _rows(snapshot, f"from model_times({feed}, {later})") if has_times else []
     warnings = [
         f"The models {one['model_before'] or UNNAMED} and {one['model_after'] or UNNAMED} are much alike, and were "
         "compared as one. Give --model to `optrace ingest`, so that a model keeps its name from run to run."
@@ -123,9 +123,7 @@ def with_counts_by_op(snapshot: Snapshot, workloads: Workloads) -> Workloads:
     """Adds the `graph_changes` of the models that have edits."""
     rows = []
     for own in grouped(workloads.edits, itemgetter("query")).values():
-        query = (
-            own[0]["query"].replace("graph_edits", "graph_changes", 1).removesuffix(")") + ", with_attributes := true)"
-        )
+        query = own[0]["query"].replace("graph_edits", "graph_changes", 1)[:-1] + ", with_attributes := true)"
         with snapshot.narrowed_to([own[0]["run_at_before"], own[0]["run_at"]]):
             models = set(map(model_of, own))
             rows += [row for row in _rows(snapshot, query) if row["dialect"] == "mlir" and model_of(row) in models]
@@ -136,11 +134,9 @@ def with_failing_calls(snapshot: Snapshot, workloads: Workloads, run: Row) -> Wo
     """Ops that only move data are left out. They are in every model, and seldom fail by their own fault."""
 
     def question(whole: Snapshot) -> list[Row]:
-        rows = []
+        rows, at = [], show_time(run["run_at"])
         for other in whole.rows(_OTHER_FEEDS, run["feed"], run["run_at"]):
-            query = (
-                f"from failing_calls({', '.join(map(quoted, (run['feed'], other['feed'], show_time(run['run_at']))))})"
-            )
+            query = with_literals("from failing_calls({}, {}, {})", run["feed"], other["feed"], at)
             found = whole.rows(f"{query} where not stored.is_plumbing(op) order by calls desc, model, config_id")
             rows += [row | {"other_feed": other["feed"], "query": query} for row in found]
         return rows
@@ -157,10 +153,6 @@ def with_failing_calls(snapshot: Snapshot, workloads: Workloads, run: Row) -> Wo
 def _calls_change(row: Row) -> str:
     before, after = row["calls_before"], row["calls_after"]
     return f"{before:,}" if before == after else f"{before:,} → {after:,}"
-
-
-def _arguments(base: Row, head: Row) -> str:
-    return ", ".join(map(quoted, (head["feed"], show_time(base["run_at"]), show_time(head["run_at"]))))
 
 
 def _rows(snapshot: Snapshot, query: str) -> list[Row]:
@@ -208,12 +200,7 @@ def _times(changes: list[Row], brief: bool) -> _Tables:
     for model, own in grouped(changes, model_of).items():
         least = _NOTABLE_SHARE * sum(row["kernel_ns_before"] for row in own) if brief else 0
         rows = [
-            (
-                row["op"],
-                _signed(row["change_ns"]),
-                _time_change([row]),
-                _calls_change(row),
-            )
+            (row["op"], _signed(row["change_ns"]), _time_change([row]), _calls_change(row))
             for row in own
             if abs(row["change_ns"]) > least
         ]
@@ -222,9 +209,8 @@ def _times(changes: list[Row], brief: bool) -> _Tables:
             before, after = (sum(row[f"host_ns_{side}"] for row in on_host) for side in ("before", "after"))
             calls = {name: sum(row[name] for row in on_host) for name in ("calls_before", "calls_after")}
             name = f"on the host: {first_few([row['op'] for row in on_host], 1)}"
-            rows.insert(
-                _BRIEF_ROWS - 1, (name, _signed(after - before), value_change(before, after), _calls_change(calls))
-            )
+            host = name, _signed(after - before), value_change(before, after), _calls_change(calls)
+            rows.insert(_BRIEF_ROWS - 1, host)
         if rows:
             title = f"Kernel time of {model}: {_time_change(own)}"
             yield str(model), own[0]["query"], table(title, ("op", "change", "time", "calls"), rows)

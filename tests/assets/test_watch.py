@@ -48,7 +48,7 @@ def test_a_feed_that_stopped_alerts_once_with_no_job_and_again_after_a_recovery(
     assert f"No run has arrived since that of {day(5)}" in message
     ingest(day(0), [call(1)], "--feed", "night")
     assert (reported(definitions), len(posts)) == ({"freshness": True}, 1)
-    monkeypatch.setattr("pipeline.outputs.feed_health.now", lambda: now() + timedelta(2))
+    monkeypatch.setattr("pipeline.outputs.health.now", lambda: now() + timedelta(2))
     assert (reported(definitions), len(posts)) == ({"freshness": False}, 2)
 
 

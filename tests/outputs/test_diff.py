@@ -327,7 +327,7 @@ def test_two_paths_need_no_store_and_leave_nothing(optrace, monkeypatch, tmp_pat
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "tmp"))
     before = sorted(tmp_path.rglob("*"))
     if is_interrupted:
-        monkeypatch.setattr("pipeline.outputs.diff.compare", press_ctrl_c)
+        monkeypatch.setattr("pipeline.outputs.diff.Diff", press_ctrl_c)
     shown = optrace("diff", "old", "new one", "--fail-on-regression", status=130 if is_interrupted else 1)
     assert sorted(tmp_path.rglob("*")) == before
     if not is_interrupted:

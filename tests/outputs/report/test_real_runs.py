@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pipeline.core.text import for_slack
 from pipeline.outputs import alerts
-from pipeline.outputs.diff import compare
+from pipeline.outputs.diff import Diff
 from pipeline.outputs.triage import as_json, triage_of
 from pipeline.query import ask
 from pipeline.store import open_store
@@ -20,7 +20,7 @@ def test_triage_diff_the_alert_and_the_report_hold_the_same_findings(aten_store_
         triage = triage_of(snapshot, "default", run, for_json=True)
         found, rows = triage.findings, []
         if found.run_before:
-            columns, cells = compare(snapshot, found.run_before, found.run).table(is_complete=True)
+            columns, cells = Diff(snapshot, found.run_before, found.run).table(is_complete=True)
             rows = [dict(zip(columns, row, strict=True)) for row in cells]
         return json.loads(as_json(triage)), rows, alerts.message_of(found, triage.news, found.new_gaps)
 

@@ -94,7 +94,7 @@ from nodes where day > 358;
 
 create table given.calls as
 select run_at, 'graph' as kind, dialect, models[1] as model, target, graph, op, config_id, variant_id,
-    1 + draw(config_id, 24) as calls, 0 as untimed_calls
+    1 + draw(config_id, 24) as calls, 0 as untimed_calls, inputs, outputs, attributes
 from given.traces;
 
 create table given.graphs as

@@ -19,18 +19,11 @@ create or replace macro graph_changes(of_feed, base_at, head_at, with_attributes
 with called as materialized (
     select
         {'dialect': dialect, 'model': model, 'target': target, 'op': op} as key, op, variant_id, is_const_eval,
+        any_value(columns(['inputs', 'outputs', 'attributes'])),
         sum(calls_before) as calls_before, sum(calls_after) as calls_after
     from stored.paired_calls(of_feed, base_at, head_at)
     group by key, op, variant_id, is_const_eval
     qualify bool_or(sum(calls_before) <> sum(calls_after)) over (partition by key)
-),
-
--- Only ops whose calls differ are looked up, and each variant once.
-examples as (
-    select distinct on (variant_id) variant_id, inputs, outputs, attributes
-    from stored.traces
-    where feed = of_feed and date in (base_at::timestamp::date, head_at::timestamp::date)
-        and op in (select op from called) and variant_id in (select variant_id from called)
 ),
 
 described as materialized (
@@ -46,7 +39,6 @@ described as materialized (
             for tensor in tensors
         ] as placement
     from called
-    join examples using (variant_id)
 ),
 
 -- Calls have no identity across runs, so they are matched by ever more of their description.

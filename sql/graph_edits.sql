@@ -1,8 +1,8 @@
--- One row per model and target whose graphs differ between two runs, as the JSON that `query/edits.py` reads.
+-- One row per model and target whose graphs differ between two runs, as the JSON that `graphs/edits.py` reads.
 -- A graph that the other run has too, under any name, is not even read.
 create or replace macro stored.changed_graphs(of_feed, base_at, head_at) as table
 with changed as materialized (
-    select owner, model, target, graph, run_at, page, is_after, change
+    select owner, name, model, target, graph, run_at, page, is_after, change
     from (
         select *, row_number() over (partition by owner, digest, is_after order by graph, page) as copy
         from stored.paired_graphs(of_feed, base_at, head_at)
@@ -11,16 +11,27 @@ with changed as materialized (
     qualify count(*) over (partition by owner, digest, copy) = 1
 ),
 
+known as materialized (
+    select run_at, page, graph, variant_id, is_const_eval, config_id, op, inputs, outputs, attributes
+    from (select *, stored.name_of(model, target) as name from stored.calls where feed = of_feed and kind = 'graph')
+    join changed using (run_at, name, graph)
+),
+
 calls as (
     select
-        run_at, page, graph, variant_id, config_id, op, is_const_eval, stored.is_plumbing(op) as is_plumbing,
-        first(inputs) as inputs, first(outputs) as outputs, first(attributes) as attributes,
+        run_at, page, graph, variant_id, is_const_eval,
         list(line) as lines, list(fed_by) as fed_by, list(extra['input_results']) as results,
         -- tt-xla writes this where it does not know the source.
         list(coalesce(extra['layer'], if(extra['location'] like '%|unknown|%', null, extra['location']))) as places
     from stored.traces semi join changed using (run_at, page, graph)
-    where feed = of_feed and date in (base_at::timestamp::date, head_at::timestamp::date)
-    group by run_at, page, graph, variant_id, config_id, op, is_const_eval
+    where feed = of_feed and date in (base_at::timestamp::date, head_at::timestamp::date) and op in (select op from known)
+    group by all
+),
+
+described as (
+    select run_at, page, graph, list(to_json(call)) as listed
+    from (select *, stored.is_plumbing(op) as is_plumbing from calls join known using (run_at, page, graph, variant_id, is_const_eval)) as call
+    group by all
 )
 
 select
@@ -29,7 +40,7 @@ select
         'graph': graph, 'page': page, 'is_after': is_after, 'is_whole': change = 'kept', 'calls': listed
     }))::varchar as graphs
 from changed
-join (select run_at, page, graph, list(calls) as listed from calls group by all) using (run_at, page, graph)
+join described using (run_at, page, graph)
 group by owner;
 
 -- `query/snapshot.py` puts a Python function in its place. Exported views have none.

@@ -251,7 +251,7 @@ TABLES = {
     # The variants that each model calls on each target, in its graphs or in one iteration of its profile.
     "calls": columns(
         "feed run_at kind dialect model target graph op config_id variant_id shapes is_const_eval "
-        "calls untimed_calls kernel_ns host_ns devices"
+        "calls untimed_calls kernel_ns host_ns devices inputs outputs attributes"
     ),
     # A model's graphs and profiles. A graph's `digest` stays the same for as long as its ops and its dataflow do.
     "graphs": columns("feed run_at kind dialect model target graph page traces digest"),

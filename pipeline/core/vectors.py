@@ -109,6 +109,19 @@ def keep_items(lists: pa.ListArray, keep: pa.Array) -> pa.ListArray:
     return pa.ListArray.from_arrays(kept_before.take(lists.offsets), lists.values.filter(keep))
 
 
+def as_map(columns: Mapping[str, pa.Array]) -> pa.MapArray:
+    """Each row's texts by their columns' names, without the nulls."""
+    cells, width = pa.concat_arrays(list(columns.values())), pa.scalar(len(columns), pa.int32())
+    # The cells lie column by column, and are taken row by row.
+    places, height = sequence(0, len(cells)), pa.scalar(len(cells) // len(columns), pa.int32())
+    rows = pc.divide(places, width)
+    order = pc.add(pc.multiply(pc.subtract(places, pc.multiply(rows, width)), height), rows)
+    by_row = pa.ListArray.from_arrays(pa.arange(0, len(cells) + 1, len(columns)), order)
+    filled = keep_items(by_row, cells.is_valid().take(order))
+    names = strings(list(columns)).take(pc.divide(filled.values, height))
+    return pa.MapArray.from_arrays(filled.offsets, names, cells.take(filled.values))
+
+
 def positions(mask: pa.Array) -> list[int]:
     found: list[int] = pc.indices_nonzero(mask).to_pylist() if mask.true_count else []
     return found

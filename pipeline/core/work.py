@@ -3,8 +3,10 @@
 The command line draws the progress; a library caller need not listen.
 """
 
+import gc
 import os
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -64,6 +66,14 @@ def in_parallel(
         pool.shutdown()
 
 
+def grouped(items: Iterable[T], key: Callable[[T], R]) -> dict[R, list[T]]:
+    """A key that no item has gives an empty list."""
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups
+
+
 def in_groups(items: Iterable[T], cost: Callable[[T], int], enough: int) -> Iterator[list[T]]:
     """Neighbours, until they cost enough. Every task and every batch has a price, however small it is."""
     group, total = [], 0
@@ -74,3 +84,18 @@ def in_groups(items: Iterable[T], cost: Callable[[T], int], enough: int) -> Iter
             group, total = [], 0
     if group:
         yield group
+
+
+def uncollected(items: Iterator[T]) -> Iterator[T]:
+    """Makes each with the garbage collector paused, which would search a reader's many objects and find nothing."""
+    while True:
+        if was_on := gc.isenabled():
+            gc.disable()
+        try:
+            item = next(items, None)
+        finally:
+            if was_on:
+                gc.enable()
+        if item is None:
+            return
+        yield item

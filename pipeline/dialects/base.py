@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import IO
 
-from pipeline.dialects.records import AboutPage, OtherRows, Trace
+from pipeline.dialects.records import AboutPage, OtherRows, Trace, Traces
 from pipeline.dialects.rows import Calls, Rows
 from pipeline.store.records import Contents
 from pipeline.tables.cells import Realign, Reject
@@ -43,7 +43,7 @@ class RecordReader:
     claims: Callable[[Document], bool]
     # It raises `SkippedPageError` if there is nothing to store, and `PageError` if the whole page cannot be read.
     # It may give its traces one by one, or a batch at a time.
-    read: Callable[[Document], Iterable[Trace | list[Trace] | OtherRows | AboutPage | Reject]]
+    read: Callable[[Document], Iterable[Trace | Traces | OtherRows | AboutPage | Reject]]
     # Given the page's bytes too: a quick hash of all that its rows depend on, if it may come again in the next run.
     essence: Callable[[Document, IO[bytes]], str | None] | None = None
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Se
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from itertools import accumulate, chain
+from itertools import chain
 from os import PathLike
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
@@ -22,10 +22,11 @@ from pipeline.core.errors import PageError, cause_of
 from pipeline.core.page import COMPRESSED, Page, has_table_extension, stem_of
 from pipeline.core.schema import DEFAULT_PCC_THRESHOLD, PARSED, TABLES
 from pipeline.core.streams import page_stream
-from pipeline.core.vectors import arrow_schema, fill, integers, positions, strings
+from pipeline.core.vectors import arrow_schema, fill, integers, positions
+from pipeline.core.work import uncollected
 from pipeline.dialects import DIALECTS
 from pipeline.dialects.base import Dialect, Document, RecordReader, SkippedPageError, TableReader
-from pipeline.dialects.records import TRACES_PER_BATCH, AboutPage, OtherRows, Outcome, Trace, fault_in_op_name
+from pipeline.dialects.records import TRACES_PER_BATCH, AboutPage, OtherRows, Outcome, Trace, Traces, fault_in_op_name
 from pipeline.dialects.rows import ALL_ROLES, ROLES, Look, Origin, Rows, calls_of, distinct_objects, read_outcome
 from pipeline.tables import read_tables
 from pipeline.tables.cells import Cells, Header, Headers, Reject, column_key
@@ -141,7 +142,7 @@ class Reading:
     skipped: str | None = None
     _surveys: dict[Look, set[Any]] = field(default_factory=dict)
 
-    def rows(self) -> Iterator[Cells | list[Trace]]:
+    def rows(self) -> Iterator[Cells | Traces]:
         """The cells of its trace tables, or the records of the reader that claims it."""
         head = None
         try:
@@ -194,14 +195,14 @@ class Reading:
         self.form, found = read_tables(text, HEADERS)
         return found
 
-    def _sorted_out(self, found: Iterable[object]) -> Iterator[Cells | list[Trace]]:
+    def _sorted_out(self, found: Iterable[object]) -> Iterator[Cells | Traces]:
         """Traces go on in batches, and all else is noted."""
         traces: list[Trace] = []
         for item in found:
             match item:
                 case Trace():
                     traces.append(item)
-                case list():
+                case Traces():
                     yield item
                 case Reject():
                     self.keep([item])
@@ -221,10 +222,10 @@ class Reading:
                 return
             # After other rows even an empty batch is given: whoever only asks what the page is can stop there.
             if len(traces) == TRACES_PER_BATCH or isinstance(item, OtherRows):
-                yield traces
+                yield Traces.of(traces)
                 traces = []
         if traces:
-            yield traces
+            yield Traces.of(traces)
 
     def _judge_without_table(self, head: str) -> None:
         """Such a page is skipped, unless its name or its text says that it should have had rows."""
@@ -285,17 +286,19 @@ _BYTES_PER_BATCH = 5 * limits.MIB
 _BYTES_PER_PART = 20_000
 
 PARSED_SCHEMA = arrow_schema(PARSED)
+# A graph makes each call many times, and its rows take a third of the room until they are `filled_in`.
+BATCH_SCHEMA = PARSED_SCHEMA.append(pa.field("call", pa.int64()))
 _Batches = Iterator[tuple[Reading, pa.RecordBatch]]
 # By row, the reason to reject it.
 _Faults = dict[int, str]
 
 
-def parse(pages: Iterable[Reading], threshold: float) -> _Batches:
-    """Each page's traces, in order."""
+def parse(pages: Iterable[Reading], threshold: float, once: bool = False) -> _Batches:
+    """Each page's traces, in order. `once` is that of `calls_of`."""
     # Most pages are so small that a kernel's call outweighs its work, so neighbours with one header share a batch.
     shared: list[tuple[Reading, Cells]] = []
     size = 0
-    for page, part in ((one, part) for one in pages for part in one.rows()):
+    for page, part in ((one, part) for one in pages for part in uncollected(one.rows())):
         kind = (part.names, part.clean) if isinstance(part, Cells) else None
         if shared and (size > _BYTES_PER_BATCH or kind != (shared[0][1].names, shared[0][1].clean)):
             yield from _from_cells(shared, threshold)
@@ -303,8 +306,8 @@ def parse(pages: Iterable[Reading], threshold: float) -> _Batches:
         if isinstance(part, Cells):
             shared.append((page, part))
             size += _BYTES_PER_PART + sum(column.get_total_buffer_size() for column in part.columns)
-        elif part and page.dialect:
-            yield from _from_records(page, page.dialect, part)
+        elif part.calls and page.dialect:
+            yield from _from_records(page, page.dialect, part, once)
     if shared:
         yield from _from_cells(shared, threshold)
 
@@ -329,7 +332,7 @@ def read_page(
                 page = Reading(described, lambda: page_stream(files.enter_context(file.open("rb"))))
                 for _, batch in parse([page], pcc_threshold):
                     has_traces = True
-                    yield batch
+                    yield batch.drop_columns("call")
         except OSError as error:
             raise PageError(f"{path}: {cause_of(error)}") from None
         if page.failure or page.skipped:
@@ -361,18 +364,15 @@ def _from_cells(parts: Sequence[tuple[Reading, Cells]], threshold: float) -> _Ba
         yield from _accepted(page, own, own_faults, part.text_of)
 
 
-def _from_records(page: Reading, dialect: Dialect, traces: list[Trace]) -> _Batches:
-    lines, calls, of_rows, texts, extras, fed_by = zip(*traces, strict=True)
-    outcomes, places = distinct_objects(of_rows)
-    values = calls_of(calls) | {
+def _from_records(page: Reading, dialect: Dialect, traces: Traces, once: bool) -> _Batches:
+    outcomes, places = distinct_objects(traces.outcomes)
+    values = calls_of(traces.calls, once) | {
         name: pa.array(column, PARSED_SCHEMA.field(name).type).take(places)
         for name, column in zip(Outcome._fields, zip(*outcomes, strict=True), strict=True)
         if column.count(None) < len(column)
     }
-    names, cells = strings(list(chain(*extras))), strings(list(chain(*[extra.values() for extra in extras])))
-    values["extra"] = pa.MapArray.from_arrays(integers(list(accumulate(map(len, extras), initial=0))), names, cells)
-    values |= {"line": integers(lines), "fed_by": pa.array(fed_by, PARSED_SCHEMA.field("fed_by").type)}
-    yield from _accepted(page, *_checked(dialect, values, {}), texts.__getitem__)
+    values |= {"line": traces.lines, "extra": traces.extra, "fed_by": traces.fed_by}
+    yield from _accepted(page, *_checked(dialect, values, {}), traces.texts.__getitem__)
 
 
 def _checked(dialect: Dialect, values: dict[str, pa.Array], faults: _Faults) -> tuple[pa.RecordBatch, _Faults]:
@@ -381,8 +381,8 @@ def _checked(dialect: Dialect, values: dict[str, pa.Array], faults: _Faults) -> 
     for op in ops.unique().to_pylist():
         if reason := fault_in_op_name(op):
             faults = dict.fromkeys(positions(pc.equal(ops, op)), reason) | faults
-    columns = fill(PARSED_SCHEMA, len(ops), values | {"dialect": dialect.name})
-    return pa.RecordBatch.from_arrays(columns, schema=PARSED_SCHEMA), faults
+    columns = fill(BATCH_SCHEMA, len(ops), values | {"dialect": dialect.name})
+    return pa.RecordBatch.from_arrays(columns, schema=BATCH_SCHEMA), faults
 
 
 def _accepted(page: Reading, batch: pa.RecordBatch, faults: _Faults, text_of: Callable[[int], str]) -> _Batches:

@@ -6,7 +6,10 @@ from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
+import pyarrow as pa
+
 from pipeline.core import limits
+from pipeline.core.vectors import integers
 
 Verdict = Literal["pass", "fail", "fallback", "unknown"]
 TRACES_PER_BATCH = 8192
@@ -84,8 +87,22 @@ class Trace(NamedTuple):
     text: str = ""
     # The row's other cells, by name.
     extra: Mapping[str, str] = MappingProxyType({})
-    # Only a graph has it.
-    fed_by: Sequence[int | None] | None = None
+
+
+class Traces(NamedTuple):
+    """Many of `Trace`, by column. A graph's ops are too many to be an object each."""
+
+    lines: pa.Array
+    calls: Sequence[Call]
+    outcomes: Sequence[Outcome]
+    texts: Sequence[str]
+    extra: pa.MapArray
+    fed_by: pa.ListArray | None = None
+
+    @classmethod
+    def of(cls, traces: Sequence[Trace]) -> "Traces":
+        lines, calls, outcomes, texts, extras = list(zip(*traces, strict=True)) or [()] * 5
+        return cls(integers(lines), calls, outcomes, texts, pa.array(extras, pa.map_(pa.string(), pa.string())))
 
 
 class OtherRows(NamedTuple):

@@ -5,6 +5,7 @@ How a row ended is read here for all of them, since those columns mean the same 
 
 import math
 import re
+import secrets
 from collections.abc import Callable, Mapping, Sequence, Sized
 from functools import lru_cache
 from itertools import accumulate, chain
@@ -15,7 +16,18 @@ import pyarrow.compute as pc
 from xxhash import xxh3_64_hexdigest
 
 from pipeline.core.schema import COLUMNS
-from pipeline.core.vectors import ZERO, arrow_type, concat, integers, keep_items, positions, sequence, strings
+from pipeline.core.vectors import (
+    NO_INDEX,
+    NO_TEXT,
+    ZERO,
+    arrow_type,
+    as_map,
+    concat,
+    integers,
+    positions,
+    sequence,
+    strings,
+)
 from pipeline.dialects.records import Call, UnreadableError, Value
 from pipeline.dialects.syntax import NOTHING, bare, items
 from pipeline.tables.cells import Cells
@@ -29,6 +41,7 @@ ATTRIBUTES = arrow_type(COLUMNS["attributes"].type)
 Look = Callable[["Rows"], set[Any]]
 # The columns `op`, `signature`, `config_id`, `variant_id`, `inputs`, `outputs` and `attributes`.
 Calls = dict[str, pa.Array]
+_DESCRIBING = ("inputs", "outputs", "attributes")
 
 ROLES = {
     "pcc": "pcc",
@@ -120,15 +133,10 @@ class Rows:
             if (role is None and (name or place > 1)) or role in _ROLES_KEPT_AS_TEXT:
                 name = name or f"column {place}"
                 kept[f"{name} (column {place})" if name in kept else name] = column.dictionary_decode()
-        if not kept:
-            return pa.MapArray.from_arrays(pa.repeat(ZERO, self.count + 1), strings([]), strings([]))
-        # The cells lie column by column, and are taken row by row.
-        cells, width = pa.concat_arrays(list(kept.values())), len(kept)
-        order = pc.sort_indices(pa.concat_arrays([sequence(0, self.count)] * width))
-        by_row = pa.ListArray.from_arrays(pa.arange(0, len(cells) + 1, width), order)
-        filled = keep_items(by_row, pc.binary_length(cells).cast(pa.bool_()).take(order))
-        names = strings(list(kept)).take(pc.divide(filled.values, self.count))
-        return pa.MapArray.from_arrays(filled.offsets, names, cells.take(filled.values))
+        filled = {
+            name: pc.if_else(pc.binary_length(cells).cast(pa.bool_()), cells, NO_TEXT) for name, cells in kept.items()
+        }
+        return as_map(filled) if kept else pa.MapArray.from_arrays(pa.repeat(ZERO, self.count + 1), *[strings([])] * 2)
 
 
 def _encoded(pieces: list[pa.Array], clean: Callable[[pa.Array], pa.Array]) -> pa.DictionaryArray:
@@ -144,14 +152,30 @@ def identities(ops: pa.Array, signatures: pa.Array, *placement: pa.Array | str) 
     return {"op": ops, "signature": signatures, "config_id": config_ids, "variant_id": variant_ids}
 
 
-def calls_of(of_rows: Sequence[Call]) -> Calls:
-    """A reader may share an object among rows: a call, a tensor, attributes or a value. It is converted once."""
+def calls_of(of_rows: Sequence[Call], once: bool = False) -> Calls:
+    """A reader may share an object among rows: a call, a tensor, attributes or a value. It is converted once.
+
+    With `once`, only the first row of a call has its signature, tensors and attributes. Its rows share a `call`.
+    """
     calls, places = distinct_objects(of_rows)
     ops, signatures, inputs, outputs, attributes, placements = zip(*calls, strict=True)
     named = identities(strings(ops), strings(signatures), strings(placements))
-    given, made = _tensors(inputs, outputs, places)
-    typed = {"inputs": given, "outputs": made, "attributes": _attributes(attributes, places)}
-    return typed | {name: texts.take(places) for name, texts in named.items()}
+    columns = {name: named[name].take(places) for name in ("op", "config_id", "variant_id")}
+    if once and len(calls) < len(of_rows):
+        # The numbers of two batches must differ.
+        columns["call"] = pc.add(places, pa.scalar(secrets.randbits(62), pa.int64()))
+        places = pc.if_else(pc.equal(pc.index_in(places, places), sequence(0, len(places))), places, NO_INDEX)
+    columns["inputs"], columns["outputs"] = _tensors(inputs, outputs, places)
+    return columns | {"signature": named["signature"].take(places), "attributes": _attributes(attributes, places)}
+
+
+def filled_in(rows: pa.RecordBatch) -> pa.RecordBatch:
+    """Gives every row the tensors and attributes of its `call`."""
+    if (calls := rows["call"]).null_count == len(calls):
+        return rows
+    first = pc.if_else(calls.is_valid(), pc.index_in(calls, calls), sequence(0, len(calls)))
+    columns = [rows[name].take(first) if name in _DESCRIBING else rows[name] for name in rows.schema.names]
+    return pa.RecordBatch.from_arrays(columns, schema=rows.schema)
 
 
 def row_by_row(read: Callable[..., Call], *roles: str) -> Callable[[Rows], Calls]:

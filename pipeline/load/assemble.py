@@ -12,7 +12,7 @@ from contextlib import closing
 from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
 from functools import partial
-from itertools import chain, groupby, pairwise
+from itertools import chain, pairwise
 from statistics import median
 from typing import Any, NamedTuple
 
@@ -22,9 +22,10 @@ import pyarrow.compute as pc
 from pipeline.core.commits import Commit
 from pipeline.core.staging import File, Staging, content_of
 from pipeline.core.times import now
-from pipeline.core.vectors import literal, strings, table_of
+from pipeline.core.vectors import strings, table_of
 from pipeline.core.work import Progress, in_groups, in_parallel, silent
-from pipeline.dialects.reading import PARSED_SCHEMA
+from pipeline.dialects.reading import BATCH_SCHEMA
+from pipeline.dialects.rows import filled_in
 from pipeline.load.page import LoadedPage, joined, unpacked
 from pipeline.load.tally import TALLIED, Tally
 from pipeline.store import layout, parquet
@@ -35,7 +36,7 @@ from pipeline.store.records import Fingerprint, Manifest
 _ROWS_PER_GROUP = 16_000
 # A file takes as long as so many rows, even if it has none.
 _ROWS_LIKE_A_FILE = 400
-_COPIED = [*(name for name in PARSED_SCHEMA.names if name in TRACE_SCHEMA.names), "page"]
+_COPIED = [*(name for name in BATCH_SCHEMA.names if name in TRACE_SCHEMA.names), "page"]
 # A page's rows of an op are never split, so a file can have more.
 _ROWS_PER_FILE = 1_000_000
 # The tables that pages fill, and the name of the run's own copy, in which an append finds each page's rows.
@@ -159,7 +160,7 @@ def _write(
 
     def passing(file: _TraceFile) -> Iterator[pa.RecordBatch]:
         new = (_of_page(unpacked(one), page.record.name) for page in file.pages for one in page.pieces.get(file.op, ()))
-        batches = joined(chain(_stored_rows(file, earlier), new), _ROWS_PER_GROUP)
+        batches = map(filled_in, joined(chain(_stored_rows(file, earlier), new), _ROWS_PER_GROUP))
         if not file.is_new:
             yield from batches
             return
@@ -169,10 +170,8 @@ def _write(
                 yield batch
         written[file.path] = writer.file
 
-    # The files that stay are read in part, and so have other columns.
-    for _, alike in groupby(files, lambda file: file.is_new):
-        for batch in joined(chain.from_iterable(map(passing, alike)), _ROWS_PER_GROUP // 2):
-            tally.add(batch, load.pcc_threshold)
+    for batch in joined(chain.from_iterable(map(passing, files)), _ROWS_PER_GROUP // 2):
+        tally.add(batch, load.pcc_threshold)
     if sum(file.rows for file in files) >= _ROWS_PER_GROUP:
         tally.shrink()
     return tally, written
@@ -183,11 +182,8 @@ def _stored_rows(file: _TraceFile, earlier: Earlier | None) -> Iterator[pa.Recor
     names = _names_today(file.pages)
     for path in dict.fromkeys(page.stored_as.files[file.op] for page in file.pages if page.stored_as):
         assert earlier
-        columns = _COPIED if file.is_new else TALLIED
-        for batch in parquet.batches_in(earlier.read(path), columns, _ROWS_PER_GROUP):
-            rows = batch.drop_columns("page").add_column(0, "op", pa.repeat(literal(file.op), batch.num_rows))
-            rows = rows.add_column(1, "signature", pa.nulls(batch.num_rows, pa.string()))
-            rows = pa.record_batch(rows.columns, schema=PARSED_SCHEMA) if file.is_new else rows
+        for batch in parquet.batches_in(earlier.read(path), _COPIED if file.is_new else TALLIED, _ROWS_PER_GROUP):
+            (rows,) = table_of(BATCH_SCHEMA, batch, op=file.op).to_batches()
             pages = pc.run_end_encode(batch["page"])
             bounds = pairwise([0, *pages.run_ends.to_pylist()])
             for old, (start, end) in zip(pages.values.to_pylist(), bounds, strict=True):

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from pipeline.core.page import FetchRecord, Page
 from pipeline.core.work import in_groups
-from pipeline.dialects.reading import PARSED_SCHEMA, op_in_name
+from pipeline.dialects.reading import BATCH_SCHEMA, op_in_name
 from pipeline.store.records import PageRecord, Status
 
 
@@ -46,7 +46,7 @@ def unpacked(piece: Piece) -> pa.RecordBatch:
     if isinstance(content := piece.content, tuple):
         with pa.OSFile(content[0]) as file:
             content = file.read_at(content[2], content[1])
-    return pa.ipc.read_record_batch(pa.decompress(content, piece.size, "lz4_raw"), PARSED_SCHEMA)
+    return pa.ipc.read_record_batch(pa.decompress(content, piece.size, "lz4_raw"), BATCH_SCHEMA)
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class LoadedPage:
         pieces = (one for op in sorted(self.pieces) for one in self.pieces[op])
         # Copies, so that the other columns can be freed.
         parts = [pa.concat_batches([unpacked(one).select(names)]) for one in pieces]
-        return list(pa.Table.from_batches(parts, pa.schema(map(PARSED_SCHEMA.field, names))).columns)
+        return list(pa.Table.from_batches(parts, pa.schema(map(BATCH_SCHEMA.field, names))).columns)
 
     def as_page(self, page: Page) -> "LoadedPage":
         """The same rows, as those of a copy or under another name."""

@@ -19,11 +19,11 @@ from pipeline.core.page import Page
 from pipeline.core.staging import Staging
 from pipeline.core.vectors import table_of, value_bytes
 from pipeline.core.work import CORES, Progress, in_groups, in_parallel, silent
+from pipeline.core.workers import Workers
 from pipeline.dialects.base import Dialect
 from pipeline.dialects.reading import Reading, op_in_name, parse
 from pipeline.load.copies import changes_reading, copy_key, graph_place, without_spacing
 from pipeline.load.page import LoadedPage, Piece, Slice, joined, packed, without_rows
-from pipeline.load.workers import Workers
 from pipeline.store.parquet import SCHEMAS
 from pipeline.store.records import PageRecord
 
@@ -253,7 +253,7 @@ def _read_in_turn(task: _Task) -> list[LoadedPage]:
         taken[Reading(page, opener, run_pages, task.essences)] = run_pages, _Traces()
     with task.aside.open("wb") if task.aside else nullcontext() as aside:
         keep = partial(packed, aside=aside) if aside or task.is_cached else Slice
-        for reading, pairs in groupby(parse(taken, task.threshold), key=lambda pair: pair[0]):
+        for reading, pairs in groupby(parse(taken, task.threshold, once=True), key=lambda pair: pair[0]):
             assert reading.dialect
             try:
                 taken[reading][1].take((batch for _, batch in pairs), reading.dialect, keep)

@@ -5,12 +5,12 @@ profiles of one model on one device are repeats, and only one of them counts tow
 """
 
 import re
-from collections import defaultdict, namedtuple
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import namedtuple
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import zip_longest
 from math import ceil, prod
 from statistics import median
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -25,19 +25,21 @@ from pipeline.core.vectors import (
     integers,
     keep_items,
     literal,
+    rows_where,
     sequence,
     strings,
     table_of,
     with_items,
 )
+from pipeline.core.work import grouped
 from pipeline.dialects import DIALECTS
 from pipeline.store.parquet import SCHEMAS
 
 # The columns of a trace file that `Tally.add` looks at.
 TALLIED = [
     *("config_id", "variant_id", "dialect", "page", "models", "target", "verdict", "pcc", "pcc_text", "error"),
-    *("is_expected", "is_const_eval", "is_repeat", "graph", "device", "kernel_ns", "host_ns", "outputs"),
-    *(f"inputs.list.element.{name}" for name in ("shape", "symbolic_shape", "is_destination")),
+    *("is_expected", "is_const_eval", "is_repeat", "graph", "device", "kernel_ns", "host_ns"),
+    *("inputs", "outputs", "attributes"),
 ]
 _RUN_ALONE = strings(dialect.name for dialect in DIALECTS if dialect.rows_ran_alone)
 _SHARDED = strings(dialect.name for dialect in DIALECTS if dialect.is_sharded)
@@ -58,6 +60,8 @@ _NO_PCC, _ONE_TRACE, _FALSE = pa.scalar(None, pa.float64()), pa.scalar(1, pa.int
 _Key = namedtuple("_Key", "dialect model target op config_id variant_id is_const_eval graph")
 _CALL = list(_Key._fields)
 _TIMED = [*_CALL, "page", "device", "kernel_ns", "host_ns"]
+_DESCRIBING = ["inputs", "outputs", "attributes"]
+_OF_AN_ITERATION = ("calls", "untimed_calls", "devices", "kernel_ns", "host_ns")
 _OF_CALLS = strings(dialect.name for dialect in DIALECTS if dialect.contents in ("graph", "profile"))
 _CONVERSIONS = ("ttnn.to_layout", "ttnn.to_memory_config")
 _MEMORIES = ("l1", "dram")
@@ -68,8 +72,6 @@ _BITS = re.compile(r"(bfp_b?f)?\D*([0-9]+)")
 _NANOSECONDS = {"unit": "ns", "better": "lower"}
 
 Row = dict[str, Any]
-T = TypeVar("T")
-K = TypeVar("K")
 
 
 class Tally:
@@ -249,8 +251,9 @@ class Calls:
         self._timed.append(rows.select(_TIMED).filter(pc.and_not(is_timed, is_repeat)))
         calls = pa.table(rows.filter(pc.and_not(is_call, is_repeat)))
         counted = calls.group_by(_CALL, use_threads=False).aggregate([("place", "min"), ([], "count_all")])
-        examples = traces.select(["inputs", "outputs"]).take(counted["place_min"].combine_chunks())
-        described = {"calls": counted["count_all"], "shapes": _shapes(examples["inputs"])}
+        examples = traces.select(_DESCRIBING).take(counted["place_min"].combine_chunks())
+        described = {name: examples[name] for name in _DESCRIBING} | {"calls": counted["count_all"]}
+        described["shapes"] = _shapes(examples["inputs"])
         described |= {name: pc.multiply(held, described["calls"]) for name, held in _held(examples["outputs"]).items()}
         self._counted.append(pa.table([*counted.select(_CALL).columns, *described.values()], [*_CALL, *described]))
 
@@ -258,21 +261,24 @@ class Calls:
         """The `calls`, and the `measures`."""
         if not self._counted:
             return SCHEMAS["calls"].empty_table(), []
-        sums = [(name, "sum") for name in ("calls", *_HELD)]
-        variants = pa.concat_tables(self._counted).group_by([*_CALL, "shapes"], use_threads=False).aggregate(sums)
-        variants = variants.rename_columns({f"{name}_sum": name for name, _ in sums})
+        counted, sums = pa.concat_tables(self._counted), ["calls", *_HELD]
+        counted = counted.append_column("place", sequence(0, counted.num_rows))
+        ways = [("place", "min"), *((name, "sum") for name in sums)]
+        summed = counted.select([*_CALL, *sums, "place"]).group_by(_CALL, use_threads=False).aggregate(ways)
+        variants = table_of(counted.schema, counted.take(summed["place_min"]), **{n: summed[f"{n}_sum"] for n in sums})
         variants = variants.append_column("kind", _kinds(variants["dialect"]))
-        graphs, profiled = (variants.filter(pc.field("kind") == kind) for kind in ("graph", "profile"))
-        described = {_Key._make(row[name] for name in _CALL): row for row in profiled.to_pylist()}
-        measures, timed = list(_graph_measures(graphs)), []
-        for (model, target), calls in _grouped(self._calls(), lambda call: (call.key.model, call.key.target)).items():
-            profile = _without_repeats([call for call in calls if call.key in described])
-            own = [described[key] | row for key, row in _iteration(profile).items()]
-            timed += own
+        graphs, profiled = (rows_where(variants, pc.equal(variants["kind"], kind)) for kind in ("graph", "profile"))
+        places = {_Key(**row): place for place, row in enumerate(profiled.select(_CALL).to_pylist())}
+        measures, timed = list(_graph_measures(graphs)), dict[_Key, Row]()
+        for (model, target), calls in grouped(self._calls(), lambda call: (call.key.model, call.key.target)).items():
+            timed |= (own := _iteration(_without_repeats([call for call in calls if call.key in places])))
             measures += _variant_measures(calls)
-            measures += [row | {"subject": model, "model": model, "target": target} for row in _model_measures(own)]
-        parts = [table_of(SCHEMAS["calls"], graphs), pa.Table.from_pylist(timed, SCHEMAS["calls"])]
-        return pa.concat_tables(parts), measures
+            of_model = _model_measures(own.values())
+            measures += [row | {"subject": model, "model": model, "target": target} for row in of_model]
+        numbers = pa.Table.from_pylist(list(timed.values()), SCHEMAS["calls"])
+        profiled = profiled.take(integers(map(places.get, timed)))
+        profiled = table_of(SCHEMAS["calls"], profiled, **{name: numbers[name] for name in _OF_AN_ITERATION})
+        return pa.concat_tables([table_of(SCHEMAS["calls"], graphs), profiled]), measures
 
     def _calls(self) -> Iterator[_Call]:
         # Equal keys and names share one object.
@@ -340,25 +346,18 @@ def _graph_measures(variants: pa.Table) -> Iterator[Row]:
         yield from (row | {"subject": row["model"], "metric": name, "value": row[f"{name}_sum"]} for name in counts)
 
 
-def _grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return groups
-
-
 def _at_once(calls: Sequence[_Call]) -> Iterator[tuple[_Call, bool]]:
     """The devices' first calls are one call, and so on. Gives the slowest row of each, and whether it lacks a time."""
     # Hosts work at the same time too, and each writes its own page.
-    for together in zip_longest(*_grouped(calls, lambda call: call.page if call.on_host else call.device).values()):
+    for together in zip_longest(*grouped(calls, lambda call: call.page if call.on_host else call.device).values()):
         rows = [call for call in together if call]
         yield max(rows, key=lambda call: call.ns), any(call.is_untimed for call in rows)
 
 
 def _without_repeats(calls: Iterable[_Call]) -> Iterator[_Call]:
     """Of pages that share a device, the one that timed most calls counts. Of equals, the one in the middle by time."""
-    pages = sorted(_grouped(calls, lambda call: call.page).values(), key=lambda own: sum(call.ns for call in own))
-    equals = _grouped(pages, lambda own: (sum(not call.is_untimed for call in own), _devices(own)))
+    pages = sorted(grouped(calls, lambda call: call.page).values(), key=lambda own: sum(call.ns for call in own))
+    equals = grouped(pages, lambda own: (sum(not call.is_untimed for call in own), _devices(own)))
     taken: set[str | None] = set()
     for (_, devices), own in sorted(equals.items(), key=lambda item: -item[0][0]):
         if taken.isdisjoint(devices):
@@ -373,7 +372,7 @@ def _devices(calls: Iterable[_Call]) -> frozenset[str | None]:
 def _iteration(calls: Iterable[_Call]) -> dict[_Key, Row]:
     """The rows of `calls` of one model. Shards of a tensor can differ, so the devices' calls are paired op by op."""
     rows: dict[_Key, Row] = {}
-    for of_op in _grouped(calls, lambda call: (call.key.op, call.key.is_const_eval, call.on_host)).values():
+    for of_op in grouped(calls, lambda call: (call.key.op, call.key.is_const_eval, call.on_host)).values():
         devices = len(_devices(of_op) - {None})
         for call, is_untimed in _at_once(of_op):
             row = rows.setdefault(call.key, {"calls": 0, "untimed_calls": 0, "devices": 0})
@@ -387,14 +386,14 @@ def _iteration(calls: Iterable[_Call]) -> dict[_Key, Row]:
 
 
 def _variant_measures(calls: Iterable[_Call]) -> Iterator[Row]:
-    for variant_id, own in _grouped((call for call in calls if not call.on_host), lambda c: c.key.variant_id).items():
+    for variant_id, own in grouped((call for call in calls if not call.on_host), lambda c: c.key.variant_id).items():
         # The time that a call lacks may be that of its slowest device.
         if times := [call.ns for call, is_untimed in _at_once(own) if not is_untimed]:
             series = own[0].key._asdict() | {"subject": variant_id, "metric": "kernel_ns", **_NANOSECONDS}
             yield series | {"value": float(int(median(times))), "calls": len(times)}
 
 
-def _model_measures(rows: Sequence[Row]) -> Iterator[Row]:
+def _model_measures(rows: Collection[Row]) -> Iterator[Row]:
     """A model's time is only a lower bound if calls are left out of it, so `calls` counts those."""
     if kernel_ns := sum(row.get("kernel_ns", 0) for row in rows):
         untimed = sum(row["untimed_calls"] for row in rows)

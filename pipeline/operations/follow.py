@@ -27,9 +27,9 @@ from pipeline.core.staging import Staging
 from pipeline.core.text import first_few
 from pipeline.core.times import now
 from pipeline.core.work import Progress, silent
+from pipeline.core.workers import Workers
 from pipeline.dialects.reading import op_in_name
 from pipeline.load.reading import PageCache, read_ahead
-from pipeline.load.workers import Workers
 from pipeline.operations.commits import FEW_RUNS, CommitReader
 from pipeline.operations.ingest import Run, Stored, fetch_for, prepare_feed, store_run
 from pipeline.sources import Listed, Notice, SourceNotFoundError, samples

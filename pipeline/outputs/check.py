@@ -5,10 +5,11 @@ from dataclasses import replace
 from operator import itemgetter
 
 from pipeline.core.text import counted, first_few
+from pipeline.core.work import grouped
 from pipeline.outputs import wording
 from pipeline.outputs.diff import UNREAD, Diff
 from pipeline.outputs.document import Document, Entry, Section, render
-from pipeline.outputs.findings import distinct, findings_of, grouped, with_details
+from pipeline.outputs.findings import distinct, findings_of, with_details
 from pipeline.outputs.triage import slowdown_phrases, to_json
 from pipeline.outputs.workloads import workloads_of
 from pipeline.query.snapshot import Row, Snapshot
@@ -31,7 +32,7 @@ _PARTS = """
 class Check:
     def __init__(self, snapshot: Snapshot) -> None:
         """Of the latest run of the only feed."""
-        found = findings_of(snapshot, snapshot.only_feed())
+        found = findings_of(snapshot, snapshot.only_feed(), with_edits=True)
         at, diff = found.run["run_at"], Diff(snapshot, found.runs[-2], found.run)
         self.findings, self.diff = found, diff
         # A night is quiet about most relapses. Only what was flaky before a change, with that cause, excuses it.

@@ -11,9 +11,11 @@ from typing import Any
 from pipeline.core.errors import OptraceError
 from pipeline.core.text import counted, first_few, shortened, without_secrets
 from pipeline.core.times import show_run, show_time
+from pipeline.core.work import grouped
 from pipeline.outputs import wording
 from pipeline.outputs.document import Code, Document, Entry, Section, table
-from pipeline.outputs.findings import MOVES, grouped
+from pipeline.outputs.edits import start_edits
+from pipeline.outputs.findings import MOVES
 from pipeline.outputs.workloads import Workloads, compare_workloads, with_failing_calls
 from pipeline.query.runs import find_run, runs_of_feed
 from pipeline.query.snapshot import Row, Snapshot, with_literals
@@ -248,13 +250,14 @@ def diff_of(snapshot: Snapshot, base_name: str | None, head_name: str | None, pa
     base = base or runs[head["run_number"] - 2]
     if base["run_at"] > head["run_at"]:
         raise OptraceError(f"BASE must be the earlier run, and {show_time(base['run_at'])} is the later.")
+    start_edits(snapshot, [base, head])
     found = Diff(snapshot, base, head)
-    workloads = with_failing_calls(snapshot, compare_workloads(snapshot, base, head), head)
     first, moves = base["run_at"] + timedelta(microseconds=1), []
     if any(run["has_measures"] for run in runs[base["run_number"] : head["run_number"]]):
         # A test's PCC is compared directly, among the verdicts.
         moves = [move for move in snapshot.rows(MOVES, first, head["run_at"]) if move["metric"] != "pcc"]
         moves = [move | {"run_at_before": None} for move in moves] if paths else moves
+    workloads = with_failing_calls(snapshot, compare_workloads(snapshot, base, head), head)
     warnings = workloads.warnings + workloads.left_out
     if paths:
         # Two paths take no --model.

@@ -3,18 +3,22 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
-from functools import cache
+from functools import cache, partial
 from operator import itemgetter
 
 from pipeline.core.times import show_time
+from pipeline.core.work import CORES
+from pipeline.core.workers import Workers
+from pipeline.graphs.edits import edits_of
 from pipeline.outputs.why.search import is_lead
 from pipeline.outputs.wording import model_of
-from pipeline.query.edits import edits_of
 from pipeline.query.snapshot import Row, Snapshot, with_literals
 
 # Sizes and mappings. Calls that change alike differ in these from model to model, and within one.
 _SIZES = re.compile(r"\[[^\]]*\]|\([^)]*\)")
+_MANY_TRACES = 100_000
 _EVENTS = "from stored.graph_events where feed = {} and run_at > {} and run_at <= {}"
 # The tests or measured models of a run, each with its graphs that an earlier run had too.
 _WITH_GRAPHS = """
@@ -37,21 +41,34 @@ _WITH_GRAPHS = """
     )"""
 
 
+def start_edits(snapshot: Snapshot, runs: Sequence[Row]) -> None:
+    """Has other processes compare the first run's graphs with the last's, if that pays, while this one asks on."""
+    if len(runs) > 1 and all("graph" in run["contents"] and run["traces"] > _MANY_TRACES for run in runs):
+        workers, threads = Workers(), ThreadPoolExecutor(CORES)
+        snapshot.ending.callback(workers.close)
+        snapshot.ending.callback(threads.shutdown, wait=False, cancel_futures=True)
+        for row in _changed(snapshot, runs[0]["feed"], runs[0]["run_at"], runs[-1]["run_at"]):
+            row["edits"] = threads.submit(workers.call, edits_of, row.pop("graphs")).result
+
+
+def _changed(snapshot: Snapshot, feed: str, base_at: datetime, head_at: datetime) -> list[Row]:
+    """The rows of `stored.changed_graphs`, each with a function that gives its `edits`."""
+    runs = with_literals("({}, {}, {})", feed, show_time(base_at), show_time(head_at))
+    if runs not in snapshot.remembered:
+        with snapshot.narrowed_to([base_at, head_at]):
+            snapshot.remembered[runs] = snapshot.rows(f"from stored.changed_graphs{runs} order by model, target")
+        for row in snapshot.remembered[runs]:
+            own = {"model": row["model"], "target": row["target"], "run_at_before": base_at, "run_at": head_at}
+            row.update(own=own | {"query": f"from graph_edits{runs}"}, edits=cache(partial(edits_of, row["graphs"])))
+    return snapshot.remembered[runs]
+
+
 def graph_edits(
     snapshot: Snapshot, feed: str, base_at: datetime, head_at: datetime, models: Collection[str | None] | None = None
 ) -> list[Row]:
     """The rows of the macro, with all that `edits_of` gives, both runs, and the `query` that lists them."""
-    runs = with_literals("({}, {}, {})", feed, show_time(base_at), show_time(head_at))
-    if (rows := snapshot.remembered.get(runs)) is None:
-        with snapshot.narrowed_to([base_at, head_at]):
-            rows = snapshot.remembered[runs] = snapshot.rows(f"from stored.changed_graphs{runs} order by model, target")
-    edits = []
-    for row in (row for row in rows if models is None or row["model"] in models):
-        if "graphs" in row:
-            row["edits"] = edits_of(row.pop("graphs"))
-        own = {"model": row["model"], "target": row["target"], "run_at_before": base_at, "run_at": head_at}
-        edits += [own | edit | {"query": f"from graph_edits{runs}"} for edit in row["edits"]]
-    return edits
+    rows = (row for row in _changed(snapshot, feed, base_at, head_at) if models is None or row["model"] in models)
+    return [row["own"] | edit for row in rows for edit in row["edits"]()]
 
 
 def run_edits(snapshot: Snapshot, events: Iterable[Row]) -> list[Row]:

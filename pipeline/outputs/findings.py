@@ -9,8 +9,9 @@ from functools import cached_property
 from operator import itemgetter
 from typing import Any
 
+from pipeline.core.work import grouped
 from pipeline.outputs.commits import commits_before
-from pipeline.outputs.edits import edits_behind
+from pipeline.outputs.edits import edits_behind, start_edits
 from pipeline.outputs.why import Subject, explain_all
 from pipeline.query.runs import find_run, runs_of_feed
 from pipeline.query.snapshot import Row, Snapshot
@@ -102,13 +103,6 @@ _MARKED_INCIDENTS = """
 _OTHER_INCIDENTS = """
     select incident_id from stored.gaps where incident_id in {0}
     union select incident_id from stored.moves('-infinity') where incident_id in {0}"""
-
-
-def grouped(rows: Iterable[Row], key: Callable[[Row], Hashable]) -> dict[Hashable, list[Row]]:
-    groups = defaultdict(list)
-    for row in rows:
-        groups[key(row)].append(row)
-    return groups
 
 
 def distinct(rows: Iterable[Row], column: str) -> list[Any]:
@@ -250,11 +244,19 @@ class Findings:
 
 
 def findings_of(
-    snapshot: Snapshot, feed: str, name: datetime | str | None = None, news_of: datetime | None = None
+    snapshot: Snapshot,
+    feed: str,
+    name: datetime | str | None = None,
+    news_of: datetime | None = None,
+    with_edits: bool = False,
 ) -> Findings:
-    """Of a run, by default the latest. It tells the news of the arrival of `news_of`, if that is given."""
+    """Of a run, by default the latest. It tells the news of the arrival of `news_of`, if that is given.
+
+    `with_edits` says that its graphs' edits will be asked for.
+    """
     runs = runs_of_feed(snapshot, feed)
     run = find_run(runs, name.isoformat() if isinstance(name, datetime) else name)
+    start_edits(snapshot, runs[: run["run_number"]][-2:] if with_edits else [])
     arrival = _arrival(runs, run, news_of)
     return _with_values(snapshot, Findings(read_events(snapshot, runs, arrival[0], run["run_at"]), runs, run, arrival))
 
@@ -262,11 +264,12 @@ def findings_of(
 def findings_of_all(snapshot: Snapshot) -> list[Findings]:
     """Of every run of every feed, oldest first."""
     all_runs = runs_of_feed(snapshot, None)
+    by_feed = grouped(all_runs, itemgetter("feed")).values()
+    for runs in by_feed:
+        start_edits(snapshot, runs[-2:])
     events = read_events(snapshot, all_runs, datetime.min, with_closed=True)
     return [
-        _with_values(snapshot, Findings(events, runs, run, _arrival(runs, run)))
-        for runs in grouped(all_runs, itemgetter("feed")).values()
-        for run in runs
+        _with_values(snapshot, Findings(events, runs, run, _arrival(runs, run))) for runs in by_feed for run in runs
     ]
 
 

@@ -10,11 +10,12 @@ from pipeline.core.errors import DamagedStoreError, PageError
 from pipeline.core.streams import decoded
 from pipeline.core.text import counted, first_few, for_terminal, shortened
 from pipeline.core.times import show_time
+from pipeline.core.work import grouped
 from pipeline.outputs import wording
 from pipeline.outputs.commits import commit_sections
 from pipeline.outputs.document import Document, Entry, Fact, Section, render, table_lines
 from pipeline.outputs.edits import graph_edits
-from pipeline.outputs.findings import Findings, grouped, incidents_of_moves, read_events, with_details
+from pipeline.outputs.findings import Findings, incidents_of_moves, read_events, with_details
 from pipeline.outputs.published_row import published_row
 from pipeline.outputs.repro import reproducer_of_incident, reproducer_of_test
 from pipeline.outputs.wording import RAISED, gist_of, model_of, on_targets, one_line, show_pcc, show_value, value_change

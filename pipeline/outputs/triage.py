@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 from pipeline.core.schema import VERDICTS
 from pipeline.core.text import counted
 from pipeline.core.times import show_time
+from pipeline.core.work import grouped
 from pipeline.outputs import wording
 from pipeline.outputs.document import Code, Document, Entry, Section
-from pipeline.outputs.findings import MOST_SEARCHES, Findings, findings_of, grouped, mark_states, with_details
+from pipeline.outputs.findings import MOST_SEARCHES, Findings, findings_of, mark_states, with_details
 from pipeline.outputs.workloads import Workloads, with_counts_by_op, with_failing_calls, workloads_of
 from pipeline.query.snapshot import Row, Snapshot
 
@@ -55,7 +56,7 @@ class Listing(NamedTuple):
 
 def triage_of(snapshot: Snapshot, feed: str, run: datetime | str | None = None, for_json: bool = False) -> Triage:
     """The run is given by its time, or as a person names it. By default it is the latest."""
-    found = findings_of(snapshot, feed, run)
+    found = findings_of(snapshot, feed, run, with_edits=True)
     incidents, workloads = [*found.news, *found.known, *found.measure_incidents], workloads_of(snapshot, found)
     detailed = with_details(snapshot, incidents, MOST_SEARCHES if for_json else _NEWS_IN_FULL)
     news, known = len(found.news), len(found.news) + len(found.known)

@@ -9,9 +9,10 @@ from operator import itemgetter
 from pipeline.core.errors import OptraceError
 from pipeline.core.text import counted, first_few, quoted, shortened
 from pipeline.core.times import show_time
+from pipeline.core.work import grouped
 from pipeline.outputs.document import Entry, Section, table
 from pipeline.outputs.edits import folded, graph_edits, run_edits
-from pipeline.outputs.findings import Findings, grouped
+from pipeline.outputs.findings import Findings
 from pipeline.outputs.wording import UNNAMED, edit_entry, gist_of, model_of, show_duration, show_pcc, value_change
 from pipeline.query import ask
 from pipeline.query.snapshot import Row, Snapshot, with_literals

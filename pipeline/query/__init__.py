@@ -35,7 +35,7 @@ def ask(store: Store, question: Callable[[Snapshot], T], feed: str | None = None
             snapshot = Snapshot(store, feed, source)
             if not snapshot.feeds:
                 _log.warning("The store %s has no runs yet.", store.root)
-            with interruptible(snapshot.connection):
+            with interruptible(snapshot.connection), snapshot.ending:
                 answer = question(snapshot)
             snapshot.release()
             return answer

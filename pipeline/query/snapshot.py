@@ -6,7 +6,7 @@ import re
 import signal
 import threading
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import date, datetime
 from typing import Any
 
@@ -48,6 +48,8 @@ class Snapshot:
         self._is_handed_out = False
         # Costly answers that several callers ask for.
         self.remembered: dict[str, list[Row]] = {}
+        # Stops work in the background once the question has its answer, or has failed.
+        self.ending = ExitStack()
 
     def release(self) -> None:
         """Ends the snapshot. A connection that was handed out stays its holder's, who may have changed anything."""
@@ -122,7 +124,7 @@ class Snapshot:
 
     def _lend_python(self) -> None:
         """Only for a query that needs it, since DuckDB then imports NumPy. The function ends with its connection."""
-        from pipeline.query.edits import edits_as_json
+        from pipeline.graphs.edits import edits_as_json
 
         self._is_handed_out = True
         self._defined.add(_LENT)

@@ -13,6 +13,8 @@ from pipeline.core.streams import decoded
 
 CHUNK_CHARS = 2 * limits.MIB
 _HEAD_CHARS = 1 << 16
+# So many fit the processor's cache, with their lines.
+_CACHED_CHARS = 100_000
 # A chunk may end a few lines early, to keep a header with its rule.
 _LINES_HELD_BACK = 3
 
@@ -41,15 +43,15 @@ class Text:
         taken, self._unread = self._unread[:size], self._unread[size:]
         return taken + self._file.read(size - len(taken))
 
-    def pieces(self) -> Iterator[str]:
-        return map(as_typed, iter(partial(self.read, CHUNK_CHARS), ""))
+    def pieces(self, most: int = CHUNK_CHARS) -> Iterator[str]:
+        return map(as_typed, iter(partial(self.read, min(most, CHUNK_CHARS)), ""))
 
-    def chunks(self, end_of: EndOfChunk, limit: int = limits.LINE_CHARS) -> Chunks:
-        return in_chunks(self.pieces(), end_of, limit)
-
-    def lines(self, limit: int = limits.LINE_CHARS) -> Iterator[str]:
-        """Each line with its newline, which only the last can lack."""
-        return (line for _, chunk in self.chunks(after_last_line, limit) for line in io.StringIO(chunk))
+    def lines(self, limit: int = limits.LINE_CHARS, with_ends: bool = True) -> Iterator[str]:
+        """Only the last can lack its newline. They come several times as fast without."""
+        chunks = (chunk for _, chunk in in_chunks(self.pieces(_CACHED_CHARS), after_last_line, limit))
+        return chain.from_iterable(
+            io.StringIO(one) if with_ends else one.removesuffix("\n").split("\n") for one in chunks
+        )
 
 
 def in_chunks(pieces: Iterator[str], end_of: EndOfChunk, limit: int = limits.LINE_CHARS) -> Chunks:

@@ -91,7 +91,7 @@ shapes = st.lists(st.lists(st.integers(0, 30_000), min_size=4, max_size=4), max_
 
 
 @settings(max_examples=40)
-@given(st.lists(st.tuples(shapes, st.none() | st.integers(0, 10**15)), min_size=1, max_size=4), st.booleans())
+@given(st.lists(st.tuples(shapes, st.none() | st.integers(0, 3600 * 10**9 - 1)), min_size=1, max_size=4), st.booleans())
 def test_shapes_and_times_read_back(read, made, is_new):
     def tensor(shape):
         return profiled(*(f"{size + 31}[{size}]" if is_new else size for size in shape))

@@ -14,8 +14,8 @@ import pytest
 
 from pipeline.core.errors import StoreError
 from pipeline.core.work import in_parallel
+from pipeline.core.workers import Workers
 from pipeline.load import reading
-from pipeline.load.workers import Workers
 from tests.load.test_assemble import DAY, PAGES, tables_of
 from tests.made_up import op_by_op, write
 
@@ -84,7 +84,7 @@ def test_ctrl_c_ends_workers_in_the_middle_of_their_work(started):
 def test_a_daemon_without_a_main_guard_can_have_workers_and_they_end_with_it():
     Path("script.py").write_text(
         "import multiprocessing, os\n"
-        "from pipeline.load.workers import Workers\n"
+        "from pipeline.core.workers import Workers\n"
         "multiprocessing.current_process().daemon = True\n"
         "workers = Workers()\n"
         "print(workers.call(abs, -1), flush=True)\n"

@@ -16,15 +16,15 @@ from pipeline.core.errors import PageError
 from pipeline.core.page import COMPRESSED
 from pipeline.dialects.base import Dialect, Document, RecordReader, SkippedPageError
 from pipeline.dialects.paths import graph_numbers, model_in_path
-from pipeline.dialects.records import OtherRows, Trace
+from pipeline.dialects.records import OtherRows, Traces
 from pipeline.tables.cells import Reject
-from pipeline.tables.text import CHUNK_CHARS, Text, after_last_line
+from pipeline.tables.text import CHUNK_CHARS
 
 _MLIR_FILE = re.compile(rf"(?i)\.mlir(?:\.txt)?{COMPRESSED}$")
 _LOG_FILE = re.compile(rf"(?i)(?:\.txt|\.log(?:\.[0-9]+)?|\.(?:std)?(?:out|err)|(?:^|/)[^./]*){COMPRESSED}$")
 # GitHub Actions puts the time before each line of a job's log.
 _JOB_TIME = "[0-9-]{10}T[0-9:.]+Z "
-_TIME = re.compile(f"(?m)^{_JOB_TIME}")
+_TIME = re.compile(f"^{_JOB_TIME}")
 _FIRST_LINE = rf"(?:{_JOB_TIME})?(?:#\w+ = (?:#tt\w*\.\w+<|loc\()|module (?:@|attributes |\{{))"
 _STARTS_AS_MLIR = re.compile(rf"(?:\s|//.*\n)*+{_FIRST_LINE}")
 _HAS_MLIR = re.compile(rf"\n{_FIRST_LINE}")
@@ -60,7 +60,7 @@ def _holds(document: Document, pattern: re.Pattern[str]) -> bool:
     return False
 
 
-def _read(document: Document) -> Iterator[list[Trace] | OtherRows | Reject]:
+def _read(document: Document) -> Iterator[Traces | OtherRows | Reject]:
     file_name, head = document.name.rpartition("/")[2], document.text.head
     if original := _original_of(document):
         raise SkippedPageError(f"it is the runtime's copy of {original}")
@@ -74,7 +74,9 @@ def _read(document: Document) -> Iterator[list[Trace] | OtherRows | Reject]:
     from pipeline.dialects.mlir.lines import Reader
 
     model = document.model or model_in_path(document.name, document.source)
-    rows = Reader(model, _graph_name(document), is_named_ttnn="ttnn" in file_name).rows(_lines(document.text))
+    lines = document.text.lines(limits.MLIR_LINE_CHARS, with_ends=False)
+    lines = (_TIME.sub("", line) for line in lines) if _TIME.match(head) else lines
+    rows = Reader(model, _graph_name(document), is_named_ttnn="ttnn" in file_name).rows(lines)
     if not (first := next(rows, None)):
         raise SkippedPageError(_NO_OP)
     return chain([first], rows)
@@ -92,14 +94,6 @@ def _essence(document: Document, content: IO[bytes]) -> str | None:
     while block := content.read(limits.MIB):
         digest.update(block)
     return digest.hexdigest()
-
-
-def _lines(text: Text) -> Iterator[str]:
-    """Without their newlines. `Text.lines` takes several times as long, and most lines are only glanced at."""
-    chunks = (chunk for _, chunk in text.chunks(after_last_line, limits.MLIR_LINE_CHARS))
-    if _TIME.match(text.head):
-        chunks = (_TIME.sub("", chunk) for chunk in chunks)
-    return chain.from_iterable(chunk.removesuffix("\n").split("\n") for chunk in chunks)
 
 
 def _graph_name(document: Document) -> str:

@@ -330,7 +330,7 @@ class CallReader:
         if self._chars > _REMEMBERED_CHARS:
             self._start_afresh()
         self._chars += len(text)
-        listed, operand_types, result_types = op_parts(text)
+        listed, operand_types, result_types = op_parts(text.rstrip())
         (inputs, is_input), (outputs, _) = self._tensors(operand_types), self._tensors(result_types)
         lacks_layout = op in _NAMING_THEIR_LAYOUT and "#ttnn.layout<" not in listed
         if lacks_layout and outputs.fields and (layout := outputs.fields[0].get("layout")):

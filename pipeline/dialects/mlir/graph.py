@@ -6,20 +6,19 @@ A function is printed before its caller, and a location after its module, so the
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence, Sized
-from dataclasses import dataclass, field
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import cache
 from itertools import chain, compress, count
-from operator import itemgetter
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from pipeline.core import limits
+from pipeline.core.vectors import as_map, integers, strings, with_items
 from pipeline.dialects.mlir.calls import STRING, Op
-from pipeline.dialects.records import TRACES_PER_BATCH, OtherRows, Outcome, Trace
-
-# Plain tuples, since a graph can have a million. A trace is its line, its op, whether it is const-eval, its `extra`
-# so far, its location, and the text of its results and of its operands.
-_Trace = tuple[int, Op, bool, dict[str, str], str, str, str]
-# Any other statement is its results, its operands, and the function that it calls, if any.
-_Other = tuple[str, str, str]
+from pipeline.dialects.records import TRACES_PER_BATCH, Call, OtherRows, Outcome, Traces
 
 _NAME = r"%[\w$.-]+"
 _OPERAND = re.compile(rf"{_NAME}(?:#[0-9]+)?")
@@ -38,38 +37,69 @@ _SOURCE = re.compile(r"(?:^|\|)(?:\w+\[([^|]*)\]\|)?(?:[^|]*/)?([^|/]+\.py):[0-9
 _FILE_AND_LINE = re.compile(r"(?<![\w.-])[\w.-]+\.py:[0-9]+")
 
 
+class Context(NamedTuple):
+    """What an op has in common with those around it. All but the first go to its `extra`."""
+
+    is_const_eval: bool = False
+    chip: str | None = None
+    mesh: str | None = None
+    function: str | None = None
+
+
+class _Statements(NamedTuple):
+    """By column. One that is no trace has no line, and of its op only the function that it calls."""
+
+    lines: list[int | None]
+    ops: list[Op]
+    # Their numbers in `Graph.contexts`.
+    contexts: list[int]
+    results: list[str]
+    operands: list[str]
+    locations: list[str]
+
+
+_FIELDS, _NO_CALL = len(_Statements._fields), Call("", "")
+
+
 @dataclass
 class _Function:
     # Its first lines, which name its arguments.
     signature: str
-    statements: list[_Trace | _Other] = field(default_factory=list)
-    returned: list[str] = field(default_factory=list)
+    # Its place among the statements.
+    start: int
+    end: int | None = None
+    returned: Sequence[str] = ()
 
 
 class Graph:
-    def __init__(self) -> None:
-        self.traces: list[_Trace] = []
+    def __init__(self, context: Context) -> None:
+        # The last is that of the next statement.
+        self.contexts, self.has_traces = [context], False
         # What each alias of a location stands for.
         self.locations: dict[str, str] = {}
-        self._function = _Function("")
+        # One statement after another. A graph can have a million, and an object for each would slow all else.
+        self._fields: list[Any] = []
+        self._function = _Function("", 0)
         self._functions = {"": self._function}
         # For each function, the distinct calls of it.
         self._callers: dict[str, set[tuple[int, str]]] = defaultdict(set)
 
     @property
     def has_code(self) -> bool:
-        return bool(self.traces) or len(self._functions) > 1
+        return self.has_traces or len(self._functions) > 1
 
     def add_function(self, name: str, line: str) -> None:
+        self._function.end = len(self._fields) // _FIELDS
+        self._function = _Function(line, self._function.end)
         # A function that runs on the CPU is declared, and defined again in a module within.
-        self._function = _Function(line)
         self._functions[f"{name} {len(self._functions)}" if name in self._functions else name] = self._function
 
-    def add_op(self, trace: _Trace) -> None:
-        self._function.statements.append(trace)
-        self.traces.append(trace)
-        if trace[1].callee:
-            self._callers[trace[1].callee].add((id(self._function), trace[6]))
+    def add(self, line: int | None, op: Op, location: str, results: str, operands: str) -> None:
+        self._fields += line, op, len(self.contexts) - 1, results, operands, location
+        if line:
+            self.has_traces = True
+        if op.callee:
+            self._callers[op.callee].add((self._function.start, operands))
 
     def add_other(self, line: str) -> None:
         """A call, a return, an op of another dialect, or more of a function's signature."""
@@ -78,51 +108,50 @@ class Graph:
             function.returned = _OPERAND.findall(line.partition(" : ")[0])
         elif assignment := _ASSIGNMENT.match(line):
             callee = found[1] if (found := _CALLEE.search(line)) else ""
-            if callee or self.traces:
+            if callee or self.has_traces:
                 operands = ", ".join(_OPERAND.findall(assignment[2].partition(" : (")[0]))
-                function.statements.append((assignment[1], operands, callee))
-                self._callers[callee].add((id(function), operands))
-        elif not function.statements and line.startswith(("%", "^")):
+                self.add(None, Op(_NO_CALL, 0, (), callee), "", assignment[1], operands)
+        elif len(self._fields) == function.start * _FIELDS and line.startswith(("%", "^")):
             function.signature += line
 
     def lacks_locations(self) -> bool:
-        return any(at.startswith("#loc") and at not in self.locations for at in set(map(itemgetter(4), self.traces)))
+        return any(at.startswith("#loc") for at in set(self._fields[_FIELDS - 1 :: _FIELDS]).difference(self.locations))
 
-    def rows(self, model: str | None, name: str) -> Iterator[list[Trace] | OtherRows]:
-        flow = _Dataflow(self._functions, self._callers)
-        target = self.traces[-1][3].get("chip")
-        outcomes = [
-            Outcome(models=[model] if model else [], is_const_eval=flag, target=target, graph=name)
-            for flag in (False, True)
-        ]
-        has_sources = ".py" in "".join(chain(self.locations.values(), map(itemgetter(4), self.traces)))
-        describe = lru_cache(1024)(self._with_layer if has_sources else self._located)
-        for start in range(0, len(self.traces), TRACES_PER_BATCH):
-            batch = []
-            for line, (call, _, _, _), flag, facts, location, _, _ in self.traces[start : start + TRACES_PER_BATCH]:
-                extra = facts | describe(location)
-                if line in flow.input_results:
-                    extra["input_results"] = flow.input_results[line]
-                batch.append(Trace(line, call, outcomes[flag], call.op, extra, flow.fed_by.pop(line)))
-            yield batch
+    def rows(self, model: str | None, name: str) -> Iterator[Traces | OtherRows]:
+        statements = _Statements(*(self._fields[field::_FIELDS] for field in range(_FIELDS)))
+        flags, *facts = zip(*self.contexts, strict=True)
+        flow = _Dataflow(statements, flags, self._functions, self._callers)
+        wanted: list[list[Any]] = [statements.lines, statements.ops, statements.contexts, statements.locations]
+        lines, ops, contexts, locations = (list(compress(column, statements.lines)) for column in wanted)
+        numbers, places, target = integers(lines), integers(contexts), self.contexts[contexts[-1]].chip
+        extra = {key: strings(own).take(places) for key, own in zip(Context._fields[1:], facts, strict=True)}
+        extra["location"] = strings(list(map(cache(self._located), locations)))
+        if ".py" in "".join(chain(self.locations.values(), locations)):
+            extra["layer"] = strings(list(map(cache(self._layer), locations)))
+        if flow.input_results:
+            extra["input_results"] = strings(list(map(flow.input_results.get, lines)))
+        models = [model] if model else []
+        either = [Outcome(models=models, is_const_eval=flag, target=target, graph=name) for flag in (False, True)]
+        calls, outcomes = list(map(attrgetter("call"), ops)), [either[flags[context]] for context in contexts]
+        columns = numbers, calls, outcomes, list(map(attrgetter("op"), calls)), as_map(extra), flow.fed_by(numbers)
+        for start in range(0, len(lines), TRACES_PER_BATCH):
+            yield Traces(*(column[start : start + TRACES_PER_BATCH] for column in columns))
         row = {"kind": "graph", "dialect": "mlir", "model": model, "target": target, "graph": name}
-        yield OtherRows("graphs", [row | {"traces": len(self.traces), "digest": flow.digest()}])
+        yield OtherRows("graphs", [row | {"traces": len(lines), "digest": flow.digest()}])
 
-    def _located(self, location: str) -> dict[str, str]:
+    def _located(self, location: str) -> str | None:
         """The names as printed. Nearly every location is one name."""
         plain = _PLAIN_NAME.match(self.locations.get(location, location))
-        names = plain[1] if plain else ", ".join(self._names(location, unwrap=False))
-        return {"location": names} if names else {}
+        return plain[1] if plain else ", ".join(self._names(location, unwrap=False)) or None
 
-    def _with_layer(self, location: str) -> dict[str, str]:
-        """Adds the model's own layer and source line, in short."""
-        described = self._located(location)
-        for name in [own] if ".py:" in (own := described.get("location", "")) else self._names(location, unwrap=True):
+    def _layer(self, location: str) -> str | None:
+        """The model's own layer and source line, in short."""
+        for name in [own] if ".py:" in (own := self._located(location) or "") else self._names(location, unwrap=True):
             if source := _SOURCE.search(name):
-                return described | {"layer": f"{source[1] or ''} {source[2]}:{source[3]}".lstrip()}
+                return f"{source[1] or ''} {source[2]}:{source[3]}".lstrip()
             if source := _FILE_AND_LINE.search(name):
-                return described | {"layer": source[0]}
-        return described
+                return source[0]
+        return None
 
     def _names(self, location: str, unwrap: bool) -> list[str]:
         """A pass names an op that it adds after the op that it came from, and wraps that one's location."""
@@ -151,13 +180,18 @@ class _Dataflow:
     Python's hash of a tuple of integers is the same in every process, and several times as fast as any other.
     """
 
-    def __init__(self, functions: Mapping[str, _Function], callers: Mapping[str, Sized]) -> None:
-        # By the line of each trace.
-        self.fed_by: dict[int, Sequence[int | None]] = {}
+    def __init__(
+        self,
+        statements: _Statements,
+        flags: Sequence[bool],
+        functions: dict[str, _Function],
+        callers: Mapping[str, Sized],
+    ) -> None:
+        """`flags` says of each context whether it is const-eval."""
         # Which of its maker's results each input is, for the few traces that take any but a first.
         self.input_results: dict[int, str] = {}
         self._later_results: dict[int, str] = {}
-        self._functions, self._callers = functions, callers
+        self._statements, self._flags, self._functions, self._callers = statements, flags, functions, callers
         # For each node: its line if a trace made it, what it takes, and a hash of it with all that leads to it.
         self._lines: list[int | None] = []
         self._taken: list[Sequence[int]] = []
@@ -165,6 +199,11 @@ class _Dataflow:
         self._returned: dict[str, list[int]] = {}
         for name in sorted(functions, key=callers.__contains__):
             self._run(name, [], 0)
+
+    def fed_by(self, lines: pa.Array) -> pa.ListArray:
+        """For the trace on each line, the lines of those that made its inputs. Its node is the first with its line."""
+        nodes, taken = integers(self._lines), pa.array(self._taken, pa.list_(pa.int32()))
+        return with_items(taken, nodes.take(taken.values)).take(pc.index_in(lines, nodes))
 
     def digest(self) -> str:
         """The sum of the traces' hashes, each with all that it feeds too. No name and no order is part of it."""
@@ -193,15 +232,10 @@ class _Dataflow:
         if given:
             # The op that runs a trace takes the device first, and its function does not.
             values.update(zip(reversed(_ARGUMENT.findall(function.signature)), reversed(given), strict=False))
-        lines, hashes, all_taken, fed_by = self._lines, self._hashes, self._taken, self.fed_by
-        later = self._later_results
+        lines, hashes, all_taken, later = self._lines, self._hashes, self._taken, self._later_results
         node_of, line_of, hash_of = values.__getitem__, lines.__getitem__, hashes.__getitem__
-        for statement in function.statements:
-            if len(statement) == 3:
-                op, (results, operands, callee) = None, statement
-            else:
-                line, op, is_const_eval, _, _, results, operands = statement
-                _, label, is_input, callee = op
+        flags, own = self._flags, (column[function.start : function.end] for column in self._statements[:-1])
+        for line, (call, label, is_input, callee), context, results, operands in zip(*own, strict=True):
             if "," in operands:
                 taken = tuple(map(node_of, operands.replace(" ", "").split(",")))
             else:
@@ -209,20 +243,17 @@ class _Dataflow:
             # The arguments of a function with several callers have no one maker.
             is_followed = callee and len(self._callers[callee]) == 1
             returned = self._run(callee, taken if is_followed else (), depth + 1) if callee else None
-            if op:
+            if line:
+                if len(taken) != len(call.inputs):
+                    is_typed = len(taken) == len(is_input)
+                    taken = tuple(compress(taken, is_input) if is_typed else (self._node() for _ in call.inputs))
                 # As `_node`, which is slow to call for every op. Most ops take one tensor.
-                node = len(lines)
+                node, label = len(lines), label + flags[context]
                 lines.append(line)
                 all_taken.append(taken)
-                if len(taken) == 1 and is_input == (True,):
-                    hashes.append(hash((label + is_const_eval, hashes[taken[0]])))
-                    fed_by[line] = (lines[taken[0]],)
-                else:
-                    hashes.append(hash((label + is_const_eval, *map(hash_of, taken))))
-                    makers = tuple(map(line_of, compress(taken, is_input)))
-                    fed_by[line] = makers if len(taken) == len(is_input) else (None,) * len(op.call.inputs)
+                hashes.append(hash((label, hashes[taken[0]]) if len(taken) == 1 else (label, *map(hash_of, taken))))
                 if later and not later.keys().isdisjoint(taken):
-                    self.input_results[line] = " ".join(later.get(one, "1") for one in compress(taken, is_input))
+                    self.input_results[line] = " ".join(later.get(one, "1") for one in taken)
             elif not (returned and is_followed):
                 node = self._node(0, taken)
             if not returned and "," not in results and ":" not in results:
@@ -235,7 +266,7 @@ class _Dataflow:
                 made = made if is_followed else [self._node(0, [node, one], line_of(one)) for one in made]
             else:
                 made = [] if returned else [self._node(number, [node], line_of(node)) for number in range(len(names))]
-                later.update(zip(made[1:] if op else (), map(str, count(2)), strict=False))
+                later.update(zip(made[1:] if line else (), map(str, count(2)), strict=False))
             values.update(zip(names, made, strict=False))
         self._returned[name] = list(map(node_of, function.returned))
         return self._returned[name]

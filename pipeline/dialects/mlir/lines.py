@@ -7,18 +7,23 @@ without comments.
 
 import re
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from pipeline.core.errors import PageError
 from pipeline.dialects.mlir.calls import STRING, CallReader
-from pipeline.dialects.mlir.graph import Graph
-from pipeline.dialects.records import OtherRows, Trace, UnreadableError
+from pipeline.dialects.mlir.graph import Context, Graph
+from pipeline.dialects.records import OtherRows, Traces, UnreadableError
 from pipeline.tables.cells import Reject, cut_off
 
 _RESULTS = r"%[^=\"()]*+= *"
-# An op's results, name and operands, and the rest.
-_OP = re.compile(rf'(?s)\s*+({_RESULTS})?"(ttnn\.[^"\s]++)" *\(([^)]*+)\)?(.*)')
-# What follows `loc(` at the end of an op. A slash outside a string starts a comment.
-_LOCATION = re.compile(rf'(?s)(#loc[0-9]*+|(?:[^"/]|{STRING})*)\)\s*')
+# What follows the last `loc(` of an op. A slash outside a string starts a comment.
+_LOCATION = rf'(#loc[0-9]*+|(?:[^"/]|{STRING})*)\)\s*$'
+# An op's results, name and operands. Then its text and location, or else its text alone.
+_OP = rf'({_RESULTS})?"(ttnn\.[^"\s]++)" *\(([^)]*+)\)?(?:(?>(.*) loc\(){_LOCATION}|(.*))'
+# It has no group, and no second op on its line.
+_FREES_MEMORY = r'"ttnn\.deallocate"[^"]*+(?:"(?!ttnn\.)[^"]*+)*+$'
+# One match tells apart the three kinds of line that nearly all are. The first is a location.
+_USUAL = re.compile(rf"(?s)(#loc[0-9]*+) = loc\((.+)\)$|\s*+(?:{_FREES_MEMORY}|{_OP})")
 _MENTIONS_OP = re.compile(r'"ttnn\.[^"\s]+" *\([%)]')
 # Control flow has a syntax of its own, and is no trace: the ops in its regions, or in the function it calls, are.
 _CONTROL_FLOW = r"(?:while|case|yield)(?: |$)|\w+ @"
@@ -43,18 +48,15 @@ _CONST_EVAL = re.compile(r'const_eval(?:(?<![^{, ]const_eval) *(?:[,}]|$)|(?<=fu
 _CHIP = re.compile(r"\barch = <?(\w+)")
 _MESH = re.compile(r"\bmeshShape = ([0-9x]*)")
 
-_Rows = Iterator[list[Trace] | OtherRows | Reject]
+_Rows = Iterator[Traces | OtherRows | Reject]
 
 
 class Reader:
     def __init__(self, model: str | None, graph_name: str, is_named_ttnn: bool) -> None:
         self._model, self._graph_name = model, graph_name
-        self._graph, self._graphs_ended = Graph(), 0
+        self._graph, self._graphs_ended = Graph(Context()), 0
         self._aliases: dict[str, str] = {}
         self._calls = CallReader(self._expanded)
-        # `chip`, `mesh` and `function`, as far as they are known. Traces share it, so it is replaced, not changed.
-        self._facts: dict[str, str] = {}
-        self._is_const_eval = False
         # The number of open braces. It is 0 in the log lines around a module.
         self._depth = 0
         # Aliases come before their module, so a file that ends after one is cut. This is the line of the last such
@@ -76,25 +78,22 @@ class Reader:
                 yield from self._finish(start, unfinished)
                 unfinished = []
             last_line = line or last_line
-            # Most lines are locations, or ops that only free memory.
-            if line[:4] == "#loc" and line[-1] == ")":
-                alias, _, location = line.partition(" = loc(")
-                if location and alias not in self._graph.locations:
-                    self._graph.locations[alias] = location[:-1]
-                    continue
-            elif '"ttnn.deallocate"' in line and line.count('"ttnn.') == 1:
-                continue
-            if found := _OP.match(line):
+            if not (found := _USUAL.match(line)):
+                if (found := _ALIAS_DEFINITION.match(line)) and _is_open(found[2]):
+                    start, unfinished = number, [line.strip()]
+                else:
+                    yield from self._other_line(number, line)
+            elif found.lastindex == 2:
+                if found[1] in self._graph.locations:
+                    yield from self._end_graph()
+                self._graph.locations[found[1]] = found[2]
+            elif found.lastindex:
                 self._last_op_line = number
                 try:
                     self._add(number, found)
                 except UnreadableError:
                     start, unfinished = number, [line.strip()]
-            elif _is_open_alias(line):
-                start, unfinished = number, [line.strip()]
-            else:
-                yield from self._other_line(number, line)
-        if unfinished and not _OP.match(unfinished[0]):
+        if unfinished and unfinished[0].startswith(("#", "!")):
             yield from self._finish(start, unfinished)
             unfinished = []
         if self._first_mention and not self._last_op_line:
@@ -110,19 +109,16 @@ class Reader:
         self._calls.forget()
 
     def _add(self, number: int, found: re.Match[str]) -> None:
-        results, name, operands, rest = found.groups("")
-        text, has_location, after = rest.rpartition(" loc(")
-        located = has_location and _LOCATION.fullmatch(after)
-        text, location = (text, located[1]) if located else (rest, "")
-        op = self._calls.read(name, text.rstrip(), self._last_op == "ttnn.empty")
+        _, _, results, name, operands, text, location, unlocated = found.groups("")
+        op = self._calls.read(name, text or unlocated, self._last_op == "ttnn.empty")
         self._last_op = name
-        self._graph.add_op((number, op, self._is_const_eval, self._facts, location, results, operands))
+        self._graph.add(number, op, location, results, operands)
 
     def _finish(self, number: int, lines: list[str]) -> _Rows:
         text = " ".join(_STRING_OR_COMMENT.sub(r"\1", line) for line in lines).strip()
         # Wrapping leaves a space inside the brackets, where the compiler prints none.
         joined = re.sub(r"(?<=[<(\[{]) +| +(?=[>)\]}])", "", text)
-        if not (found := _OP.match(joined)):
+        if not ((found := _USUAL.match(joined)) and found[4]):
             yield from self._other_line(number, joined)
             return
         try:
@@ -133,8 +129,8 @@ class Reader:
             yield Reject(number, text, "an op with a region of its own cannot be read" if has_region else str(error))
 
     def _end_graph(self) -> _Rows:
-        graph, self._graph = self._graph, Graph()
-        if graph.traces:
+        graph, self._graph = self._graph, Graph(self._graph.contexts[-1])
+        if graph.has_traces:
             name = f"{self._graph_name}.{self._graphs_ended}" if self._graphs_ended else self._graph_name
             self._graphs_ended += 1
             yield from graph.rows(self._model, name)
@@ -150,7 +146,7 @@ class Reader:
         line = line.strip()
         if line.startswith("//"):
             return
-        if "ttnn." in line and (_MENTIONS_OP.search(line) or _DAMAGED_OP.match(line)):
+        if ('"ttnn.' in line and _MENTIONS_OP.search(line)) or _DAMAGED_OP.match(line):
             if self._depth or line.startswith(("#", "module")):
                 yield Reject(number, line, 'it is not one op in the form `%1 = "ttnn.add"(%0, %0) : (…) -> …`')
             elif _MENTIONS_OP.search(line):
@@ -164,12 +160,12 @@ class Reader:
             self._graph.add_other(line)
             self._note_code(line)
         if "arch = " in line and (chip := _CHIP.search(line)):
-            self._learn("chip", chip[1])
+            self._learn(chip=chip[1])
         if "meshShape" in line and (mesh := _MESH.search(line)):
-            self._learn("mesh", mesh[1])
+            self._learn(mesh=mesh[1] or None)
 
-    def _learn(self, name: str, fact: str) -> None:
-        self._facts = {key: text for key, text in {**self._facts, name: fact}.items() if text}
+    def _learn(self, **facts: Any) -> None:
+        self._graph.contexts.append(self._graph.contexts[-1]._replace(**facts))
 
     def _define(self, number: int, name: str, definition: str) -> _Rows:
         """Locations follow their module, and are numbered anew in the next. Other aliases come before theirs."""
@@ -204,27 +200,24 @@ class Reader:
         return "".join(parts)
 
     def _start_function(self, line: str, function: re.Match[str]) -> None:
-        self._learn("function", function[1] or function[2])
-        self._graph.add_function(function[1] or function[2], line)
+        self._graph.add_function(name := function[1] or function[2], line)
         # The generic form prints a function's attributes only after its body.
-        self._is_const_eval = "_const_eval_" in (function[2] or "")
+        self._learn(function=name or None, is_const_eval="_const_eval_" in (function[2] or ""))
         # The line lists all of a model's weights. If it is whole, only the attributes at its end matter.
         self._note_code(line.rpartition(" attributes ")[2] if line.endswith("} {") else line)
 
     def _note_code(self, line: str) -> None:
         self._module_expected_after = -1
         if "const_eval" in line and not line.startswith("%") and _CONST_EVAL.search(line):
-            self._is_const_eval = True
+            self._learn(is_const_eval=True)
         if "{" in line or "}" in line:
             # Every second piece between quotes is a string.
             code = "".join(line.replace('\\"', "").split('"')[::2]).partition("//")[0]
             self._depth = max(0, self._depth + code.count("{") - code.count("}"))
 
 
-def _is_open_alias(text: str) -> bool:
-    if not (alias := _ALIAS_DEFINITION.match(text)):
-        return False
-    code = _STRING_OR_COMMENT.sub("", alias[2]) if '"' in text or "//" in text else alias[2]
+def _is_open(definition: str) -> bool:
+    code = _STRING_OR_COMMENT.sub("", definition) if '"' in definition or "//" in definition else definition
     return not code.strip() or code.count("<") + code.count("->") > code.count(">") or code.count("(") > code.count(")")
 
 
@@ -232,5 +225,5 @@ def _continues(unfinished: list[str], line: str) -> bool:
     if len(unfinished) >= _LINES_PER_OP:
         return False
     if unfinished[0].startswith(("#", "!")):
-        return not _ENDS_ALIAS.match(line) and _is_open_alias("\n".join(unfinished))
+        return not _ENDS_ALIAS.match(line) and _is_open("\n".join(unfinished).partition("=")[2])
     return not _STATEMENT.match(line)

@@ -15,6 +15,7 @@ from typing import Any
 from pipeline.core.schema import VERDICTS
 from pipeline.core.text import shortened
 from pipeline.core.times import show_time
+from pipeline.core.work import grouped
 from pipeline.outputs import wording
 from pipeline.outputs.document import Code, Entry
 from pipeline.outputs.edits import folded
@@ -23,7 +24,6 @@ from pipeline.outputs.findings import (
     STANDING_ORDER,
     Findings,
     findings_of_all,
-    grouped,
     mark_states,
     with_details,
 )
@@ -252,7 +252,7 @@ def _events(found: Findings) -> Iterator[Row]:
 def _edits(edits: list[Row]) -> Iterator[Row]:
     """Those of all models together for the run's page, and each model's own. The first few of each are drawn."""
     by_model = grouped(edits, wording.model_of)
-    for owner, own in {None: edits, **by_model}.items():
+    for owner, own in [(None, edits), *by_model.items()]:
         most = _EDITS_DRAWN if not owner or len(by_model) <= MOST_EFFORT else 2
         for place, edit in enumerate(folded(own)):
             drawing = _only(edit, "before after makers readers differences") if place < most else None

@@ -1,4 +1,4 @@
-"""Processes for the readers that run in Python, where threads would take turns on one core.
+"""Processes for work that runs in Python, where threads would take turns on one core.
 
 They are started as programs of their own. `multiprocessing` would run a user's script again unless it has a main
 guard, and refuses to start anything from one of Celery's daemonic workers.
@@ -23,7 +23,6 @@ R = TypeVar("R")
 
 # pyarrow imports these wherever they are installed, which would double the time to start.
 _START = f"import sys; sys.modules.update(pandas=None, numpy=None); from {__name__} import serve; serve()"
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 class Workers:
@@ -52,8 +51,8 @@ class Workers:
             line.close()
             status = process.wait()
             raise StoreError(
-                f"A process that was reading pages died ({f'signal {-status}' if status < 0 else f'status {status}'}), "
-                "so their run was not stored. If memory ran out, set OMP_NUM_THREADS=1 to read in one process."
+                f"A worker process died ({f'signal {-status}' if status < 0 else f'status {status}'}), so nothing was "
+                "stored or answered. If memory ran out, set OMP_NUM_THREADS=1 to read pages in one process."
             ) from None
         self._idle.append((process, line))
         if error:
@@ -80,7 +79,8 @@ class Workers:
 
 def serve() -> None:
     """Until its parent has gone, however that happens."""
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    # Between two calls is soon enough, and there is then next to nothing to search.
+    gc.disable()
     line = socket.socket(fileno=0)
     with suppress(ConnectionError, EOFError):
         while True:
@@ -92,6 +92,7 @@ def serve() -> None:
                 error.add_note(f"In a worker process:\n{traceback.format_exc()}")
                 answer = None, error
             _send(line, answer)
+            gc.collect(0)
 
 
 def _send(line: socket.socket, message: object) -> None:

@@ -4,21 +4,21 @@ import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import chain, count, product, repeat, zip_longest
+from itertools import chain, count, product, zip_longest
 from operator import itemgetter
 from typing import Any
 
 from xxhash import xxh3_64_intdigest
 
 from pipeline.core.text import counted, first_few, shortened
-from pipeline.query.alignment import NONE, Flow, align, stretches
+from pipeline.graphs.alignment import NONE, Flow, align, stretches
 
 Row = dict[str, Any]
 # What differs, and its values before and after.
 Difference = tuple[str, str, str]
 
 _LOCATIONS, _OPS_NAMED, _MEMBERS_NAMED, _OPS_DRAWN, _VALUE_CHARS = 3, 6, 4, 40, 80
-_OF_AN_OP = ("lines", "fed_by", "places", "results")
+_OF_AN_OP = ("lines", "fed_by", "places", "results", "calls")
 # A member of a setting, with a value whose brackets hold no further members.
 _MEMBER = re.compile(r"(\w+) = ((?:[^,<>\[\]]|<[^<>=]*>|\[[^\[\]=]*\])+)")
 # The compiler's own notes and names.
@@ -38,12 +38,16 @@ class _Graph(Flow):
         for call in calls:
             names = call["variant_id"], f"{call['op']}{[tensor['shape'] for tensor in call['outputs']]}", call["op"]
             call["labels"] = [xxh3_64_intdigest(name.encode(), call["is_const_eval"]) for name in names]
-        ops = sorted(chain(*(zip(*map(call.get, _OF_AN_OP), repeat(call)) for call in calls)))
-        self.lines, fed_by, self.places, self.results, self.calls = list(zip(*ops, strict=True)) or [()] * 5
+            call["calls"] = [call] * len(call["lines"])
+        lines, *columns = (list(chain.from_iterable(map(itemgetter(name), calls))) for name in _OF_AN_OP)
+        order = sorted(range(len(lines)), key=lines.__getitem__)
+        self.lines, fed_by, self.places, self.results, self.calls = (
+            [own[op] for op in order] for own in (lines, *columns)
+        )
         self.is_const_eval = [call["is_const_eval"] for call in self.calls]
-        number: dict[int | None, int] = defaultdict(lambda: NONE, zip(self.lines, count()))
-        labels = [[call["labels"][level] for call in self.calls] for level in range(3)]
-        super().__init__([tuple(map(number.__getitem__, lines)) for lines in fed_by], labels)
+        number = defaultdict[int | None, int](lambda: NONE, zip(self.lines, count())).__getitem__
+        labels = list(zip(*map(itemgetter("labels"), self.calls), strict=True)) or [()] * 3
+        super().__init__([tuple(map(number, lines)) for lines in fed_by], labels)
 
     def names(self, ops: Sequence[int]) -> list[str]:
         return [self.calls[op]["op"] if op != NONE else "an argument" for op in ops]
@@ -85,6 +89,9 @@ def edits_of(graphs: str) -> list[Row]:
 
 def _paired(old: list[_Graph], new: list[_Graph]) -> Iterator[tuple[_Graph | None, _Graph | None]]:
     """The most alike first. Graphs of two names need half their ops in common, unless there are no others."""
+    if len(old) == len(new) == 1:
+        yield old[0], new[0]
+        return
     held = {graph: Counter(label for own in graph.labels[1:] for label in own) for graph in old + new}
     ops = {graph: Counter(graph.labels[-1]) for graph in held}
 
@@ -93,7 +100,7 @@ def _paired(old: list[_Graph], new: list[_Graph]) -> Iterator[tuple[_Graph | Non
         return 2 * (first & second).total() / (first.total() + second.total())
 
     for one, other in sorted(product(old, new), key=lambda pair: (-share(pair, held), pair[0].name != pair[1].name)):
-        is_alike = one.name == other.name or len(old) == len(new) == 1 or share((one, other), ops) >= 0.5
+        is_alike = one.name == other.name or share((one, other), ops) >= 0.5
         if is_alike and one in held and other in held:
             del held[one], held[other]
             yield one, other

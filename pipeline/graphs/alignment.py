@@ -25,24 +25,24 @@ class Flow:
     def __init__(self, makers: Sequence[Sequence[int]], labels: Sequence[Sequence[int]]) -> None:
         """`makers` has the op behind each input of each op. `labels` has the ops' names, from exact to vague."""
         self.makers, self.partners = makers, [NONE] * len(makers)
-        self.readers: list[list[int]] = [[] for _ in makers]
-        exact, around = [*labels[0], 0], [0] * (len(makers) + 1)
-        depths = [0] * (len(makers) + 1)
-        for op in self._makers_first(range(len(makers))):
-            for maker in makers[op]:
-                if maker != NONE:
-                    self.readers[maker].append(op)
-                    around[maker] += exact[op]
-                    if depths[maker] >= depths[op]:
-                        depths[op] = depths[maker] + 1
+        # Each list has a place for NONE at its end.
+        self.readers: list[list[int]] = [[] for _ in range(len(makers) + 1)]
+        exact, around, depths = [*labels[0], 0], [0] * len(self.readers), [0] * len(self.readers)
+        for op, own in enumerate(makers):
+            for maker in own:
+                self.readers[maker].append(op)
+                around[maker] += exact[op]
+                if depths[maker] >= depths[op]:
+                    depths[op] = depths[maker] + 1
+        self.readers.pop()
         near = [hash((exact[op], around[op], *map(exact.__getitem__, own))) for op, own in enumerate(makers)]
         self.labels = [near, *labels]
         self.ends = [op for op, own in enumerate(self.readers) if not own]
         self.ends.sort(key=lambda op: (-depths[op], *(label[op] for label in reversed(self.labels))))
-        self.order = self._makers_first(self.ends)
+        self.order = self._makers_first()
 
-    def _makers_first(self, ends: Sequence[int]) -> list[int]:
-        order, is_seen, waiting = [], [False] * len(self.makers) + [True], list(reversed(ends))
+    def _makers_first(self) -> list[int]:
+        order, is_seen, waiting = [], [False] * len(self.makers) + [True], self.ends[::-1]
         while waiting:
             if (op := waiting.pop()) < NONE:
                 order.append(-2 - op)

@@ -1,0 +1,1 @@
+"""Two graphs, compared. It needs neither DuckDB nor pyarrow, so a worker process starts at once."""

@@ -9,7 +9,7 @@ select
         over (partition by part order by run_number range between 2 preceding and current row) as usual,
     lead(step.run_at) over (partition by part order by run_number) as next_step_at
 from (select *, stored.name_of(subject, target) as name from stored.part_steps) as step
-asof left join stored.renames using (feed, name, run_at)
+left join stored.identities on its_feed = feed and its_name = name and run_at >= since and run_at < until
 join stored.numbered_runs using (feed, run_at);
 
 -- One row per test that each of the last three runs measured, and this one does not; and per config, if it `went_with`

@@ -64,7 +64,7 @@ listed as (
     from (select *, stored.name_of(model, target) as name from stored.graphs where feed = of_feed) as graph
     join chosen using (run_at)
     join (select feed, run_at, page, status from stored.pages) using (feed, run_at, page)
-    asof left join stored.renames using (feed, name, run_at)
+    left join stored.identities on its_feed = feed and its_name = name and run_at >= since and run_at < until
 ),
 
 counted as (

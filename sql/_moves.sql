@@ -1,6 +1,6 @@
 -- One row per measure, in the runs after a time, that moved beyond its noise: in one step, or by drifting.
 -- A series is one metric of one subject, in one model on one target. It is judged as a cost, once in each direction.
-create or replace macro stored.moves_after(after_at) as table
+create or replace macro stored.moves(after_at) as table
 with directed as not materialized (
     select
         measure.*, coalesce(identity, measure.name) as owner,
@@ -10,7 +10,7 @@ with directed as not materialized (
         from stored.measures
         where better = 'higher' or (better = 'lower' and value > 0)
     ) as measure
-    asof left join stored.renames using (feed, name, run_at)
+    left join stored.identities on its_feed = feed and its_name = name and run_at >= since and run_at < until
 ),
 
 -- Older values change nothing, and sorting a year of them would cost more than all the rest. A mark needs the moves
@@ -110,46 +110,42 @@ moved as (
         -- What was announced, and went back within two runs, does not stand for this.
         or (is_adrift and not coalesce(bool_or(is_step or is_adrift) over last_2, false)
             and not coalesce(bool_or(is_adrift or (is_step and is_lasting)) over earlier, false))
-)
-
-select
-    feed, run_at, series, owner, subject, model, target, metric, unit, better, op, config_id, calls, value,
-    case when metric = 'pcc' then 1.01 - cost_before when better = 'lower' then cost_before else 1 / cost_before end
-        as value_before,
-    full_cost as cost, full_cost / cost_before as ratio, noise, margin, not coalesce(is_step, false) as is_drift,
-    if(is_step, run_at_before, (
-        select max(earlier.run_at, 6)[-1] from directed as earlier
-        where earlier.series = moved.series and earlier.run_at < moved.run_at
-    )) as run_at_before,
-    if(regexp_matches(metric, 'pcc|accuracy|score'), if(direction = 1, 'less_accurate', 'more_accurate'),
-        if(direction = 1, 'slower', 'faster')) as kind,
-    -- What moves together in a run is one incident.
-    stored.incident_id(feed, run_at, concat(kind, if(metric = 'pcc', ' pcc', ''))) as incident_id,
-    -- A test's PCC is judged by its threshold. Below that, only twice the error is news.
-    kind in ('slower', 'less_accurate') and (metric <> 'pcc' or (ratio > 2 and (feed, run_at, name) in (
-        select (feed, run_at, stored.name_of(test, target)) from stored.steps
-        where test is not null and verdict_after = 'fail' and is_expected is not true
-    ))) as is_grave
-from moved
-where (run_at > after_at::timestamp or metric <> 'pcc') and untimed in (0, direction)
-    -- A test whose verdict changed with its PCC has an event already, and a model that lacks a profile has a gap.
-    and (feed, run_at, name, direction) not in (
-        select (feed, run_at, stored.name_of(test, target), unnest([1, -1])) from stored.steps
-        where test is not null and verdict_before <> verdict_after
-        union all
-        select (feed, run_at, stored.name_of(model, target), -1) from stored.part_steps
-        where kind = 'profile' and size < size_before
-    )
--- The time with the host's is told only if the kernels' does not tell the same.
-qualify metric <> 'total_ns' or not bool_or(metric = 'model_ns') over (partition by feed, run_at, owner, direction);
-
--- The moves with the marks that cover them. A mark accepts the level of its time, or else of the first move after it.
--- A model is as slow as its marked kernels make it.
-create or replace macro stored.moves(after_at) as table
-with moves as materialized (
-    from stored.moves_after(after_at)
 ),
 
+moves as materialized (
+    select
+        feed, run_at, series, owner, subject, model, target, metric, unit, better, op, config_id, calls, value,
+        case when metric = 'pcc' then 1.01 - cost_before when better = 'lower' then cost_before else 1 / cost_before end
+            as value_before,
+        full_cost as cost, full_cost / cost_before as ratio, noise, margin, not coalesce(is_step, false) as is_drift,
+        if(is_step, run_at_before, (
+            select max(earlier.run_at, 6)[-1] from directed as earlier
+            where earlier.series = moved.series and earlier.run_at < moved.run_at
+        )) as run_at_before,
+        if(regexp_matches(metric, 'pcc|accuracy|score'), if(direction = 1, 'less_accurate', 'more_accurate'),
+            if(direction = 1, 'slower', 'faster')) as kind,
+        -- What moves together in a run is one incident.
+        stored.incident_id(feed, run_at, concat(kind, if(metric = 'pcc', ' pcc', ''))) as incident_id,
+        -- A test's PCC is judged by its threshold. Below that, only twice the error is news.
+        kind in ('slower', 'less_accurate') and (metric <> 'pcc' or (ratio > 2 and (feed, run_at, name) in (
+            select (feed, run_at, stored.name_of(test, target)) from stored.steps
+            where test is not null and verdict_after = 'fail' and is_expected is not true
+        ))) as is_grave
+    from moved
+    where (run_at > after_at::timestamp or metric <> 'pcc') and untimed in (0, direction)
+        -- A test whose verdict changed with its PCC has an event already, and a model that lacks a profile has a gap.
+        and (feed, run_at, name, direction) not in (
+            select (feed, run_at, stored.name_of(test, target), unnest([1, -1])) from stored.steps
+            where test is not null and verdict_before <> verdict_after
+            union all
+            select (feed, run_at, stored.name_of(model, target), -1) from stored.part_steps
+            where kind = 'profile' and size < size_before
+        )
+    -- The time with the host's is told only if the kernels' does not tell the same.
+    qualify metric <> 'total_ns' or not bool_or(metric = 'model_ns') over (partition by feed, run_at, owner, direction)
+),
+
+-- A mark accepts the level of its time, or else of the first move after it.
 covered as (
     select feed, run_at, series, mark_id, reason, marked_at
     from (
@@ -171,6 +167,7 @@ covered as (
     ))
 )
 
+-- A model is as slow as its marked kernels make it.
 select
     move.* exclude (is_grave), coalesce(ids, []) as mark_ids,
     coalesce(mark_reason, case when metric in ('model_ns', 'total_ns') and value

@@ -39,6 +39,13 @@ end);
 -- A subject and its target in one text, as `store/steps.py` writes it.
 create or replace macro stored.name_of(subject, target) as concat(subject, ' ' || target);
 
+-- One row per name that stands for another, the `identity`, in the runs from `since` and before `until`.
+create or replace view stored.identities as
+select
+    feed as its_feed, name as its_name, identity, run_at as since,
+    lead(run_at, 1, 'infinity') over (partition by feed, name order by run_at) as until
+from stored.renames;
+
 -- The steps, each with the `identity` that its subject keeps when it is renamed.
 create or replace view stored.named_steps as
 select *, config_id as subject, stored.name_of(config_id, target) as name, name as identity
@@ -47,7 +54,7 @@ where test is null
 union all
 select step.*, coalesce(identity, step.name)
 from (select *, test as subject, stored.name_of(test, target) as name from stored.steps where test is not null) as step
-asof left join stored.renames using (feed, name, run_at);
+left join stored.identities on its_feed = feed and its_name = name and run_at >= since and run_at < until;
 
 -- A step's part in the number of runs with one of some verdicts: a stretch adds its end, and takes away its start.
 create or replace macro stored.runs_ended(verdicts, earlier, later, run_number) as
@@ -102,15 +109,23 @@ select
     decided.pcc as pcc_before, pcc_after,
     lead(flip.run_at) over life is null as still_holds,
     row_number() over life as flips,
-    -- Both sides of a flip must be among the ten. This is how many passes and fails there can be in all until then.
-    lag(decided_before, 2) over life + 9 as flaky_until,
-    coalesce(decided_before < flaky_until, false) as is_flaky,
+    -- Both sides of a flip must be among the ten.
+    coalesce(decided_before < lag(decided_before, 2) over life + 9, false) as is_flaky,
     coalesce(decided_before <= lag(decided_before, 3) over life + 9, false) as was_flaky
 from stored.spans as flip
 join stored.runs as after using (feed, run_at)
 join stored.runs as before on (before.feed, before.run_at) = (flip.feed, decided.run_at)
 where flip is not null
 window life as (partition by flip.feed, identity order by flip.run_at);
+
+-- The flips of configs, with the columns of `regressions` and `fixes`.
+create or replace view stored.config_flips as
+select
+    feed, run_at, date, op, config_id, signature, run_at_before, commit_before, commit_after, pcc_before, pcc_after,
+    still_holds, flips, target, flip
+from stored.flips
+left join stored.signatures using (feed, config_id)
+where test is null;
 
 -- One row per subject of either of two runs. One that neither passes nor fails in the base run is judged by its
 -- latest earlier pass or fail. `listed_as` is its `stored.change`, and `onset` the step at which it last began to fail so.

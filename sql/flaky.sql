@@ -5,24 +5,17 @@
 create or replace view flaky as
 with counted as (
     select
-        feed, identity, arg_max_null(columns(['op', 'config_id', 'test', 'target', 'flaky_until']), run_at),
-        count(*) as flips, min(run_at) as first_flip_at, max(run_at) as last_flip_at,
-        if(arg_max(flip, run_at) = 'fixed', 'pass', 'fail') as verdict_after
-    from stored.flips
-    where not is_trace
+        feed, identity, arg_max_null(columns(['op', 'config_id', 'test', 'target']), run_at) filter (is_flip),
+        count(*) filter (is_flip) as flips,
+        min(run_at) filter (is_flip) as first_flip_at, max(run_at) filter (is_flip) as last_flip_at,
+        arg_max(verdict_after, run_at) filter (is_flip) as verdict_after,
+        sum(length) filter (stored.is_pass_or_fail(span.verdict_after))
+            <= (max(decided_before, 3) filter (is_flip))[3] + 9 as is_current
+    from (select *, flip is not null and not is_trace as is_flip from stored.spans) as span
     group by feed, identity
-    having count(*) >= 3
-),
-
-lengths as (
-    select feed, identity, sum(length) filter (stored.is_pass_or_fail(verdict_after)) as passes_and_fails
-    from stored.spans
-    group by all
+    having flips >= 3
 )
 
-select
-    feed, op, config_id, signature, flips, first_flip_at, last_flip_at, verdict_after,
-    passes_and_fails <= flaky_until as is_current, target, test
+select feed, op, config_id, signature, flips, first_flip_at, last_flip_at, verdict_after, is_current, target, test
 from counted
-join lengths using (feed, identity)
 left join stored.signatures using (feed, config_id);

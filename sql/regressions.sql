@@ -1,9 +1,4 @@
 -- What broke, in which run, and between which commits?
 -- One row per config that fails in a run when its latest earlier pass-or-fail verdict was `pass`.
 create or replace view regressions as
-select
-    feed, run_at, date, op, config_id, signature, run_at_before, commit_before, commit_after, pcc_before, pcc_after,
-    still_holds, flips, target
-from stored.flips
-left join stored.signatures using (feed, config_id)
-where test is null and flip = 'regressed';
+select * exclude (flip) from stored.config_flips where flip = 'regressed';

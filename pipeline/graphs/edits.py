@@ -18,7 +18,7 @@ Row = dict[str, Any]
 Difference = tuple[str, str, str]
 
 _LOCATIONS, _OPS_NAMED, _MEMBERS_NAMED, _OPS_DRAWN, _VALUE_CHARS = 3, 6, 4, 40, 80
-_OF_AN_OP = ("lines", "fed_by", "places", "results", "calls")
+_OF_AN_OP = ("lines", "fed_by", "places", "results")
 # A member of a setting, with a value whose brackets hold no further members.
 _MEMBER = re.compile(r"(\w+) = ((?:[^,<>\[\]]|<[^<>=]*>|\[[^\[\]=]*\])+)")
 # The compiler's own notes and names.
@@ -38,12 +38,10 @@ class _Graph(Flow):
         for call in calls:
             names = call["variant_id"], f"{call['op']}{[tensor['shape'] for tensor in call['outputs']]}", call["op"]
             call["labels"] = [xxh3_64_intdigest(name.encode(), call["is_const_eval"]) for name in names]
-            call["calls"] = [call] * len(call["lines"])
-        lines, *columns = (list(chain.from_iterable(map(itemgetter(name), calls))) for name in _OF_AN_OP)
-        order = sorted(range(len(lines)), key=lines.__getitem__)
-        self.lines, fed_by, self.places, self.results, self.calls = (
-            [own[op] for op in order] for own in (lines, *columns)
-        )
+        columns = [list(chain.from_iterable(map(itemgetter(name), calls))) for name in _OF_AN_OP]
+        columns.append(list(chain.from_iterable([call] * len(call["lines"]) for call in calls)))
+        order = sorted(range(len(columns[0])), key=columns[0].__getitem__)
+        self.lines, fed_by, self.places, self.results, self.calls = ([own[op] for op in order] for own in columns)
         self.is_const_eval = [call["is_const_eval"] for call in self.calls]
         number = defaultdict[int | None, int](lambda: NONE, zip(self.lines, count())).__getitem__
         labels = list(zip(*map(itemgetter("labels"), self.calls), strict=True)) or [()] * 3

@@ -23,11 +23,11 @@ from pipeline.core.commits import Commit
 from pipeline.core.staging import File, Staging, content_of
 from pipeline.core.times import now
 from pipeline.core.vectors import strings, table_of
-from pipeline.core.work import Progress, in_groups, in_parallel, silent
+from pipeline.core.work import Progress, grouped, in_groups, in_parallel, silent
 from pipeline.dialects.reading import BATCH_SCHEMA
 from pipeline.dialects.rows import filled_in
 from pipeline.load.page import LoadedPage, joined, unpacked
-from pipeline.load.tally import TALLIED, Tally
+from pipeline.load.tally import TALLIED, Calls, Tally
 from pipeline.store import layout, parquet
 from pipeline.store.history import StagedRun
 from pipeline.store.parquet import SCHEMAS, TRACE_SCHEMA, TraceWriter
@@ -35,7 +35,7 @@ from pipeline.store.records import Fingerprint, Manifest
 
 _ROWS_PER_GROUP = 16_000
 # A file takes as long as so many rows, even if it has none.
-_ROWS_LIKE_A_FILE = 400
+_ROWS_LIKE_A_FILE = 1000
 _COPIED = [*(name for name in BATCH_SCHEMA.names if name in TRACE_SCHEMA.names), "page"]
 # A page's rows of an op are never split, so a file can have more.
 _ROWS_PER_FILE = 1_000_000
@@ -97,14 +97,17 @@ def assemble(
     # It gets its pages and files at the end.
     load = Manifest(**vars(run), load_id=load_id, pcc_threshold=threshold, ingested_at=now(), pages=[], files={})
     planned = _plan(pages, load, earlier)
-    tasks = list(in_groups(planned, lambda file: file.rows + _ROWS_LIKE_A_FILE, _ROWS_PER_GROUP))
+    # The largest come first, to even out the threads.
+    by_op = sorted(grouped(planned, lambda file: file.op).values(), key=_cost, reverse=True)
+    tasks = [list(chain(*ops)) for ops in in_groups(by_op, _cost, _ROWS_PER_GROUP)] or [[]]
     write = partial(_write, load=load, staging=staging, earlier=earlier)
-    written = in_parallel(write, tasks, progress=progress, stage="Writing traces")
-    tally = Tally(part for part, _ in written)
-    files = {path: file for _, some in written for path, file in some.items()}
+    results, failures, parts, written = zip(
+        *in_parallel(write, tasks, progress=progress, stage="Writing traces"), strict=True
+    )
+    files = {path: file for some in written for path, file in some.items()}
     own = {_FROM_PAGES[name]: _rows_of_pages(name, pages, load, earlier) for name in _FROM_PAGES}
-    calls, measures = tally.calls.tables()
-    own |= {"results": tally.results(), "failures": tally.failures(), "calls": calls}
+    calls, measures = Calls(parts).tables()
+    own |= {"results": pa.concat_tables(results), "failures": pa.concat_tables(failures), "calls": calls}
     for name, rows in own.items():
         if rows.num_rows or name == "results":
             path = layout.history_path(run.feed, name, layout.time_key(run.run_at), load.load_id)
@@ -131,7 +134,6 @@ def _of_run(schema: pa.Schema, rows: pa.Table, load: Manifest) -> pa.Table:
 
 
 def _plan(pages: Sequence[LoadedPage], load: Manifest, earlier: Earlier | None) -> list[_TraceFile]:
-    """The largest come first, to even out the threads."""
     by_op: dict[str, list[_TraceFile]] = defaultdict(list)
     stored: dict[str, _TraceFile] = {}
     for page in pages:
@@ -149,12 +151,16 @@ def _plan(pages: Sequence[LoadedPage], load: Manifest, earlier: Earlier | None) 
     for number, file in enumerate(planned):
         file.is_new = not file.path or file.path in outdated
         file.path = layout.trace_path(file.op, load.run_at, load.load_id, number) if file.is_new else file.path
-    return sorted(planned, key=lambda file: -file.rows)
+    return planned
+
+
+def _cost(files: Sequence[_TraceFile]) -> int:
+    return sum(file.rows + _ROWS_LIKE_A_FILE for file in files)
 
 
 def _write(
     files: Sequence[_TraceFile], load: Manifest, staging: Staging, earlier: Earlier | None
-) -> tuple[Tally, dict[str, File]]:
+) -> tuple[pa.Table, pa.Table, Calls, dict[str, File]]:
     """Sums up the rows of all, and writes those that are new."""
     tally, written = Tally(), dict[str, File]()
 
@@ -172,9 +178,7 @@ def _write(
 
     for batch in joined(chain.from_iterable(map(passing, files)), _ROWS_PER_GROUP // 2):
         tally.add(batch, load.pcc_threshold)
-    if sum(file.rows for file in files) >= _ROWS_PER_GROUP:
-        tally.shrink()
-    return tally, written
+    return tally.results(), tally.failures(), tally.calls, written
 
 
 def _stored_rows(file: _TraceFile, earlier: Earlier | None) -> Iterator[pa.RecordBatch]:

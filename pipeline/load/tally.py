@@ -15,8 +15,9 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.core.schema import TABLES
+from pipeline.core.schema import TABLES, columns
 from pipeline.core.vectors import (
+    NO_INDEX,
     NO_TEXT,
     ONE,
     ZERO,
@@ -43,17 +44,11 @@ TALLIED = [
 ]
 _RUN_ALONE = strings(dialect.name for dialect in DIALECTS if dialect.rows_ran_alone)
 _SHARDED = strings(dialect.name for dialect in DIALECTS if dialect.is_sharded)
-_KEYS = pa.schema([(name, pa.string()) for name in ("op", "config_id", "target", "signature")])
-# What is kept of a config's traces, with its type and how two of them are combined.
-_SUMS = {
-    **dict.fromkeys(("pass", "fail", "fallback", "fails_alone", "is_unexpected", "is_in_table"), (pa.bool_(), "any")),
-    "worst_pcc": (pa.float64(), "min"),
-    "best_pcc": (pa.float64(), "max"),
-    "traces": (pa.int64(), "sum"),
-    "first_shard": (pa.string(), "min"),
-    "last_shard": (pa.string(), "max"),
-}
-_SUM_SCHEMA = pa.schema([(name, kind) for name, (kind, _) in _SUMS.items()])
+_KEYS = ["op", "config_id", "target", "signature"]
+# What is kept of a config's traces, and how two of them are combined.
+_SUMS = dict.fromkeys(("pass", "fail", "fallback", "fails_alone", "is_unexpected"), "any")
+_SUMS |= {"worst_pcc": "min", "best_pcc": "max", "traces": "sum", "first_shard": "min", "last_shard": "max"}
+_RESULTS = arrow_schema(columns("op config_id target signature verdict worst_pcc best_pcc traces is_expected page"))
 _FAILURES = arrow_schema(column for column in TABLES["failures"] if column.name not in ("feed", "run_at"))
 _ROWS_BEFORE_SUMMING = 1 << 15
 _NO_PCC, _ONE_TRACE, _FALSE = pa.scalar(None, pa.float64()), pa.scalar(1, pa.int64()), pa.scalar(False, pa.bool_())
@@ -75,94 +70,73 @@ Row = dict[str, Any]
 
 
 class Tally:
-    def __init__(self, parts: Iterable["Tally"] = ()) -> None:
-        # Row for row alike. The keys are most of the memory, and are kept apart so that summing need not copy them.
-        self._keys: list[pa.RecordBatch] = []
-        self._sums: list[pa.RecordBatch] = []
+    """Of all the traces of some ops."""
+
+    def __init__(self) -> None:
+        self._rows: list[pa.Table] = []
         self._failures: list[pa.RecordBatch] = []
-        self._rows_unsummed = self._rows_summed = 0
+        # Each has its place here for a number. The first stands for any page that is no shard.
+        self._shards: dict[str | None, None] = {None: None}
         self.calls = Calls()
-        for part in parts:
-            self._keys += part._keys
-            self._sums += part._sums
-            self._failures += part._failures
-            self.calls.extend(part.calls)
 
     def add(self, traces: pa.RecordBatch, pcc_threshold: float) -> None:
         has = {verdict: pc.equal(traces["verdict"], literal(verdict)) for verdict in ("pass", "fail", "fallback")}
         # What ran on the host says nothing about the device.
         pcc = pc.if_else(has["fallback"], _NO_PCC, traces["pcc"])
-        is_judged, in_shard = pc.or_(has["pass"], has["fail"]), pc.is_in(traces["dialect"], _SHARDED)
-        shard = pc.if_else(pc.and_(is_judged, in_shard), traces["page"], NO_TEXT)
+        pages = pc.if_else(pc.is_in(traces["dialect"], _SHARDED), traces["page"], NO_TEXT)
+        self._shards |= dict.fromkeys(pages.unique().to_pylist())
+        shard = pc.if_else(pc.or_(has["pass"], has["fail"]), pc.index_in(pages, strings(self._shards)), NO_INDEX)
         sums = has | {
             # A row that ran alone cannot have failed for another op, so a pass does not make its config `mixed`.
             "fails_alone": pc.and_(has["fail"], pc.is_in(traces["dialect"], _RUN_ALONE)),
             "is_unexpected": pc.and_not(has["fail"], pc.coalesce(traces["is_expected"], _FALSE)),
-            "is_in_table": pc.and_not(is_judged, in_shard),
             "worst_pcc": pcc,
             "best_pcc": pcc,
             "traces": pa.repeat(_ONE_TRACE, traces.num_rows),
             "first_shard": shard,
             "last_shard": shard,
         }
-        self._sums.append(pa.RecordBatch.from_pydict(sums, _SUM_SCHEMA))
-        # A copy, since the columns of a batch can share one buffer.
-        self._keys.append(
-            pa.concat_batches([pa.RecordBatch.from_arrays(traces.select(_KEYS.names).columns, schema=_KEYS)])
-        )
+        # Copies, since the columns of a batch can share one buffer.
+        self._rows.append(pa.table({name: pa.concat_arrays([traces[name]]) for name in _KEYS} | sums))
         if has["fail"].true_count:
             self._failures += _failures_in(traces, has["fail"], pcc_threshold)
         self.calls.add(traces)
-        self._rows_unsummed += traces.num_rows
-        if self._rows_unsummed > max(_ROWS_BEFORE_SUMMING, self._rows_summed):
-            self.shrink()
-
-    def shrink(self) -> None:
-        """Frees the memory of the rows that have been added."""
-        self._sum_up()
-        self._failures = self.failures().to_batches()
+        # So memory grows with the configs, and no row is summed often.
+        if sum(map(len, self._rows[1:])) > max(_ROWS_BEFORE_SUMMING, len(self._rows[0])):
+            self._rows, self._failures = [self._summed()], self.failures().to_batches()
 
     def results(self) -> pa.Table:
         """One row per config and target, with its verdict."""
-        keys, sums = self._sum_up()
-        passes, fails, falls_back = (sums[name].combine_chunks() for name in ("pass", "fail", "fallback"))
-        is_mixed = pc.and_not(pc.and_(passes, fails), sums["fails_alone"].combine_chunks())
-        cases = pa.StructArray.from_arrays([is_mixed, fails, passes, falls_back], names=list("abcd"))
-        shard = sums["first_shard"]
-        is_one_shard = pc.and_not(pc.equal(shard, sums["last_shard"]), sums["is_in_table"])
-        columns = {
-            "verdict": pc.case_when(cases, *map(literal, ("mixed", "fail", "pass", "fallback", "unknown"))),
-            **{name: sums[name] for name in ("worst_pcc", "best_pcc", "traces")},
-            "is_expected": pc.and_not(fails, sums["is_unexpected"]),
-            "page": pc.if_else(is_one_shard, shard, NO_TEXT),
-        }
-        return pa.table([*keys.columns, *columns.values()], names=[*_KEYS.names, *columns])
+        if not self._rows:
+            return _RESULTS.empty_table()
+        sums, self._rows = self._summed(), []
+        is_mixed = pc.and_not(pc.and_(sums["pass"], sums["fail"]), sums["fails_alone"])
+        cases = pc.make_struct(is_mixed, sums["fail"], sums["pass"], sums["fallback"])
+        shard = pc.if_else(pc.equal(sums["first_shard"], sums["last_shard"]), sums["first_shard"], NO_INDEX)
+        return table_of(
+            _RESULTS,
+            sums,
+            verdict=pc.case_when(cases, *map(literal, ("mixed", "fail", "pass", "fallback", "unknown"))),
+            is_expected=pc.and_not(sums["fail"], sums["is_unexpected"]),
+            page=strings(self._shards).take(shard),
+        )
 
     def failures(self) -> pa.Table:
         """Each distinct error and model of each config's failing traces on each target."""
         rows = pa.Table.from_batches(self._failures, _FAILURES)
         return rows.group_by(_FAILURES.names, use_threads=False).aggregate([]) if rows.num_rows else rows
 
-    def _sum_up(self) -> tuple[pa.Table, pa.Table]:
-        """Leaves one row for each config and target, in the place of its first. Returns the keys and the sums."""
-        rows, keys = pa.Table.from_batches(self._sums, _SUM_SCHEMA), pa.Table.from_batches(self._keys, _KEYS)
-        # Grouping by numbers takes much less memory.
-        ids = pa.chunked_array([concat("0x", chunk).cast(pa.uint64()) for chunk in keys["config_id"].chunks], "uint64")
-        targets = pc.index_in(keys["target"], keys["target"].unique())
-        placed = pa.table([*rows.columns, ids, targets, sequence(0, len(ids))], [*_SUMS, "config", "target", "place"])
-        del keys
-        ways = [(name, how) for name, (_, how) in _SUMS.items()]
-        summed = placed.group_by(["config", "target"], use_threads=False).aggregate([*ways, ("place", "min")])
+    def _summed(self) -> pa.Table:
+        """One row for each config and target, in the place of its first, which has the signature."""
+        rows = pa.concat_tables(self._rows)
+        placed = rows.drop_columns(["op", "signature"]).append_column("place", sequence(0, rows.num_rows))
+        summed = placed.group_by(["config_id", "target"], use_threads=False).aggregate(
+            [*_SUMS.items(), ("place", "min")]
+        )
         summed = summed.sort_by("place_min")
-        sums = pa.Table.from_arrays([summed[f"{name}_{how}"] for name, how in ways], schema=_SUM_SCHEMA)
-        is_first = pc.inverse_permutation(summed["place_min"].combine_chunks(), max_index=rows.num_rows - 1).is_valid()
-        start = 0
-        for number, batch in enumerate(self._keys):
-            own = is_first.slice(start, batch.num_rows)
-            self._keys[number] = batch.filter(own) if own.false_count else batch
-            start += batch.num_rows
-        self._sums, self._rows_summed, self._rows_unsummed = sums.to_batches(), sums.num_rows, 0
-        return pa.Table.from_batches(self._keys, _KEYS), sums
+        is_first = pc.inverse_permutation(summed["place_min"], max_index=rows.num_rows - 1).is_valid()
+        sums = {name: summed[f"{name}_{how}"] for name, how in _SUMS.items()}
+        return table_of(rows.schema, rows.select(_KEYS).filter(is_first), **sums)
 
 
 def _failures_in(traces: pa.RecordBatch, fails: pa.Array, pcc_threshold: float) -> list[pa.RecordBatch]:
@@ -230,13 +204,9 @@ class _Call(NamedTuple):
 
 
 class Calls:
-    def __init__(self) -> None:
-        self._counted: list[pa.Table] = []
-        self._timed: list[pa.RecordBatch] = []
-
-    def extend(self, other: "Calls") -> None:
-        self._counted += other._counted
-        self._timed += other._timed
+    def __init__(self, parts: Sequence["Calls"] = ()) -> None:
+        self._counted: list[pa.Table] = [table for part in parts for table in part._counted]
+        self._timed: list[pa.RecordBatch] = [batch for part in parts for batch in part._timed]
 
     def add(self, traces: pa.RecordBatch) -> None:
         is_call = pc.is_in(traces["dialect"], _OF_CALLS)

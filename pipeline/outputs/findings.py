@@ -277,6 +277,7 @@ def read_events(
     snapshot: Snapshot, runs: list[Row], first: datetime, last: datetime = datetime.max, with_closed: bool = False
 ) -> Events:
     """`with_closed` adds the incidents that are over. Nothing is asked that the runs cannot have."""
+    snapshot.keep("stored.parts", "stored.lost_subjects")
     rows = {kind: snapshot.rows(query, first, last) for kind, query in _OF_EACH_RUN.items()}
     marks = snapshot.rows("from stored.marks order by marked_at, mark_id")
     incidents: dict[str, Row] = {}
@@ -293,6 +294,7 @@ def read_events(
     if any(run["has_measures"] for run in runs if first <= run["run_at"] <= last):
         rows["moves"] = snapshot.rows(MOVES, first, last)
     if any("graph" in run["contents"] for run in runs):
+        snapshot.keep("stored.graph_events")
         rows["graph_events"] = snapshot.rows(_GRAPH_EVENTS, first, last)
     by_run = defaultdict(list)
     for kind, own in rows.items():

@@ -129,35 +129,41 @@ class Files:
 
     def __init__(self, connection: duckdb.DuckDBPyConnection, root: str, history: Collection[str]) -> None:
         self._connection, self._root, self._history = connection, root, history
-        self._scans: dict[tuple[str, str], str | None] = {}
+        self._traces: dict[str, str | None] = {}
+        self._of_runs: dict[str, list[str]] = {}
 
     def rows(self, table: str, only_runs: Collection[datetime] | None = None) -> str | None:
         """A query, or None if the table has no file. `only_runs` narrows a table that has files for each run."""
-        if table not in layout.LISTED_IN:
-            return self._scan(table, [path for path in self._history if layout.table_of(path) == table])
-        condition = "true" if only_runs is None else f"run_at in {sorted(map(str, only_runs))}::timestamp[]"
-        if (table, condition) not in self._scans:
-            lists = self.rows(layout.LISTED_IN[table])
-            self._scans[table, condition] = lists and self._scan_listed(table, _listed(table, lists, condition))
-        return self._scans[table, condition]
+        paths = self._history
+        if table in layout.LISTED_IN:
+            if not (lists := self.rows(layout.LISTED_IN[table])):
+                return None
+            where = "true" if only_runs is None else f"run_at in {sorted(map(str, only_runs))}::timestamp[]"
+            listed = f"select *, unnest(files) as path from ({lists}) where {where}"
+            if table == "traces":
+                return (
+                    self._traces[where] if where in self._traces else self._traces.setdefault(where, self._scan(listed))
+                )
+            if where not in self._of_runs:
+                self._of_runs[where] = [
+                    path for (path,) in self._connection.execute(f"select path from ({listed})").fetchall()
+                ]
+            paths = self._of_runs[where]
+        own = [path for path in paths if layout.table_of(path) == table]
+        return _with_columns(table, read_files(self._root, own)) if own else None
 
-    def _scan(self, table: str, paths: list[str]) -> str | None:
-        return _with_columns(table, read_files(self._root, paths)) if paths else None
-
-    def _scan_listed(self, table: str, listed: str) -> str | None:
-        if table != "traces":
-            return self._scan(table, [path for (path,) in self._connection.execute(listed).fetchall()])
+    def _scan(self, listed: str) -> str | None:
         # There is a scan for each period. DuckDB drops those that contradict a filter, and a join with the index
         # picks files in the rest. Hive partitioning would parse every path of a year in each query.
-        index = f"stored_files.traces_{len(self._scans)}"
+        index = f"stored_files.traces_{len(self._traces)}"
         periods = self._connection.execute(f"""
             create schema if not exists stored_files;
             create table {index} as
             select *, (row_number() over (partition by period order by date, path) - 1)::ubigint as place
             from (
-                select *, (max(date) over () - date) / {_DAYS_OF_LATEST_PERIOD} as age,
+                select path, op, run_at::date as date, (max(date) over () - date) / {_DAYS_OF_LATEST_PERIOD} as age,
                     floor(log({_GROWTH}, 1 + {_GROWTH - 1} * age))::integer as period
-                from (select path, {_PATH_COLUMNS.format("path")} from ({listed}))
+                from ({listed})
             );
             select period, min(date), max(date), string_agg(path, '|' order by place) from {index}
             group by period order by period desc""").fetchall()
@@ -178,7 +184,7 @@ class Files:
             "".join(f'set variable "{name}" = {value};' for name, value in {**lists, index: quick}.items())
             + f"create view {index}_for_cursors with (defer_binding) as {scans([*lists.values()])}"
         )
-        return _with_columns(table, f"from query(coalesce(getvariable('{index}'), 'from {index}_for_cursors'))")
+        return _with_columns("traces", f"from query(coalesce(getvariable('{index}'), 'from {index}_for_cursors'))")
 
 
 def exported_views(store: Store, readable: Store) -> str:

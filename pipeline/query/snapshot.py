@@ -6,6 +6,7 @@ import re
 import signal
 import threading
 from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from datetime import date, datetime
 from typing import Any
@@ -14,7 +15,7 @@ import duckdb
 
 from pipeline.core.settings import chosen_feed
 from pipeline.core.text import quoted
-from pipeline.query.binder import Files, bound, needed_for
+from pipeline.query.binder import Definition, Files, bound, needed_for
 from pipeline.store import Store, layout
 
 Row = dict[str, Any]
@@ -24,6 +25,7 @@ _LENT = "optrace_edits"
 # each leaves its database to the next, with the names that it has defined. A forked child lacks the database's
 # threads, and so they are kept by process id.
 _spare: dict[int, tuple[duckdb.DuckDBPyConnection, set[str]]] = {}
+_parsed: dict[str, duckdb.Statement] = {}
 
 
 class Snapshot:
@@ -109,15 +111,18 @@ class Snapshot:
 
     def _prepare(self, query: str | None) -> None:
         wanted, tables = needed_for(query)
-        if wanted := [one for one in wanted if one.name not in self._defined]:
-            # DuckDB binds a macro as it creates it, and would open the files of the tables that it uses.
-            _, emptied = needed_for(" ".join(one.name for one in wanted if one.parameters))
-            self._bind(dict.fromkeys(emptied))
-            self.connection.execute("\n".join(one.deferred_sql for one in wanted))
+        # To list a year's files takes as long as to define the views.
+        with ThreadPoolExecutor(1) as beside:
+            if wanted := [one for one in wanted if one.name not in self._defined]:
+                # DuckDB binds a macro as it creates it, and would open the files of the tables that it uses.
+                self._bind(dict.fromkeys(needed_for(" ".join(one.name for one in wanted if one.parameters))[1]))
+                defining = beside.submit(_define, self.connection.cursor(), wanted)
+            queries = {table: self._files.rows(table, self._only_runs) for table in tables}
+        if wanted:
+            defining.result()
             self._defined.update(one.name for one in wanted)
         if _LENT not in self._defined and (query is None or re.search(r'(?i)\bgraph_edits"?\s*\(', query)):
             self._lend_python()
-        queries = {table: self._files.rows(table, self._only_runs) for table in tables}
         for table in queries.keys() & self._conditions.keys():
             queries[table] = queries[table] and f"from ({queries[table]}) where {self._conditions[table]}"
         self._bind(queries)
@@ -135,6 +140,13 @@ class Snapshot:
         if changed := {table: query for table, query in tables.items() if self._bound.get(table, "") != query}:
             self.connection.execute("".join(bound(*one) for one in changed.items()))
             self._bound |= changed
+
+
+def _define(connection: duckdb.DuckDBPyConnection, wanted: list[Definition]) -> None:
+    for one in wanted:
+        if one.name not in _parsed:
+            (_parsed[one.name],) = connection.extract_statements(one.deferred_sql)
+        connection.execute(_parsed[one.name])
 
 
 def _new_database() -> duckdb.DuckDBPyConnection:

@@ -56,7 +56,7 @@ class TraceWriter:
             column_encoding=_ENCODINGS,
             # Version 2 leaves the nesting levels uncompressed, which adds a fifth to the size.
             data_page_version="1.0",
-            write_statistics=["run_at"],
+            write_statistics=["run_at", "graph"],
             store_schema=False,
             write_batch_size=1 << 14,
         )

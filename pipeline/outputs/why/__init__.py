@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
+from itertools import repeat
 from typing import Any
 
 from pipeline.core.errors import OptraceError
@@ -156,18 +157,22 @@ class Cases:
     def terms_by_feature(self) -> list[list[Term]]:
         names, targets, attributes, *columns = zip(*(row for row in self.rows if row[:2] in self._bits), strict=True)
         bits = [self._bits[case] for case in zip(names, targets, strict=True)]
-        found: list[tuple[Feature, Sequence[Any]]] = [(TARGET, targets)]
+        found: list[tuple[Feature, Sequence[Any], Sequence[int]]] = [(TARGET, targets, bits)]
         if self._are_tests:
-            found += zip(OF_TESTS, columns, strict=True)
+            found += zip(OF_TESTS, columns, repeat(bits), strict=False)
         else:
-            decoded = {text: json.loads(text or "{}") for text in set(attributes)}
-            for name in sorted(set().union(*decoded.values())):
-                found += features.attribute_features(name, [decoded[text].get(name) for text in attributes])
+            alike = defaultdict[str, int](int)
+            for text, bit in zip(attributes, bits, strict=True):
+                alike[text or "{}"] |= bit
+            decoded = json.loads(f"[{','.join(alike)}]")
+            for name in sorted(set().union(*decoded)):
+                own = features.attribute_features(name, [one.get(name) for one in decoded])
+                found += [(*pair, [*alike.values()]) for pair in own]
             unmet = {condition for condition, holds in zip(_CONDITIONS, columns, strict=False) if False in holds}
-            pairs = zip(OF_CALLS, columns[len(_CONDITIONS) :], strict=True)
+            pairs = zip(OF_CALLS, columns[len(_CONDITIONS) :], repeat(bits), strict=False)
             found += [pair for pair in pairs if pair[0].only_if not in unmet]
-        varying = ((feature, values) for feature, values in found if values.count(values[0]) < len(values))
-        return [list(features.terms_of(feature, values, bits, len(self._bits))) for feature, values in varying]
+        varying = (one for one in found if one[1].count(one[1][0]) < len(one[1]))
+        return [list(features.terms_of(*one, len(self._bits))) for one in varying]
 
 
 def read_cases(snapshot: Snapshot, subjects: Collection[Subject]) -> dict[Key, Cases]:

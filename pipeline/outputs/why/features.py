@@ -155,8 +155,6 @@ class Term(NamedTuple):
     configs: int
     # Some config's traces differ in the feature, as its variants do in their layouts.
     varies: bool
-    # Its part of the search's budget for being wrong.
-    share: float = 0
 
     @property
     def words(self) -> str:
@@ -180,7 +178,7 @@ def terms_of(feature: Feature, values: Sequence[Any], bits: Sequence[int], total
     """Every term about a feature, given its value in each trace and the bit of each trace's config, of `total`."""
     having: dict[Any, int] = defaultdict(int)
     for value, bit in zip(values, bits, strict=True):
-        having[tuple(value) if isinstance(value, list) else value] |= bit
+        having[tuple(value) if type(value) is list else value] |= bit
     varies = sum(configs.bit_count() for configs in having.values()) > total
     absent = having.pop(None, 0)
     ordered = sorted(having)

@@ -6,11 +6,11 @@ chance of its fit is within its own share. With shuffled verdicts, the chance th
 most the whole budget (a weighted Bonferroni bound). It also makes "is empty" win over a threshold picked to fit.
 """
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import islice
 from math import lgamma, log
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pipeline.outputs.why.features import Term
 
@@ -32,6 +32,14 @@ class Rule(NamedTuple):
     merit: float
 
 
+class _Candidate(NamedTuple):
+    term: Term
+    # Its part of the budget, and the failing and the passing configs that it covers, each as a part of all those.
+    share: float
+    failing: float
+    passing: float
+
+
 class Search:
     def __init__(self, failing: int, passing: int, names: int) -> None:
         """`failing` and `passing` are sets of bits, and neither is empty. Each target has `names` bits in a row."""
@@ -39,72 +47,65 @@ class Search:
         self._failing_count, self._passing_count = failing.bit_count(), passing.bit_count()
 
     def best_rule(self, terms_by_feature: Iterable[Iterable[Term]]) -> Rule | None:
-        terms = self._with_shares(terms_by_feature)
-        single = _best(self._rule((one,), one.share * _BUDGET_FOR_ONE_TERM, _LEAST_SEPARATION) for one in terms)
+        wide = self._candidates(terms_by_feature)
+        apart = (one for one in wide if one.failing - one.passing >= _LEAST_SEPARATION)
+        single = _best(self._rule((one.term,), one.share * _BUDGET_FOR_ONE_TERM) for one in apart)
         if single and single.separation == 1:
             return single
         # A second term has to halve what the rule gets wrong.
-        return _best([single, *self._pairs(terms, (1 + single.separation) / 2 if single else _LEAST_SEPARATION)])
+        return _best([single, *self._pairs(wide, (1 + single.separation) / 2 if single else _LEAST_SEPARATION)])
 
-    def _covering(self, terms: Iterable[Term], least: float) -> list[Term]:
-        return [term for term in terms if (term.configs & self._failing).bit_count() >= least * self._failing_count]
-
-    def _with_shares(self, terms_by_feature: Iterable[Iterable[Term]]) -> list[Term]:
-        """Only the sizes of the two sets are used here, and shuffling the verdicts does not change those."""
-        counted = self._failing | self._passing
-        sizes = range(max(1, int(_LEAST_SEPARATION * self._failing_count)), counted.bit_count())
+    def _candidates(self, terms_by_feature: Iterable[Iterable[Term]]) -> list[_Candidate]:
+        """The shares depend only on the sizes of the two sets, and shuffling the verdicts does not change those."""
+        counted, least = self._failing | self._passing, _LEAST_SEPARATION * self._failing_count
+        sizes = range(max(1, int(least)), counted.bit_count())
         features = []
         for terms in terms_by_feature:
-            distinct: dict[int, Term] = {}
+            distinct: dict[int, tuple[Term, int]] = {}
             for term in terms:
-                if (configs := term.configs & counted).bit_count() in sizes:
-                    distinct.setdefault(configs, term)
-            if distinct:
-                features.append(distinct)
+                if (size := (configs := term.configs & counted).bit_count()) in sizes:
+                    distinct.setdefault(configs, (term, size))
+            features += [distinct] if distinct else []
         # Terms that select the same configs are one, and pool their shares.
-        first, shares = dict[int, Term](), defaultdict[int, float](float)
+        pooled: dict[int, list[Any]] = {}
         for distinct in sorted(features, key=len):
-            for configs, term in distinct.items():
-                first.setdefault(configs, term)
-                shares[configs] += 1 / len(features) / len(distinct)
-        wide = self._covering(first.values(), _LEAST_SEPARATION)
-        return [term._replace(share=shares[term.configs & counted]) for term in wide]
+            share = 1 / len(features) / len(distinct)
+            for configs, (term, size) in distinct.items():
+                if (hits := (configs & self._failing).bit_count()) >= least:
+                    covered = hits / self._failing_count, (size - hits) / self._passing_count
+                    pooled.setdefault(configs, [term, 0.0, *covered])[1] += share
+        return list(map(_Candidate._make, pooled.values()))
 
-    def _pairs(self, terms: list[Term], least_separation: float) -> Iterator[Rule | None]:
-        wide = self._covering(terms, least_separation)
+    def _pairs(self, wide: list[_Candidate], least: float) -> Iterator[Rule | None]:
+        wide = [one for one in wide if one.failing >= least]
+        # The most promising term of each of the most promising features. A second term can shed passing configs, but
+        # cannot bring a failing one back.
+        firsts: dict[str, _Candidate] = {}
+        for one in sorted(wide, key=lambda one: 3 * one.failing - one.passing, reverse=True):
+            firsts.setdefault(one.term.feature.expression, one)
         # Of the pairs that cover as many failing and passing configs, the one with the largest budget is the best.
         best: dict[tuple[int, int], tuple[float, tuple[Term, Term]]] = {}
-        for first in self._first_terms(wide):
+        for first, share, most, spared in islice(firsts.values(), _FIRST_TERMS_OF_PAIRS):
             failing, passing = first.configs & self._failing, first.configs & self._passing
-            # One trace must meet both terms. Sets of configs tell that only if one term holds for all its traces.
-            for second in [one for one in wide if one is not first and not (first.varies and one.varies)]:
-                covered = (failing & second.configs).bit_count(), (passing & second.configs).bit_count()
-                if covered[0] / self._failing_count - covered[1] / self._passing_count < least_separation:
+            # A second term sheds no more passing configs than it leaves out.
+            limit = most - least + 1 - spared + 1e-9
+            for second, other_share, _, _ in [one for one in wide if one.passing <= limit]:
+                # One trace must meet both terms. Sets of configs tell that only if one term holds for all its traces.
+                if second is first or (first.varies and second.varies):
                     continue
-                if covered not in best or best[covered][0] < first.share * second.share:
-                    best[covered] = first.share * second.share, (first, second)
+                if (hits := (failing & second.configs).bit_count()) / self._failing_count < least:
+                    continue
+                covered = hits, (passing & second.configs).bit_count()
+                is_apart = hits / self._failing_count - covered[1] / self._passing_count >= least
+                if is_apart and (covered not in best or best[covered][0] < share * other_share):
+                    best[covered] = share * other_share, (first, second)
         # Either term of a pair can be its first, hence the 2.
-        return (self._rule(pair, 2 * share * _BUDGET_FOR_TWO_TERMS, least_separation) for share, pair in best.values())
+        return (self._rule(pair, 2 * share * _BUDGET_FOR_TWO_TERMS) for share, pair in best.values())
 
-    def _first_terms(self, terms: list[Term]) -> list[Term]:
-        """The most promising term of each of the most promising features."""
-
-        def promise(term: Term) -> float:
-            # A second term can shed passing configs, but cannot bring a failing one back.
-            failing_share = (term.configs & self._failing).bit_count() / self._failing_count
-            return 3 * failing_share - (term.configs & self._passing).bit_count() / self._passing_count
-
-        by_feature: dict[str, Term] = {}
-        for term in sorted(terms, key=promise, reverse=True):
-            by_feature.setdefault(term.feature.expression, term)
-        return list(by_feature.values())[:_FIRST_TERMS_OF_PAIRS]
-
-    def _rule(self, terms: tuple[Term, ...], budget: float, least_separation: float) -> Rule | None:
+    def _rule(self, terms: tuple[Term, ...], budget: float) -> Rule | None:
         configs = terms[0].configs & terms[-1].configs
         failing, passing = (configs & self._failing).bit_count(), (configs & self._passing).bit_count()
         separation = failing / self._failing_count - passing / self._passing_count
-        if separation < least_separation:
-            return None
         cells = [self._distinct(side & part) for side in (self._failing, self._passing) for part in (configs, ~configs)]
         evidence = log(budget) - log_chance(*cells)
         bonus = log(_ODDS_FOR_COVERING_ALL) if failing == self._failing_count else 0

@@ -3,7 +3,7 @@ with variants as (
     select
         feed, config_id, any_value(inputs) as ins, any_value(outputs) as outs,
         list(distinct struct_pack(run_at, target, models)) as seen
-    from stored.traces
+    from (from stored.called where is_example)
     semi join (from places where has_details) using (feed, run_at)
     group by feed, config_id, variant_id
 ),

@@ -86,7 +86,7 @@ class Trace(NamedTuple):
     # The row as published. It is kept only if the row fails a check that all dialects share.
     text: str = ""
     # The row's other cells, by name.
-    extra: dict[str, str] = {}
+    extra: dict[str, str] = {}  # noqa: RUF012 - nothing changes it
 
 
 class Traces(NamedTuple):

@@ -29,10 +29,11 @@ from benchmarks.timing import (
 from pipeline.core.page import Page
 from pipeline.core.schema import DEFAULT_PCC_THRESHOLD
 from pipeline.core.staging import Staging
-from pipeline.load.assemble import Run, assemble
+from pipeline.load.assemble import assemble
 from pipeline.load.copies import settled
 from pipeline.load.reading import Reader
 from pipeline.store import layout
+from pipeline.store.records import Run
 
 _CHECKSUM = """
     select op, count(*), count(pcc), sum(list_sum([list_sum(t.shape) for t in {shapes}])),

@@ -46,7 +46,6 @@ with asked as materialized (
 )
 
 from stored.calls where feed = of_feed and run_at = (from asked)
--- DuckDB skips the check of the run when it sees that no file has the feed.
 union all by name
 select null as op from asked where asked_at is null;
 
@@ -115,6 +114,5 @@ join compared
     on (made.run_at, made.kind, made.model, made.target, made.graph)
     is not distinct from (compared.run_at, compared.kind, compared.model, compared.target, compared.graph)
 where feed = of_feed and made.run_at in (select run_at from compared)
--- DuckDB skips the check of a run when it sees that no file has the feed.
 union all by name
 select null as op where stored.run_named(of_feed, base_at) is null or stored.run_named(of_feed, head_at) is null;

@@ -1,3 +1,6 @@
+-- DuckDB skips these checks when it sees that no file has the feed or the date. So a macro that must not answer for a
+-- mistyped name ends with `union all by name select null …`, which gives no row and asks again.
+
 -- The name of a feed that has runs, or NULL for NULL. Any other name is an error that lists the feeds.
 create or replace macro stored.feed_named(wanted_feed) as (
     select

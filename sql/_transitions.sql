@@ -184,6 +184,5 @@ select
         decided, verdict_in_base, verdict_after, stored.is_less_accurate(base_pcc, pcc_after)
     )) as listed_as
 from paired
--- DuckDB skips the check of the runs when it sees that no file has the feed.
 union all by name
 select base_run_at::varchar as change from chosen where base_run_at is null or head_run_at is null;

@@ -29,6 +29,5 @@ from (from sides where not is_head) as base
 full join (from sides where is_head) as head using (config_id, slot)
 left join (select config_id, any_value(signature) as signature from stored.configs group by all) using (config_id)
 where change <> 'same'
--- DuckDB skips the check of the runs when it sees that no file has the feeds.
 union all by name
 select null as change from chosen where run_at is null;

@@ -75,7 +75,6 @@ warned as (
 
 from combinations
 left join warned using (feed)
--- DuckDB skips the check of the names when it sees that no file has the feed.
 union all by name
 select null as feed where stored.op_named(of_op, wanted_feed := of_feed) is null
 order by feed, failing_traces desc, traces desc, shapes;

@@ -5,6 +5,5 @@ create or replace macro padding_waste_in(of_feed, at_run) as table
 select distinct * exclude (date)
 from stored.tiled_tensors
 where feed = of_feed and run_at = stored.run_named(of_feed, at_run) and date = at_run::timestamp::date
--- DuckDB skips the check of the run when it sees that no file has the date.
 union all by name
 select null as op where stored.run_named(of_feed, at_run) is null;

@@ -3,12 +3,8 @@
 create or replace view pcc_drops as
 select
     step.feed, step.run_at, step.run_at::date as date, step.op, step.config_id, signature,
-    verdict_after as verdict,
-    measured.run_at as run_at_before,
-    before.commit as commit_before,
-    after.commit as commit_after,
-    measured.pcc as pcc_before,
-    pcc_after,
+    verdict_after as verdict, measured.run_at as run_at_before,
+    before.commit as commit_before, after.commit as commit_after, measured.pcc as pcc_before, pcc_after,
     -- Rounded, because in binary 1.00 - 0.99 is a little more than 0.01.
     round(measured.pcc - pcc_after, 9) as pcc_drop,
     target

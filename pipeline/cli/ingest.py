@@ -147,20 +147,18 @@ def backfill(
         raise OptraceError("--workflow, --artifacts, --branch and --since are for github:OWNER/REPO.")
     else:
         followed = Feed(git=repo, path=path if repos else path or declared.path, model=declared.model)
+    is_age = re.fullmatch(r"(?i)\s*[\d.]+ ?[mhdw]\s*", since or "")
+    start = (now() - parse_duration(since) if is_age else parse_when(since)) if since else None
     stored: list[datetime] = []
     try:
         with progress_shown() as progress:
-            outcomes = Follower(store, feed, followed, progress=progress).backfill(_time(since) if since else None)
+            outcomes = Follower(store, feed, followed, progress=progress).backfill(start)
             status = _report(outcomes, "commit" if followed.git else "workflow run", store, feed, stored)
     finally:
         # Also after an error, since the next backfill will not find these runs new.
         if stored:
             announce(store, feed, max(stored))
     sys.exit(status)
-
-
-def _time(since: str) -> datetime:
-    return now() - parse_duration(since) if re.fullmatch(r"(?i)[\d.]+ ?[mhdw]", since.strip()) else parse_when(since)
 
 
 def _workflow(repository: str, file: str | None, patterns: tuple[str, ...], branch: str | None, declared: Feed) -> Feed:

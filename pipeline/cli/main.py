@@ -84,19 +84,15 @@ def main() -> None:
         sys.meta_path.insert(0, _WithoutUnusedModules())
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     status = run(sys.argv[1:])
-    _discard_unwritable_output()
-    # Python would search all objects for cycles several times as it exits.
-    gc.freeze()
-    sys.exit(status)
-
-
-def _discard_unwritable_output() -> None:
-    """Python would try to write it once more as it exits, and change the status to 120."""
+    # Python would try to write unwritable output once more as it exits, and change the status to 120.
     for stream in filter(None, (sys.stdout, sys.stderr)):
         try:
             stream.flush()
         except OSError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    # Python would search all objects for cycles several times as it exits.
+    gc.freeze()
+    sys.exit(status)
 
 
 class _WithoutUnusedModules:

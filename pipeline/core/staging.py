@@ -95,14 +95,11 @@ def unpacked(file: File) -> IO[bytes]:
 def open_staging(read_stored: Callable[[str], bytes]) -> Iterator[Staging]:
     try:
         _sweep_abandoned()
-        with tempfile.TemporaryDirectory(prefix=_PREFIX, ignore_cleanup_errors=True) as folder:
-            lock = os.open(folder, os.O_RDONLY)
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX)
-                Path(folder, "held").touch()
-                yield Staging(Path(folder), read_stored)
-            finally:
-                os.close(lock)
+        temporary = tempfile.TemporaryDirectory(prefix=_PREFIX, ignore_cleanup_errors=True)
+        with temporary as folder, Path(folder, "lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            Path(lock.name).rename(Path(folder, "locked"))
+            yield Staging(Path(folder), read_stored)
     except OSError as error:
         raise StoreError(f"Cannot write temporary files (set TMPDIR to move them): {cause_of(error)}.") from error
 
@@ -111,10 +108,7 @@ def _sweep_abandoned() -> None:
     """Remove the folders of killed processes. A live one holds the lock on its own."""
     for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
         with suppress(OSError):
-            if folder.stat().st_uid == os.getuid() and (folder / "held").exists():
-                lock = os.open(folder, os.O_RDONLY)
-                try:
+            if folder.stat().st_uid == os.getuid():
+                with (folder / "locked").open() as lock:
                     fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     shutil.rmtree(folder)
-                finally:
-                    os.close(lock)

@@ -91,6 +91,11 @@ def concat(*parts: pa.Array | str) -> pa.Array:
     return pc.binary_join_element_wise(*arguments, literal(""))
 
 
+def or_null(texts: pa.Array) -> pa.Array:
+    """Null in place of each empty text."""
+    return pc.if_else(pc.binary_length(texts).cast(pa.bool_()), texts, NO_TEXT)
+
+
 def pieces(texts: pa.Array, separator: str, count: int) -> list[pa.Array]:
     """Each text cut into `count` pieces. Every one must have that many."""
     split = pc.split_pattern(texts, separator, max_splits=count - 1)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import IO
 
 from pipeline.dialects.records import AboutPage, OtherRows, Trace, Traces
@@ -10,6 +10,9 @@ from pipeline.dialects.rows import Calls, Rows
 from pipeline.store.records import Contents
 from pipeline.tables.cells import Realign, Reject
 from pipeline.tables.text import Text
+
+# Gives every fetched page of a run by name, with a function that opens its bytes.
+RunPages = Callable[[], Mapping[str, Callable[[], IO[bytes]]]]
 
 
 class SkippedPageError(Exception):
@@ -26,11 +29,10 @@ class Document:
     # Opens the text again, for a second pass.
     reopen: Callable[[], AbstractContextManager[Text]]
     # Where it was fetched from.
-    source: str = ""
+    source: str
     # The model that the user says it is of.
-    model: str | None = None
-    # Every fetched page of its run by name, with a function that opens its bytes.
-    run_pages: Mapping[str, Callable[[], IO[bytes]]] = field(default_factory=dict)
+    model: str | None
+    run_pages: RunPages
 
 
 @dataclass(frozen=True)

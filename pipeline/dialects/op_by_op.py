@@ -102,9 +102,9 @@ def _placement(fields: dict[str, str]) -> str:
 def _manifest_of(report: Document) -> _Models:
     """If the run has several manifests, the one that lies nearest to the report counts."""
     found: _Models = {}
-    names = filter(_MANIFEST.search, report.run_pages)
+    names = filter(_MANIFEST.search, report.run_pages())
     for name in sorted(names, key=lambda name: (len(os.path.commonpath([f"/{name}", f"/{report.name}"])), name)):
-        with suppress(PageError), report.run_pages[name]() as stream:
+        with suppress(PageError), report.run_pages()[name]() as stream:
             found |= _read_manifest(Text(stream))
     return found
 

@@ -309,7 +309,7 @@ def _claims(document: Document) -> bool:
 def _read(document: Document) -> Iterator[Trace | OtherRows | AboutPage | Reject]:
     if not (delimiter := _delimiter(document)) or "\n" not in document.text.head:
         raise PageError("it is cut off in its header" if document.text.head else "it is empty")
-    if (part := _PART_OF_PROFILE.fullmatch(document.name)) and part[1] + part[2] in document.run_pages:
+    if (part := _PART_OF_PROFILE.fullmatch(document.name)) and part[1] + part[2] in document.run_pages():
         raise SkippedPageError("its rows are all in ops_perf_results.csv beside it")
     with document.reopen() as text:
         steps, signposts, target = _outline(text, delimiter)

@@ -25,7 +25,7 @@ from pipeline.core.streams import page_stream
 from pipeline.core.vectors import arrow_schema, fill, integers, positions
 from pipeline.core.work import uncollected
 from pipeline.dialects import DIALECTS
-from pipeline.dialects.base import Dialect, Document, RecordReader, SkippedPageError, TableReader
+from pipeline.dialects.base import Dialect, Document, RecordReader, RunPages, SkippedPageError, TableReader
 from pipeline.dialects.records import TRACES_PER_BATCH, AboutPage, OtherRows, Outcome, Trace, Traces, fault_in_op_name
 from pipeline.dialects.rows import ALL_ROLES, ROLES, Look, Origin, Rows, calls_of, distinct_objects, read_outcome
 from pipeline.tables import read_tables
@@ -123,10 +123,12 @@ _SHAPES_IN_PROSE = 20
 class Reading:
     page: Page
     open: Callable[[], IO[bytes]]
-    run_pages: Mapping[str, Callable[[], IO[bytes]]] = field(default_factory=dict)
+    run_pages: RunPages = dict
     # If the page's `essence` is one of these, its rows are not wanted. With None, it is not worked out.
     known: Container[str] | None = None
     essence: str | None = None
+    # Its reader has asked for `run_pages`, so its rows depend on them.
+    looks_at_others: bool = False
     form: str = ""
     dialect: Dialect | None = None
     title: str | None = None
@@ -183,7 +185,11 @@ class Reading:
             yield Text(stream)
 
     def _found_in(self, text: Text) -> Iterable[object]:
-        document = Document(self.page.name, text, self._text, self.page.source, self.page.model, self.run_pages)
+        def run_pages() -> Mapping[str, Callable[[], IO[bytes]]]:
+            self.looks_at_others = True
+            return self.run_pages()
+
+        document = Document(self.page.name, text, self._text, self.page.source, self.page.model, run_pages)
         for dialect in DIALECTS:
             for reader in dialect.readers:
                 if isinstance(reader, RecordReader) and reader.claims(document):

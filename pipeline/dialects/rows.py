@@ -15,19 +15,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from xxhash import xxh3_64_hexdigest
 
+from pipeline.core import vectors
 from pipeline.core.schema import COLUMNS
-from pipeline.core.vectors import (
-    NO_INDEX,
-    NO_TEXT,
-    ZERO,
-    arrow_type,
-    as_map,
-    concat,
-    integers,
-    positions,
-    sequence,
-    strings,
-)
+from pipeline.core.vectors import ZERO, arrow_type, as_map, concat, integers, positions, sequence, strings
 from pipeline.dialects.records import Call, UnreadableError, Value
 from pipeline.dialects.syntax import NOTHING, bare, items
 from pipeline.tables.cells import Cells
@@ -41,7 +31,7 @@ ATTRIBUTES = arrow_type(COLUMNS["attributes"].type)
 Look = Callable[["Rows"], set[Any]]
 # The columns `op`, `signature`, `config_id`, `variant_id`, `inputs`, `outputs` and `attributes`.
 Calls = dict[str, pa.Array]
-_DESCRIBING = ("inputs", "outputs", "attributes")
+DESCRIBING = ["inputs", "outputs", "attributes"]
 
 ROLES = {
     "pcc": "pcc",
@@ -132,11 +122,8 @@ class Rows:
             # An unnamed first column only numbers the rows.
             if (role is None and (name or place > 1)) or role in _ROLES_KEPT_AS_TEXT:
                 name = name or f"column {place}"
-                kept[f"{name} (column {place})" if name in kept else name] = column.dictionary_decode()
-        filled = {
-            name: pc.if_else(pc.binary_length(cells).cast(pa.bool_()), cells, NO_TEXT) for name, cells in kept.items()
-        }
-        return as_map(filled) if kept else pa.MapArray.from_arrays(pa.repeat(ZERO, self.count + 1), *[strings([])] * 2)
+                kept[f"{name} (column {place})" if name in kept else name] = vectors.or_null(column.dictionary_decode())
+        return as_map(kept) if kept else pa.MapArray.from_arrays(pa.repeat(ZERO, self.count + 1), *[strings([])] * 2)
 
 
 def _encoded(pieces: list[pa.Array], clean: Callable[[pa.Array], pa.Array]) -> pa.DictionaryArray:
@@ -164,7 +151,7 @@ def calls_of(of_rows: Sequence[Call], once: bool = False) -> Calls:
     if once and len(calls) < len(of_rows):
         # The numbers of two batches must differ.
         columns["call"] = pc.add(places, pa.scalar(secrets.randbits(62), pa.int64()))
-        places = pc.if_else(pc.equal(pc.index_in(places, places), sequence(0, len(places))), places, NO_INDEX)
+        places = pc.if_else(pc.equal(pc.index_in(places, places), sequence(0, len(places))), places, vectors.NO_INDEX)
     columns["inputs"], columns["outputs"] = _tensors(inputs, outputs, places)
     return columns | {"signature": named["signature"].take(places), "attributes": _attributes(attributes, places)}
 
@@ -174,7 +161,7 @@ def filled_in(rows: pa.RecordBatch) -> pa.RecordBatch:
     if (calls := rows["call"]).null_count == len(calls):
         return rows
     first = pc.if_else(calls.is_valid(), pc.index_in(calls, calls), sequence(0, len(calls)))
-    columns = [rows[name].take(first) if name in _DESCRIBING else rows[name] for name in rows.schema.names]
+    columns = [rows[name].take(first) if name in DESCRIBING else rows[name] for name in rows.schema.names]
     return pa.RecordBatch.from_arrays(columns, schema=rows.schema)
 
 

@@ -392,8 +392,7 @@ def _cut(texts: pa.Array, start: int, stop: int) -> pa.Array:
 
 
 def _typed(texts: dict[str, pa.Array]) -> dict[str, pa.Array]:
-    given = {name: pc.if_else(pc.equal(text, literal("")), NO_TEXT, text) for name, text in texts.items()}
-    return {name: text.cast(_TENSOR.field(name).type) for name, text in given.items()}
+    return {name: vectors.or_null(text).cast(_TENSOR.field(name).type) for name, text in texts.items()}
 
 
 def _dtypes(names: pa.Array) -> pa.Array:

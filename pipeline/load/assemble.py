@@ -9,17 +9,17 @@ import secrets
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field, fields, replace
-from datetime import datetime
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, pairwise
+from operator import itemgetter
 from statistics import median
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
-from pipeline.core.commits import Commit
 from pipeline.core.staging import File, Staging, content_of
 from pipeline.core.times import now
 from pipeline.core.vectors import strings, table_of
@@ -31,7 +31,7 @@ from pipeline.load.tally import TALLIED, Calls, Tally
 from pipeline.store import layout, parquet
 from pipeline.store.history import StagedRun
 from pipeline.store.parquet import SCHEMAS, TRACE_SCHEMA, TraceWriter
-from pipeline.store.records import Fingerprint, Manifest
+from pipeline.store.records import Fingerprint, Manifest, Run
 
 _ROWS_PER_GROUP = 16_000
 # A file takes as long as so many rows, even if it has none.
@@ -41,28 +41,6 @@ _COPIED = [*(name for name in BATCH_SCHEMA.names if name in TRACE_SCHEMA.names),
 _ROWS_PER_FILE = 1_000_000
 # The tables that pages fill, and the name of the run's own copy, in which an append finds each page's rows.
 _FROM_PAGES = {"rejects": "rejects", "tests": "tests", "graphs": "page_graphs", "measures": "page_measures"}
-
-
-@dataclass(frozen=True)
-class Run:
-    """What is known of a run before its pages are read."""
-
-    feed: str
-    run_at: datetime
-    commit: str | None = None
-    # The web page of the job that made it.
-    link: str | None = None
-    # Those between `since_commit` and `commit`, oldest first.
-    since_commit: str | None = None
-    commits: list[Commit] = field(default_factory=list)
-    # Why some of them are unknown. None until git has been asked.
-    unread: list[str] | None = None
-    # The same for runs that one command or job stores together.
-    arrival: str | None = None
-
-    @classmethod
-    def of(cls, stored: Manifest) -> "Run":
-        return cls(**{one.name: getattr(stored, one.name) for one in fields(cls)})
 
 
 class Earlier(NamedTuple):
@@ -95,7 +73,7 @@ def assemble(
 ) -> StagedRun:
     load_id = secrets.token_hex(8)
     # It gets its pages and files at the end.
-    load = Manifest(**vars(run), load_id=load_id, pcc_threshold=threshold, ingested_at=now(), pages=[], files={})
+    load = Manifest.of(run, load_id=load_id, pcc_threshold=threshold, ingested_at=now(), pages=[], files={})
     planned = _plan(pages, load, earlier)
     # The largest come first, to even out the threads.
     by_op = sorted(grouped(planned, lambda file: file.op).values(), key=_cost, reverse=True)
@@ -108,10 +86,10 @@ def assemble(
     own = {_FROM_PAGES[name]: _rows_of_pages(name, pages, load, earlier) for name in _FROM_PAGES}
     calls, measures = Calls(parts).tables()
     own |= {"results": pa.concat_tables(results), "failures": pa.concat_tables(failures), "calls": calls}
+    path_of = partial(layout.HISTORY_FILE.format, feed=run.feed, part=layout.time_key(run.run_at), write_id=load_id)
     for name, rows in own.items():
         if rows.num_rows or name == "results":
-            path = layout.history_path(run.feed, name, layout.time_key(run.run_at), load.load_id)
-            files[path] = parquet.encode(_of_run(SCHEMAS.get(name, rows.schema), rows, load))
+            files[path_of(table=name)] = parquet.encode(_of_run(SCHEMAS.get(name, rows.schema), rows, load))
     paths: dict[str, dict[str, str]] = defaultdict(dict)
     for file in planned:
         for page in file.pages:
@@ -186,7 +164,8 @@ def _stored_rows(file: _TraceFile, earlier: Earlier | None) -> Iterator[pa.Recor
     names = _names_today(file.pages)
     for path in dict.fromkeys(page.stored_as.files[file.op] for page in file.pages if page.stored_as):
         assert earlier
-        for batch in parquet.batches_in(earlier.read(path), _COPIED if file.is_new else TALLIED, _ROWS_PER_GROUP):
+        stored, columns = pq.ParquetFile(pa.BufferReader(earlier.read(path))), _COPIED if file.is_new else TALLIED
+        for batch in stored.iter_batches(_ROWS_PER_GROUP, columns=columns, use_threads=False):
             (rows,) = table_of(BATCH_SCHEMA, batch, op=file.op).to_batches()
             pages = pc.run_end_encode(batch["page"])
             bounds = pairwise([0, *pages.run_ends.to_pylist()])
@@ -221,9 +200,7 @@ def _rows_of_pages(table: str, pages: Sequence[LoadedPage], load: Manifest, earl
 
 def _benchmarks(tables: dict[str, pa.Table]) -> list[dict[str, Any]]:
     """Two reports of one benchmark, as from a job that ran again, are repeats."""
-    repeats = defaultdict(list)
-    for row in tables["page_measures"].to_pylist():
-        repeats[row["subject"], row["model"], row["target"], row["metric"]].append(row)
+    repeats = grouped(tables["page_measures"].to_pylist(), itemgetter("subject", "model", "target", "metric"))
     return [own[0] | {"value": median(row["value"] for row in own)} for own in repeats.values()]
 
 

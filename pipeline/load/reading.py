@@ -1,10 +1,10 @@
 """Reads each page once, on every core, and records what became of it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from itertools import groupby
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, cast
@@ -18,7 +18,7 @@ from pipeline.core.errors import PageError
 from pipeline.core.page import Page
 from pipeline.core.staging import Staging
 from pipeline.core.vectors import table_of, value_bytes
-from pipeline.core.work import CORES, Progress, in_groups, in_parallel, silent
+from pipeline.core.work import CORES, Progress, grouped, in_groups, in_parallel, silent
 from pipeline.core.workers import Workers
 from pipeline.dialects.base import Dialect
 from pipeline.dialects.reading import Reading, op_in_name, parse
@@ -27,7 +27,6 @@ from pipeline.load.page import LoadedPage, Piece, Slice, joined, packed, without
 from pipeline.store.parquet import SCHEMAS
 from pipeline.store.records import PageRecord
 
-_Opener = Callable[[], IO[bytes]]
 # The pages of the run that was read last, in memory. In a backfill, the next run has most of them too.
 # By all that its rows depend on: a page, and those that it could look at.
 PageCache = dict[tuple[object, ...], tuple[LoadedPage, object]]
@@ -73,11 +72,9 @@ class Reader:
     ) -> list[LoadedPage]:
         """In the order of `pages`. `others` are the rest of their run, and `earlier` the pages of the run before."""
         has_chapters = any(op_in_name(page.name) and page.name.endswith(".html") for page in pages)
-        loaded = {page.name: unread for page in pages if (unread := _unread(page, has_chapters))}
-        copies = defaultdict(list)
-        for page in sorted(pages, key=lambda page: (not page.was_stored, page.name)):
-            if page.name not in loaded:
-                copies[copy_key(page)].append(page)
+        loaded = {page.name: one for page in pages if (one := _unread(page, has_chapters))}
+        unread = (page for page in pages if page.name not in loaded)
+        copies = grouped(sorted(unread, key=lambda page: (not page.was_stored, page.name)), copy_key)
         keys = {one.name: (*key, one.name, one.was_stored, not one.url, threshold) for key, (one, *_) in copies.items()}
         together = frozenset((page.name, page.sha256) for page in pages)
 
@@ -189,24 +186,6 @@ def _unread(page: Page, has_chapters: bool) -> LoadedPage | None:
     return None
 
 
-class _RunPages(Mapping[str, _Opener]):
-    """Notes whether a page's reader looks at the run's other pages, since its rows then depend on them."""
-
-    def __init__(self, task: _Task) -> None:
-        self._task, self.was_used = task, False
-
-    def __getitem__(self, name: str) -> _Opener:
-        self.was_used = True
-        return partial(self._task.open, self._task.hashes[name])
-
-    def __iter__(self) -> Iterator[str]:
-        self.was_used = True
-        return iter(self._task.hashes)
-
-    def __len__(self) -> int:
-        return len(self._task.hashes)
-
-
 class _Traces:
     """A page's traces, counted and hashed as they are set aside."""
 
@@ -247,24 +226,23 @@ def _trace_results(dialect: Dialect) -> list[str]:
 
 def _read_in_turn(task: _Task) -> list[LoadedPage]:
     """Pages are taken one at a time, and small ones share their batches."""
-    taken: dict[Reading, tuple[_RunPages, _Traces]] = {}
-    for page in task.pages:
-        opener, run_pages = partial(task.open, task.hashes[page.name]), _RunPages(task)
-        taken[Reading(page, opener, run_pages, task.essences)] = run_pages, _Traces()
+    run_pages = cache(lambda: {name: partial(task.open, sha256) for name, sha256 in task.hashes.items()})
+    openers = ((page, partial(task.open, task.hashes[page.name])) for page in task.pages)
+    taken = {Reading(page, opener, run_pages, task.essences): _Traces() for page, opener in openers}
     with task.aside.open("wb") if task.aside else nullcontext() as aside:
         keep = partial(packed, aside=aside) if aside or task.is_cached else Slice
         for reading, pairs in groupby(parse(taken, task.threshold, once=True), key=lambda pair: pair[0]):
             assert reading.dialect
             try:
-                taken[reading][1].take((batch for _, batch in pairs), reading.dialect, keep)
+                taken[reading].take((batch for _, batch in pairs), reading.dialect, keep)
             except PageError as error:
                 reading.failure = str(error)
-    return [_outcome(reading, traces, run_pages.was_used) for reading, (run_pages, traces) in taken.items()]
+    return [_outcome(reading, traces) for reading, traces in taken.items()]
 
 
-def _outcome(reading: Reading, traces: _Traces, looks_at_others: bool) -> LoadedPage:
+def _outcome(reading: Reading, traces: _Traces) -> LoadedPage:
     page, dialect = reading.page, reading.dialect
-    read_as: dict[str, Any] = {"form": reading.form or None, "looks_at_others": looks_at_others}
+    read_as: dict[str, Any] = {"form": reading.form or None, "looks_at_others": reading.looks_at_others}
     if dialect:
         read_as |= {"dialect": dialect.name, "reader_version": dialect.version, "contents": dialect.contents}
     rejects = sorted(reading.rejects, key=lambda reject: reject.line)

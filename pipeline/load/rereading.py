@@ -6,7 +6,7 @@ from pipeline.core.errors import DamagedStoreError
 from pipeline.core.settings import Settings
 from pipeline.core.staging import Staging
 from pipeline.core.work import Progress
-from pipeline.load.assemble import Run, assemble
+from pipeline.load.assemble import assemble
 from pipeline.load.copies import settled
 from pipeline.load.reading import PageCache, Reader
 from pipeline.store.rebuilding import RebuiltFeed, Record, run_name
@@ -48,7 +48,7 @@ def reread(
                 pages[place] = replace(page, sha256=None, problem=f"its copy was lost: {error}")
         with staging.for_one_run() as own:
             reader = Reader(own, cache=cache)
-            run = assemble(Run.of(old), settled(reader.read(pages, threshold), threshold), threshold, staging)
+            run = assemble(old, settled(reader.read(pages, threshold), threshold), threshold, staging)
         cache = reader.cache
         feed.add(run, old, staging, losses + _pages_read_worse(old, run.manifest))
     return feed

@@ -15,32 +15,28 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline.core import vectors
 from pipeline.core.schema import TABLES, columns
 from pipeline.core.vectors import (
     NO_INDEX,
     NO_TEXT,
-    ONE,
     ZERO,
     arrow_schema,
-    concat,
-    integers,
-    keep_items,
     literal,
     rows_where,
     sequence,
     strings,
     table_of,
-    with_items,
 )
 from pipeline.core.work import grouped
 from pipeline.dialects import DIALECTS
+from pipeline.dialects.rows import DESCRIBING
 from pipeline.store.parquet import SCHEMAS
 
 # The columns of a trace file that `Tally.add` looks at.
 TALLIED = [
     *("config_id", "variant_id", "dialect", "page", "models", "target", "verdict", "pcc", "pcc_text", "error"),
-    *("is_expected", "is_const_eval", "is_repeat", "graph", "device", "kernel_ns", "host_ns"),
-    *("inputs", "outputs", "attributes"),
+    *("is_expected", "is_const_eval", "is_repeat", "graph", "device", "kernel_ns", "host_ns", *DESCRIBING),
 ]
 _RUN_ALONE = strings(dialect.name for dialect in DIALECTS if dialect.rows_ran_alone)
 _SHARDED = strings(dialect.name for dialect in DIALECTS if dialect.is_sharded)
@@ -55,7 +51,6 @@ _NO_PCC, _ONE_TRACE, _FALSE = pa.scalar(None, pa.float64()), pa.scalar(1, pa.int
 _Key = namedtuple("_Key", "dialect model target op config_id variant_id is_const_eval graph")
 _CALL = list(_Key._fields)
 _TIMED = [*_CALL, "page", "device", "kernel_ns", "host_ns"]
-_DESCRIBING = ["inputs", "outputs", "attributes"]
 _OF_AN_ITERATION = ("calls", "untimed_calls", "devices", "kernel_ns", "host_ns")
 _OF_CALLS = strings(dialect.name for dialect in DIALECTS if dialect.contents in ("graph", "profile"))
 _CONVERSIONS = ("ttnn.to_layout", "ttnn.to_memory_config")
@@ -144,12 +139,10 @@ def _failures_in(traces: pa.RecordBatch, fails: pa.Array, pcc_threshold: float) 
     is_inaccurate = pc.or_kleene(
         pc.less(traces["pcc"], pcc_threshold), pc.match_substring(traces["pcc_text"], "false", ignore_case=True)
     )
-    described = (
-        traces.select(["op", "config_id", "target", "error", "models"])
-        .append_column("is_one_element", _is_one_element(traces))
-        .append_column("has_raised", pc.and_not(traces["error"].is_null(), is_inaccurate.fill_null(False)))
-        .filter(fails)
-    )
+    inputs, outputs = (_elements(traces[side], fails) for side in ("inputs", "outputs"))
+    has_raised = pc.and_not(traces["error"].is_null(), is_inaccurate.fill_null(False))
+    described = traces.select(["op", "config_id", "target", "error", "models"]).append_column("has_raised", has_raised)
+    described = described.filter(fails).append_column("is_one_element", pc.equal(pc.coalesce(outputs, inputs), "1"))
     models = described["models"]
     without_model = described.filter(pc.equal(pc.list_value_length(models), ZERO))
     parts = (
@@ -159,26 +152,13 @@ def _failures_in(traces: pa.RecordBatch, fails: pa.Array, pcc_threshold: float) 
     return [pa.RecordBatch.from_arrays(part.select(_FAILURES.names).columns, schema=_FAILURES) for part in parts]
 
 
-def _is_one_element(traces: pa.RecordBatch) -> pa.Array:
-    has_outputs = pc.greater(pc.list_value_length(traces["outputs"]), ZERO)
-    return pc.equal(pc.if_else(has_outputs, _elements(traces["outputs"]), _elements(traces["inputs"])), ONE)
-
-
-def _elements(tensors: pa.ListArray) -> pa.Array:
-    """Each row's number of elements, where a tensor that is large or of unknown size counts as two."""
-    shapes = pc.struct_field(tensors.flatten(), "shape")
-    sizes = shapes.flatten()
-    is_empty = _sums(shapes, pc.equal(sizes, ZERO).fill_null(False)).cast(pa.bool_())
-    is_large = pc.or_(_sums(shapes, pc.not_equal(sizes, ONE).fill_null(True)).cast(pa.bool_()), shapes.is_null())
-    return _sums(tensors, pc.if_else(is_empty, ZERO, pc.add(is_large.cast(pa.int32()), ONE)))
-
-
-def _sums(lists: pa.ListArray, values: pa.Array) -> pa.Array:
-    """For each list, the sum of the values that stand for its items."""
-    totals = pa.concat_arrays([integers([0]), pc.cumulative_sum(values.cast(pa.int32()))])
-    lengths = pc.list_value_length(lists).fill_null(ZERO)
-    ends = pc.cumulative_sum(lengths)
-    return pc.subtract(totals.take(ends), totals.take(pc.subtract(ends, lengths)))
+def _elements(tensors: pa.ListArray, wanted: pa.Array) -> pa.Array:
+    """For each wanted row, a 1 for each tensor of one element and a 2 for each larger one. Null if it has no tensor."""
+    shapes = vectors.with_items(tensors, tensors.values.field("shape")).filter(wanted)
+    sizes = pc.binary_join(shapes.values.cast(pa.list_(pa.string())), ",").fill_null("?")
+    is_empty, is_one = (pc.match_substring_regex(sizes, pattern) for pattern in (r"\b0\b", "^(1(,1)*)?$"))
+    digits = pc.binary_join(vectors.with_items(shapes, pc.if_else(is_empty, "", pc.if_else(is_one, "1", "2"))), "")
+    return pc.if_else(pc.equal(pc.list_value_length(shapes), ZERO), NO_TEXT, digits)
 
 
 class _Call(NamedTuple):
@@ -221,8 +201,8 @@ class Calls:
         self._timed.append(rows.select(_TIMED).filter(pc.and_not(is_timed, is_repeat)))
         calls = pa.table(rows.filter(pc.and_not(is_call, is_repeat)))
         counted = calls.group_by(_CALL, use_threads=False).aggregate([("place", "min"), ([], "count_all")])
-        examples = traces.select(_DESCRIBING).take(counted["place_min"].combine_chunks())
-        described = {name: examples[name] for name in _DESCRIBING} | {"calls": counted["count_all"]}
+        examples = traces.select(DESCRIBING).take(counted["place_min"].combine_chunks())
+        described = {name: examples[name] for name in DESCRIBING} | {"calls": counted["count_all"]}
         described["shapes"] = _shapes(examples["inputs"])
         described |= {name: pc.multiply(held, described["calls"]) for name, held in _held(examples["outputs"]).items()}
         self._counted.append(pa.table([*counted.select(_CALL).columns, *described.values()], [*_CALL, *described]))
@@ -246,7 +226,7 @@ class Calls:
             of_model = _model_measures(own.values())
             measures += [row | {"subject": model, "model": model, "target": target} for row in of_model]
         numbers = pa.Table.from_pylist(list(timed.values()), SCHEMAS["calls"])
-        profiled = profiled.take(integers(map(places.get, timed)))
+        profiled = profiled.take(vectors.integers(map(places.get, timed)))
         profiled = table_of(SCHEMAS["calls"], profiled, **{name: numbers[name] for name in _OF_AN_ITERATION})
         return pa.concat_tables([table_of(SCHEMAS["calls"], graphs), profiled]), measures
 
@@ -266,11 +246,10 @@ def _kinds(dialects: pa.Array) -> pa.Array:
 
 def _shapes(inputs: pa.ListArray) -> pa.Array:
     """Such as `[1,32], [32]`."""
-    real = keep_items(inputs, pc.invert(inputs.values.field("is_destination").fill_null(False)))
+    real = vectors.keep_items(inputs, pc.invert(inputs.values.field("is_destination").fill_null(False)))
     sizes = pc.coalesce(real.values.field("symbolic_shape"), real.values.field("shape").cast(pa.list_(pa.string())))
-    texts = concat("[", pc.binary_join(sizes, literal(",")), "]").fill_null("?")
-    joined = pc.binary_join(with_items(real, texts), literal(", "))
-    return pc.if_else(pc.equal(joined, literal("")), NO_TEXT, joined)
+    texts = vectors.concat("[", pc.binary_join(sizes, literal(",")), "]").fill_null("?")
+    return vectors.or_null(pc.binary_join(vectors.with_items(real, texts), literal(", ")))
 
 
 def _held(outputs: pa.ListArray) -> dict[str, pa.Array]:

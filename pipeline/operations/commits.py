@@ -6,7 +6,6 @@ from dataclasses import replace
 from datetime import datetime
 from itertools import pairwise
 
-from pipeline.core.commits import Commit
 from pipeline.core.errors import OptraceError
 from pipeline.core.settings import Feed
 from pipeline.core.times import show_time
@@ -16,6 +15,7 @@ from pipeline.sources import github_site
 from pipeline.sources.git.command import Git
 from pipeline.sources.git.pins import Code
 from pipeline.store import Store
+from pipeline.store.records import Commit
 
 # An ingest or a scheduled day reads the commits of so many runs at most. A backfill reads all.
 FEW_RUNS = 10

@@ -14,7 +14,7 @@ from pipeline.core.staging import Staging
 from pipeline.core.text import first_few
 from pipeline.core.work import Progress, silent
 from pipeline.dialects.reading import dialect_named
-from pipeline.load.assemble import Earlier, Run, assemble
+from pipeline.load.assemble import Earlier, assemble
 from pipeline.load.copies import Mode, appended, check_replacement, is_shard, settled, to_read_again
 from pipeline.load.page import LoadedPage
 from pipeline.load.reading import PageCache, Reader
@@ -22,7 +22,7 @@ from pipeline.operations.rebuild import rebuild, upgrade
 from pipeline.sources.fetch import fetch_for, with_unique_names
 from pipeline.store import Store
 from pipeline.store.history import StagedRun
-from pipeline.store.records import Manifest, PageRecord
+from pipeline.store.records import Manifest, PageRecord, Run
 
 __all__ = ["Mode", "Run", "Stored", "fetch_for", "ingest", "prepare_feed", "store_run"]
 

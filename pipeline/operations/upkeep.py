@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import date, datetime, timedelta
 from functools import cache, partial
 from itertools import pairwise
-from pathlib import PurePosixPath
+from pathlib import Path
 from typing import Any
 
 from pipeline.core.errors import DamagedStoreError, OptraceError, StaleHistoryError
@@ -21,15 +21,7 @@ from pipeline.query.runs import find_run
 from pipeline.query.snapshot import Row, Snapshot
 from pipeline.query.targets import Target, find_target
 from pipeline.store import Store, layout
-from pipeline.store.catalog import (
-    Catalog,
-    FeedRecords,
-    check_history,
-    check_manifests,
-    committed_paths,
-    feeds_in,
-    manifest_paths,
-)
+from pipeline.store.catalog import Catalog, FeedRecords, check_history, check_manifests, committed_paths, feeds_in
 from pipeline.store.rebuilding import Record, run_name
 from pipeline.store.records import Fetch, Fingerprint, Manifest, read, read_raw
 from pipeline.store.transaction import strays_among
@@ -168,7 +160,7 @@ class Inspection:
 
     def _of_run(self, run: Manifest) -> list[str]:
         name = run_name(run.feed, run.run_at)
-        raw = {page.name: self._fault_of_page(page.sha256) for page in run.pages if page.sha256}
+        raw = {page.name: self._fault(layout.raw_path(page.sha256), None) for page in run.pages if page.sha256}
         problems = [f"{name}, page {page}: {fault}. {_RESTORE}" for page, fault in raw.items() if fault]
         return problems + [f"{name}: {fault}. {_REBUILD}" for fault in self._faults(run.files)]
 
@@ -183,7 +175,7 @@ class Inspection:
             check_manifests(catalog, feed, manifests)
         except StaleHistoryError as error:
             return [] if record.damage else [str(error)]
-        marks = {PurePosixPath(path).stem for path in record.paths if layout.is_mark(path)}
+        marks = {Path(path).stem for path in record.paths if layout.is_mark(path)}
         is_same = marks == {row["mark_id"] for row in record.source.history_rows("marks")}
         return [] if is_same else [f"Feed '{feed}': its history does not match its marks. {_REBUILD}"]
 
@@ -194,21 +186,18 @@ class Inspection:
             if not layout.writer_of(path):
                 yield f"{path} belongs to no run, and optrace did not write it. Move it out of {layout.TRACES}/."
         if self._storage.read(layout.REBUILD_MARKER) is None:
-            for path in strays_among(self._storage, paths, catalog, manifest_paths(self._storage, catalog)):
+            manifests = [path for own in feeds_in(self._storage, catalog).values() for path in own]
+            for path in strays_among(self._storage, paths, catalog, manifests):
                 yield f"{path} belongs to no run. {_REBUILD}"
 
     def _faults(self, files: dict[str, Fingerprint]) -> Iterator[str]:
-        for path, fingerprint in files.items():
-            self.files[path] = None
-            try:
-                fingerprint.check(path, self._storage.read(path))
-            except DamagedStoreError as error:
-                yield str(error)
+        return filter(None, map(self._fault, files, files.values()))
 
-    def _fault_of_page(self, sha256: str) -> str | None:
-        if (path := layout.raw_path(sha256)) not in self.files:
+    def _fault(self, path: str, expected: Fingerprint | None) -> str | None:
+        """A raw page has no fingerprint, since its name is its hash."""
+        if path not in self.files:
             try:
-                read_raw(self._storage, sha256)
+                expected.check(path, self._storage.read(path)) if expected else read_raw(self._storage, Path(path).stem)
                 self.files[path] = None
             except DamagedStoreError as error:
                 self.files[path] = str(error)
@@ -227,7 +216,7 @@ class Drop:
         if not (stored := store.runs(feed)):
             raise no_such_feed(feed, store.root, store.feeds())
         if run is not None:
-            run_at = find_run([vars(one) | {"feed": feed} for one in stored], run)["run_at"]
+            run_at = find_run(list(map(vars, stored)), run)["run_at"]
             self.runs = [one for one in stored if one.run_at == run_at]
         else:
             self.runs = [one for one in stored if before is None or one.run_at < before]

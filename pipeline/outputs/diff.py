@@ -1,7 +1,7 @@
 """Any two runs of a feed, compared: what `optrace diff` says, and what Dagster's checks count."""
 
 import shlex
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from datetime import timedelta
@@ -189,9 +189,8 @@ class Diff:
         """Tests first, and then configs by op. A subject is one line, on however many targets it changed."""
         title, most_ops, most_configs = _KINDS[change]
         subjects = grouped(sorted(rows, key=_was_unmeasured), lambda row: row["test"] or row["config_id"]).values()
-        tests, by_op = [own for own in subjects if own[0]["test"]], defaultdict(list)
-        for own in (own for own in subjects if not own[0]["test"]):
-            by_op[own[0]["op"]].append(own)
+        tests = [own for own in subjects if own[0]["test"]]
+        by_op = grouped((own for own in subjects if not own[0]["test"]), lambda own: own[0]["op"])
         ops = sorted(by_op, key=lambda op: (-sum(not _was_unmeasured(own[0]) for own in by_op[op]), -len(by_op[op])))
         if is_complete or len(subjects) <= 2 * most_configs:
             most_ops = most_configs = len(subjects)

@@ -9,7 +9,7 @@ from functools import cache, partial
 from operator import itemgetter
 
 from pipeline.core.times import show_time
-from pipeline.core.work import CORES
+from pipeline.core.work import CORES, grouped
 from pipeline.core.workers import Workers
 from pipeline.graphs.edits import edits_of
 from pipeline.outputs.why.search import is_lead
@@ -91,9 +91,8 @@ def run_edits(snapshot: Snapshot, events: Iterable[Row]) -> list[Row]:
 def folded(edits: Iterable[Row], any_sizes: bool = True) -> list[Row]:
     """One finding for the edits that differ only in sizes, in whichever graph. It is the commonest of them, with all
     their `times`, `models` and `graphs`, and the number of times that the sizes are others as `other_sizes`."""
-    alike = defaultdict(list)
-    for edit in sorted(edits, key=lambda edit: -edit["times"]):
-        alike[_kind_of(edit) if any_sizes else (edit["is_const_eval"], edit["change"])].append(edit)
+    by_times = sorted(edits, key=lambda edit: -edit["times"])
+    alike = grouped(by_times, _kind_of if any_sizes else itemgetter("is_const_eval", "change"))
     findings: list[Row] = [
         own[0]
         | {"times": sum(edit["times"] for edit in own), "rank": min(edit["rank"] for edit in own)}

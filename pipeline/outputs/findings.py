@@ -1,7 +1,6 @@
 """What there is to say of a run, gathered once. `triage`, alerts, Dagster's checks and the report select from it."""
 
 from bisect import bisect_right
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -296,11 +295,9 @@ def read_events(
     if any("graph" in run["contents"] for run in runs):
         snapshot.keep("stored.graph_events")
         rows["graph_events"] = snapshot.rows(_GRAPH_EVENTS, first, last)
-    by_run = defaultdict(list)
-    for kind, own in rows.items():
-        for row in own:
-            by_run[kind, row["feed"], row["run_at"]].append(row)
-    return Events(incidents, marks, rows["gaps"], dict(by_run.items()))
+    groups = {kind: grouped(own, itemgetter("feed", "run_at")) for kind, own in rows.items()}
+    by_run: dict[Hashable, list[Row]] = {(kind, *run): own[run] for kind, own in groups.items() for run in own}
+    return Events(incidents, marks, rows["gaps"], by_run)
 
 
 def incidents_of_moves(moves: list[Row], events: Events) -> list[Row]:

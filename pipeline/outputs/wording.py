@@ -2,11 +2,12 @@
 
 import math
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 
 from pipeline.core.text import counted, first_few, shortened
 from pipeline.core.times import show_run, show_time
+from pipeline.core.work import grouped
 from pipeline.outputs.commits import commit_facts
 from pipeline.outputs.document import Code, Entry, Fact, Section, table
 from pipeline.query.snapshot import Row
@@ -235,11 +236,8 @@ def describe_rule(incident: Row) -> str:
 
 def describe_breaks(breaks: Sequence[Row]) -> list[Code]:
     """A line for each config or test, however many targets it broke on."""
-    by_subject = defaultdict(list)
-    for row in breaks:
-        by_subject[row["test"] or row["config_id"]].append(row)
     lines = []
-    for row, *others in by_subject.values():
+    for row, *others in grouped(breaks, lambda row: row["test"] or row["config_id"]).values():
         if row["error"] and (row["pcc_after"] or 0) >= (row["pcc_threshold"] or math.inf):
             row = row | {"pcc_after": None}
         # Early ATen pages say only whether the result was right.

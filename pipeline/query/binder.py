@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
 from graphlib import TopologicalSorter
-from itertools import pairwise
+from itertools import count, pairwise
 from pathlib import Path
 
 import duckdb
@@ -73,9 +73,7 @@ class Definition:
 def definitions() -> dict[str, Definition]:
     """In the order in which they must be created."""
     # A wheel has the files here; a checkout has them at its top.
-    folder = next(
-        path for path in (Path(__file__).with_name("sql"), Path(__file__).parents[2] / "sql") if path.is_dir()
-    )
+    folder = next(filter(Path.is_dir, (Path(__file__).with_name("sql"), Path(__file__).parents[2] / "sql")))
     found = {}
     for path in sorted(folder.rglob("*.sql")):
         text = path.read_text(encoding="utf-8")
@@ -129,8 +127,8 @@ class Files:
 
     def __init__(self, connection: duckdb.DuckDBPyConnection, root: str, history: Collection[str]) -> None:
         self._connection, self._root, self._history = connection, root, history
-        self._traces: dict[str, str | None] = {}
-        self._of_runs: dict[str, list[str]] = {}
+        self._scan_once, self._scans = cache(self._scan), count()
+        self._once = cache(lambda query: connection.execute(query).fetchall())
 
     def rows(self, table: str, only_runs: Collection[datetime] | None = None) -> str | None:
         """A query, or None if the table has no file. `only_runs` narrows a table that has files for each run."""
@@ -141,21 +139,15 @@ class Files:
             where = "true" if only_runs is None else f"run_at in {sorted(map(str, only_runs))}::timestamp[]"
             listed = f"select *, unnest(files) as path from ({lists}) where {where}"
             if table == "traces":
-                return (
-                    self._traces[where] if where in self._traces else self._traces.setdefault(where, self._scan(listed))
-                )
-            if where not in self._of_runs:
-                self._of_runs[where] = [
-                    path for (path,) in self._connection.execute(f"select path from ({listed})").fetchall()
-                ]
-            paths = self._of_runs[where]
+                return self._scan_once(listed)
+            paths = [path for (path,) in self._once(f"select path from ({listed})")]
         own = [path for path in paths if layout.table_of(path) == table]
         return _with_columns(table, read_files(self._root, own)) if own else None
 
     def _scan(self, listed: str) -> str | None:
         # There is a scan for each period. DuckDB drops those that contradict a filter, and a join with the index
         # picks files in the rest. Hive partitioning would parse every path of a year in each query.
-        index = f"stored_files.traces_{len(self._traces)}"
+        index = f"stored_files.traces_{next(self._scans)}"
         periods = self._connection.execute(f"""
             create schema if not exists stored_files;
             create table {index} as
@@ -215,11 +207,11 @@ def exported_views(store: Store, readable: Store) -> str:
 
 def _followed(root: str, table: str, fault: str | None = None) -> str:
     """The rows that the catalog commits when it is asked. With a query for a `fault`, a missing file is one too."""
+    listed = f"select unnest(flatten(json_keys(content, '$.feeds.*.history'))) as path from {_catalog_of(root)}"
     if table in layout.LISTED_IN:
-        committed = _listed(table, _followed(root, layout.LISTED_IN[table]))
-    else:
-        paths = f"select unnest(flatten(json_keys(content, '$.feeds.*.history'))) as path from {_catalog_of(root)}"
-        committed = f"from ({paths}) where {_is_of(table)}"
+        listed = f"select unnest(files) as path from ({_followed(root, layout.LISTED_IN[table])})"
+    is_own = "starts_with(path, 'traces/')" if table == "traces" else f"split_part(path, '/', 3) = '{table}'"
+    committed = f"from ({listed}) where {is_own}"
     folders = "traces/*/*" if table == "traces" else f"{layout.HISTORY}/*/{table}"
     files, in_full = quoted(f"{as_glob(root)}/{folders}/*.parquet"), f"{quoted(f'{root}/')} || path"
     # A folder named `op=…` above the store would override the column.
@@ -254,15 +246,6 @@ def _no_rows(table: str) -> str:
 def _with_columns(table: str, query: str) -> str:
     names = ", ".join(f'"{column.name}"' for column in TABLES[table])
     return f"select {names} from ({query})"
-
-
-def _listed(table: str, lists: str, condition: str = "true") -> str:
-    """A query for each `path` of a table that has files for each run, which the rows of `lists` name."""
-    return f"from (select unnest(files) as path from ({lists}) where {condition}) where {_is_of(table)}"
-
-
-def _is_of(table: str) -> str:
-    return "starts_with(path, 'traces/')" if table == "traces" else f"split_part(path, '/', 3) = '{table}'"
 
 
 def _file_list(root: str, paths: str) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from urllib.parse import urlsplit
 
 from pipeline.core.errors import OptraceError
@@ -53,19 +54,14 @@ def github_site() -> str:
     return f"{api.scheme}://{api.netloc.removeprefix('api.')}"
 
 
-def http_timeout_seconds() -> float:
-    """How long a server may send nothing."""
-    return _seconds("OPTRACE_HTTP_TIMEOUT", 10)
-
-
-def git_timeout_seconds() -> float:
-    """How long one call of git may take."""
-    return _seconds(GIT_TIMEOUT_VARIABLE, 600)
-
-
 def _seconds(variable: str, default: float) -> float:
     text = os.environ.get(variable) or default
     with suppress(ValueError):
         if 0 < float(text) < 86400:
             return float(text)
     raise OptraceError(f"{variable} is '{text}', and must be a number of seconds.")
+
+
+# How long a server may send nothing, and how long one call of git may take.
+http_timeout_seconds = partial(_seconds, "OPTRACE_HTTP_TIMEOUT", 10)
+git_timeout_seconds = partial(_seconds, GIT_TIMEOUT_VARIABLE, 600)

@@ -50,10 +50,6 @@ class NotFoundError(PageError):
     """A 404 or a 410."""
 
 
-class GoneError(NotFoundError):
-    """A 410: it was there, and will not come back."""
-
-
 # Calls a function until it no longer raises a `TransientError`.
 retrying = tenacity.Retrying(
     retry=tenacity.retry_if_exception(
@@ -150,7 +146,7 @@ def check_status(response: httpx.Response) -> None:
     if code == 407 and (proxy := proxy_for(response.url)):
         raise OptraceError(f"The proxy in {proxy[0]} asks for a valid user and password (HTTP 407).")
     if code in (404, 410):
-        raise (GoneError if code == 410 else NotFoundError)(status)
+        raise NotFoundError(status)
     if code not in (200, 203, 204):
         raise PageError(status)
 

@@ -4,12 +4,12 @@ import os
 import secrets
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from datetime import date, datetime
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, TypeVar
 
-from msgspec import structs
+import msgspec
 
 from pipeline.core.errors import ConflictError, DamagedStoreError, OptraceError, StoreError
 from pipeline.core.page import FetchRecord, Page
@@ -31,13 +31,8 @@ _WRITES_KEPT_FOR_READERS = 8
 
 
 @dataclass(frozen=True)
-class StoredRun:
-    run_at: datetime
-    commit: str | None
-    link: str | None
-    traces: int
-    since_commit: str | None
-    unread: list[str] | None
+class StoredRun(records.Run):
+    traces: int = 0
 
 
 class Store:
@@ -102,7 +97,7 @@ class Store:
         def rows(catalog: Catalog) -> list[StoredRun]:
             check_history(self.storage, catalog, feed, threshold=None)
             found = FeedRecords(self.storage, catalog, feed).history_rows("runs")
-            return [StoredRun(*(row.get(one.name) for one in fields(StoredRun))) for row in found]  # type: ignore[arg-type]
+            return msgspec.convert(found, list[StoredRun])
 
         return sorted(self._look(rows), key=lambda run: run.run_at)
 
@@ -249,7 +244,7 @@ class FeedWriter:
         except DamagedStoreError:
             history = None
         latest = max(manifest.path, self._state.latest_manifest or manifest.path, key=layout.run_time_of)
-        self._state = structs.replace(self._state, pcc_threshold=manifest.pcc_threshold, latest_manifest=latest)
+        self._state = msgspec.structs.replace(self._state, pcc_threshold=manifest.pcc_threshold, latest_manifest=latest)
         superseded = [*old_paths, *(replaces.files.keys() - manifest.files.keys() if replaces else ())]
         raw = raw_files_to_store(self._storage, staging, manifest.pages)
         self._commit(history, {manifest.path: manifest}, superseded, raw, run.files)
@@ -261,12 +256,12 @@ class FeedWriter:
             return self._writing.commit({}, [], superseded=unneeded)
         paths = [] if keeps_records else [path for path in self._records.paths() if layout.run_time_of(path) in times]
         manifests = [one for one in map(self._records.record, paths) if isinstance(one, Manifest)]
-        notes = [DroppedRun.of(manifest) for manifest in manifests]
+        notes = [DroppedRun.of(one, load_id=one.load_id, written_at=records.written_after([one])) for one in manifests]
         history = self._history(dropping=notes)
         history.remove(times)
         left = history.whole("runs").select(["run_at", "load_id"]).sort_by("run_at").to_pylist()
         latest = layout.MANIFEST.format(feed=self._feed, **left[-1]) if left else ""
-        self._state = structs.replace(self._state, latest_manifest=latest)
+        self._state = msgspec.structs.replace(self._state, latest_manifest=latest)
         new_records = {note.path: note for note in notes} | _removals([] if left else self._records.marks())
         superseded = [path for one in manifests for path in (one.path, *one.files)]
         return self._commit(history if left else None, new_records, [*superseded, *unneeded])
@@ -298,24 +293,18 @@ class FeedWriter:
         """Without a history the feed awaits a rebuild. Without a latest manifest it has no runs, and goes."""
         old, (new_history, files) = self._state, history.save() if history else ({}, {})
         # Files of history outlive their commit for a few writes, so that an open connection keeps answering.
-        retired = [
-            *old.retired,
-            [path for path in (*old.history, *superseded) if _is_history(path) and path not in files],
-        ]
+        outdated = filter(layout.is_history, (*old.history, *superseded))
+        retired = [*old.retired, [path for path in outdated if path not in files]]
         kept = retired[-_WRITES_KEPT_FOR_READERS:] if old.latest_manifest else []
         expired = [path for write in retired[: len(retired) - len(kept)] for path in write]
         digest = digest_of(filter(layout.is_manifest, [*superseded, *new_records]), old.manifests_digest)
-        state = structs.replace(old, manifests_digest=digest, history=files, retired=kept)
+        state = msgspec.structs.replace(old, manifests_digest=digest, history=files, retired=kept)
         self._writing.commit(
             raw,
             [{**derived, **new_history}, {path: records.encode(record) for path, record in new_records.items()}],
             {self._feed: state if state.latest_manifest else None},
-            [*(path for path in superseded if not _is_history(path)), *expired],
+            [*(path for path in superseded if not layout.is_history(path)), *expired],
         )
-
-
-def _is_history(path: str) -> bool:
-    return path.startswith(f"{layout.HISTORY}/")
 
 
 def _removals(marks: Iterable[Mark]) -> dict[str, object]:

@@ -21,7 +21,7 @@ from pipeline.core.schema import VERDICTS
 from pipeline.core.staging import File
 from pipeline.core.text import first_few
 from pipeline.core.vectors import rows_where, table_of
-from pipeline.core.work import in_parallel
+from pipeline.core.work import grouped, in_parallel
 from pipeline.store import layout, parquet, records
 from pipeline.store.parquet import SCHEMAS
 from pipeline.store.records import DroppedRun, Fingerprint, Manifest, Mark
@@ -95,7 +95,7 @@ class History:
         if (renames := self._changed.get(("renames", _ALL))) is not None:
             self._changed["renames", _ALL] = pa.Table.from_pylist(with_identities(renames), renames.schema)
         tables = {
-            layout.history_path(self._feed, table, part, write_id): rows
+            layout.HISTORY_FILE.format(feed=self._feed, table=table, part=part, write_id=write_id): rows
             for (table, part), rows in self._changed.items()
             if rows.num_rows
         }
@@ -201,13 +201,11 @@ def _op_rows(manifest: Manifest, results: pa.Table) -> list[Row]:
 
 
 def _page_rows(manifest: Manifest) -> list[Row]:
-    twins: dict[str | None, list[str]] = {}
-    for page in manifest.pages:
-        twins.setdefault(page.twin_of, []).append(page.name)
+    twins = grouped(manifest.pages, lambda page: page.twin_of)
     return [
         vars(page)
         | {"page": page.name, "origin": page.url or page.source, "page_bytes": page.size}
-        | {"twin": ", ".join(twins.get(page.name, ())) or None}
+        | {"twin": ", ".join(twin.name for twin in twins[page.name]) or None}
         for page in manifest.pages
         if page.status != "twin"
     ]

@@ -16,6 +16,7 @@ DROPPED = MANIFEST.replace(".json", ".dropped")
 MARK = "runs/{feed}/marks/{mark_id}.json"
 FETCH = "fetches/{feed}/{day}.json"
 LAST_LOOK = "fetches/{feed}/last-look.json"
+HISTORY_FILE = "history/{feed}/{table}/{part}.{write_id}.parquet"
 REPORT = "reports/{feed}.html"
 ANNOUNCED = "alerts/{feed}/{key}.txt"
 ALERT_QUEUE = "alerts/{feed}/queue.json"
@@ -31,11 +32,12 @@ LISTED_IN = {"traces": "ops"} | dict.fromkeys(("results", "failures", "rejects",
 # optrace deletes a file that it finds in a listing only if its name has one of these forms.
 _ID = "[0-9a-f]{16}"
 _RUN = rf"{RUNS}/[^/]+/\d{{8}}T\d{{6}}\.\d{{6}}Z\.{_ID}"
-_MANIFEST = re.compile(rf"{_RUN}\.json")
-_DROPPED = re.compile(rf"{_RUN}\.dropped")
-_RAW = re.compile(rf"{RAW}/([0-9a-f]{{2}})/\1[0-9a-f]{{62}}\.zst")
-_FETCH = re.compile(rf"{FETCHES}/[^/]+/\d{{4}}-\d\d-\d\d\.json")
-_MARK = re.compile(rf"{RUNS}/[^/]+/marks/{_ID}\.(json|upgraded)")
+is_manifest = re.compile(rf"{_RUN}\.json").fullmatch
+is_dropped = re.compile(rf"{_RUN}\.dropped").fullmatch
+is_raw = re.compile(rf"{RAW}/([0-9a-f]{{2}})/\1[0-9a-f]{{62}}\.zst").fullmatch
+is_fetch = re.compile(rf"{FETCHES}/[^/]+/\d{{4}}-\d\d-\d\d\.json").fullmatch
+is_mark = re.compile(rf"{RUNS}/[^/]+/marks/{_ID}\.(json|upgraded)").fullmatch
+is_history = re.compile(f"{HISTORY}/").match
 _DERIVED = re.compile(
     rf"{TRACES}/op=[^/]+/date=[\d-]+/({_ID})-\d+\.parquet|{HISTORY}/[^/]+/\w+/[\w.]+\.({_ID})\.parquet"
 )
@@ -60,10 +62,6 @@ def trace_path(op: str, run_at: datetime, load_id: str, number: int) -> str:
     if value.upper() in ("NULL", "__HIVE_DEFAULT_PARTITION__"):
         value = f"%{ord(value[0]):02X}{value[1:]}"
     return f"{TRACES}/op={value}/date={run_at.date()}/{load_id}-{number}.parquet"
-
-
-def history_path(feed: str, table: str, part: str, write_id: str) -> str:
-    return f"{HISTORY}/{feed}/{table}/{part}.{write_id}.parquet"
 
 
 def table_of(path: str) -> str:
@@ -102,14 +100,3 @@ def feed_of(record: str) -> str:
 
 def run_time_of(record: str) -> datetime:
     return datetime.fromisoformat(record.split("/")[2].partition("Z")[0])
-
-
-def load_of(record: str) -> str:
-    return record.split(".")[-2]
-
-
-is_manifest = _MANIFEST.fullmatch
-is_dropped = _DROPPED.fullmatch
-is_raw = _RAW.fullmatch
-is_fetch = _FETCH.fullmatch
-is_mark = _MARK.fullmatch

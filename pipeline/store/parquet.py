@@ -1,6 +1,5 @@
 """How the store's Parquet is encoded."""
 
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -89,7 +88,3 @@ def encode(table: pa.Table) -> bytes:
 def decode(content: bytes, schema: pa.Schema) -> pa.Table:
     """A column that an earlier format lacks is null."""
     return table_of(schema, pq.ParquetFile(pa.BufferReader(content)).read())
-
-
-def batches_in(content: bytes, columns: Sequence[str] | None, rows: int) -> Iterator[pa.RecordBatch]:
-    yield from pq.ParquetFile(pa.BufferReader(content)).iter_batches(rows, columns=columns, use_threads=False)

@@ -7,15 +7,14 @@ import hashlib
 import json
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from datetime import date, datetime, timedelta
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 import msgspec
 
 from pipeline.core import limits
-from pipeline.core.commits import Commit
 from pipeline.core.errors import DamagedStoreError, OptraceError
 from pipeline.core.page import FetchRecord, Page
 from pipeline.core.staging import Staging, unpacked
@@ -119,17 +118,49 @@ class PageRecord(FetchRecord):
         return Page.of(self, was_stored=self.was_read)
 
 
-@dataclass(frozen=True, kw_only=True)
-class RunRecord:
+class Commit(NamedTuple):
+    """It is stored as a list, so the order of the fields is part of the format. Format 2 has the first two."""
+
+    commit: str
+    subject: str
+    repository: str | None = None
+    link: str | None = None
+    # The commit that changed the pin by which this one came. In a list, an uplift follows what it brought in.
+    uplift: str | None = None
+    # The repository went from `commit_before` to `commit_after`, and so gained this commit, or lost it.
+    commit_before: str | None = None
+    commit_after: str | None = None
+    is_removed: bool = False
+    paths: list[str] | None = None
+    # Which of the pins that it changes were not followed, and why.
+    note: str | None = None
+
+
+@dataclass(frozen=True)
+class Run:
+    """What is known of a run before its pages are read."""
+
     feed: str
     run_at: datetime
-    load_id: str
     commit: str | None = None
+    # The web page of the job that made it.
+    link: str | None = None
     # Those between `since_commit` and `commit`, oldest first.
     since_commit: str | None = None
     commits: list[Commit] = field(default_factory=list)
     # Why some of them are unknown. None until git has been asked.
     unread: list[str] | None = None
+    # The same for runs that one command or job stores together.
+    arrival: str | None = None
+
+    @classmethod
+    def of(cls, run: "Run", **more: Any) -> Self:
+        return cls(**{one.name: getattr(run, one.name) for one in fields(Run)}, **more)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunRecord(Run):
+    load_id: str
     # A backup can hold several records of one run. The one that was written last counts.
     written_at: datetime | None = None
 
@@ -138,9 +169,6 @@ class RunRecord:
 class Manifest(RunRecord):
     """Which pages a run had, what became of each, and which files hold its rows."""
 
-    link: str | None = None
-    # The same for runs that one command or job stored together.
-    arrival: str | None = None
     ingested_at: datetime
     pcc_threshold: float
     pages: list[PageRecord]
@@ -174,11 +202,6 @@ class Manifest(RunRecord):
 @dataclass(frozen=True, kw_only=True)
 class DroppedRun(RunRecord):
     """Keeps a backfill, or an older manifest in a backup, from bringing the run back."""
-
-    @classmethod
-    def of(cls, manifest: Manifest) -> Self:
-        kept = {one.name: getattr(manifest, one.name) for one in fields(RunRecord)}
-        return replace(cls(**kept), written_at=written_after([manifest]))
 
     @property
     def path(self) -> str:

@@ -104,9 +104,7 @@ class RunTables:
         for row in self._directed_measures():
             if row["metric"] == "total_ns":
                 # The percentage of its calls that have a time.
-                untimed = row["calls"] and ceil(
-                    100 * row["calls"] / self._calls["profile", row["model"], row["target"]]
-                )
+                untimed = row["calls"] and ceil(100 * row["calls"] / self._profiled_calls[row["model"], row["target"]])
                 sizes[Part("times", row["model"], row["target"], row["model"])] = 100 - untimed
             elif row["metric"] != "model_ns":
                 part = Part("benchmark", row["subject"], row["target"], row["model"])
@@ -115,11 +113,11 @@ class RunTables:
         return {part: (size, " ".join(sorted(set(digests[part]))) or None) for part, size in (+sizes).items()}
 
     @cached_property
-    def _calls(self) -> dict[tuple[str, str | None, str | None], int]:
-        sums = (
-            self.table("calls").group_by(["kind", "model", "target"], use_threads=False).aggregate([("calls", "sum")])
-        )
-        return {(row["kind"], row["model"], row["target"]): row["calls_sum"] for row in sums.to_pylist()}
+    def _profiled_calls(self) -> dict[tuple[str | None, str | None], int]:
+        profiled = self.table("calls").select(["kind", "model", "target", "calls"])
+        profiled = profiled.filter(pc.equal(profiled["kind"], literal("profile")))
+        sums = profiled.group_by(["model", "target"], use_threads=False).aggregate([("calls", "sum")])
+        return {(row["model"], row["target"]): row["calls_sum"] for row in sums.to_pylist()}
 
     @cached_property
     def raising_models(self) -> set[tuple[str, str | None]]:

@@ -140,7 +140,7 @@ def _has_marker(storage: Storage) -> bool:
 
 def strays_among(storage: Storage, paths: Collection[str], catalog: Catalog, manifests: Collection[str]) -> list[str]:
     """The files that optrace wrote, and that neither a run nor the catalog names."""
-    loads = {layout.load_of(manifest) for manifest in manifests}
+    loads = {manifest.split(".")[-2] for manifest in manifests}
     named = set(catalog.pending_deletes)
     for state in catalog.feeds.values():
         named.update(state.history, *state.retired)

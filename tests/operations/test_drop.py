@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.core.commits import Commit
 from pipeline.core.times import parse_when
 from pipeline.operations.ingest import Run, fetch_for
 from pipeline.operations.ingest import ingest as ingest_run
 from pipeline.operations.upkeep import Drop
 from pipeline.store import open_store
+from pipeline.store.records import Commit
 from tests.made_up import call, pages_of, write
 from tests.support import STORED, answers, files_of, rows_in_plain_glob
 

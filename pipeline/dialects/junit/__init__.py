@@ -52,7 +52,7 @@ _EXCEPTION_LINE = re.compile(r"(?m)^E +(\S.*)")
 _DIAGNOSTIC = re.compile(r"(?im)\berror: \S.*")
 # The last is all that XLA passes on of any failure in its plugin.
 _SAYS_NOTHING = re.compile(r"collection failure|internal error|Failed|[\w.: ]*Error code: \d+")
-# A C++ stack differs between two occurrences of one fault, and would split its cause. `sql/_masked.sql` knows only
+# A C++ stack differs between two occurrences of one fault, and would split its cause. `sql/_causes.sql` knows only
 # that of tt-metal, and these tests also raise with that of torch.
 _STACK = re.compile(r"\s(?:backtrace:|Exception raised from |frame #0: )")
 _MODULE_OF_EXCEPTION = re.compile(r"^(?:[a-z_]\w*\.)+(?=[A-Z]\w*: )")

@@ -103,7 +103,7 @@ def _graph_name(document: Document) -> str:
     folder, model = document.name.rpartition("/")[0], model_in_path(document.name)
     earlier = (
         name
-        for name in document.run_pages
+        for name in document.run_pages()
         if name < document.name
         and (parts := name.rpartition("/"))[0] == folder
         and _MLIR_FILE.search(name)
@@ -118,7 +118,7 @@ def _original_of(document: Document) -> str | None:
     if not (own := _RUNTIME_DUMP.fullmatch(document.name)):
         return None
     original = re.compile(rf"{re.escape(own['folder'])}(ttnn{re.escape(own['middle'])}{_END_OF_DUMP})")
-    return min((found[1] for found in map(original.fullmatch, document.run_pages) if found), default=None)
+    return min((found[1] for found in map(original.fullmatch, document.run_pages()) if found), default=None)
 
 
 _READER = RecordReader("mlir", _claims, _read, _essence)

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
-from pipeline.core.commits import Commit
 from pipeline.core.errors import OptraceError
 from pipeline.core.page import printable_name
 from pipeline.sources.git.command import Clone, Git
+from pipeline.store.records import Commit
 
 _MOST_COMMITS, _MOST_PATHS = 2000, 500
 _LOG = f"rev-list --left-right --topo-order --encoding=UTF-8 --max-count={_MOST_COMMITS} --format=%x00%P%x00%s%x00"

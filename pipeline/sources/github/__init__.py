@@ -14,7 +14,6 @@ from datetime import datetime, timedelta
 from itertools import islice
 from urllib.parse import quote
 
-from pipeline.core.commits import Commit
 from pipeline.core.errors import OptraceError, PageError
 from pipeline.core.page import Page, printable_name
 from pipeline.core.settings import Feed
@@ -27,9 +26,9 @@ from pipeline.sources import Listed, Notice, github_site
 from pipeline.sources.files import DamagedArchiveError, fetch_archive, has_traces, stage_file
 from pipeline.sources.github.api import Api, Artifact, Job, ListedCommit, WorkflowRun
 from pipeline.sources.github.attempts import Attempts
-from pipeline.sources.http import GoneError, NotFoundError, TransientError
+from pipeline.sources.http import NotFoundError, TransientError
 from pipeline.store import StoredRun
-from pipeline.store.records import DroppedRun
+from pipeline.store.records import Commit, DroppedRun
 
 _MOST_COMMITS = 1000
 _EXPIRED = "the artifact has expired or was deleted"
@@ -154,7 +153,9 @@ class Workflow:
         self, artifacts: Sequence[Artifact], known: dict[int, list[Page]], link: str, staging: Staging
     ) -> dict[int, list[Page]]:
         """The pages of each artifact, by its id. One that cannot be downloaded becomes one missing page."""
-        pages = {key: own for key, own in known.items() if all(_can_be_reused(page, staging) for page in own)}
+
+        def is_lost(page: Page) -> bool:
+            return not staging.holds(page.sha256) if page.sha256 else page.is_transient
 
         def fetch(artifact: Artifact) -> None:
             made_at = artifact.created_at.isoformat() if artifact.created_at else None
@@ -165,6 +166,7 @@ class Workflow:
             rest = [artifact for artifact in artifacts if artifact.id not in pages]
             in_parallel(fetch, rest, CONNECTIONS, self._progress, "Downloading artifacts")
 
+        pages = {key: own for key, own in known.items() if not any(map(is_lost, own))}
         self._api.waiting_out_limits(fetch_the_rest)
         return pages
 
@@ -177,10 +179,6 @@ def _named(runs: Sequence[WorkflowRun]) -> str:
 
 def _missing(name: str, run: WorkflowRun, problem: str, artifact: str) -> Page:
     return Page(name=printable_name(name), source=run.html_url, problem=problem, artifact=artifact)
-
-
-def _can_be_reused(page: Page, staging: Staging) -> bool:
-    return staging.holds(page.sha256) if page.sha256 else not page.is_transient
 
 
 def _pages_of(api: Api, artifact: Artifact, source: str, staging: Staging) -> list[Page]:
@@ -200,9 +198,9 @@ def _pages_of(api: Api, artifact: Artifact, source: str, staging: Staging) -> li
             if not has_page_extension(whole.name):
                 raise TransientError("the download is not a zip file")
             pages = [stage_file(whole.name, source, file, staging)]
-    except GoneError:
-        return [replace(whole, problem=_EXPIRED)]
     except PageError as error:
+        if str(error).startswith("HTTP 410"):
+            return [replace(whole, problem=_EXPIRED)]
         # After a 404, the next listing shows whether the artifact was deleted.
         return [replace(whole, problem=str(error), is_transient=isinstance(error, TransientError | NotFoundError))]
     finally:

@@ -93,13 +93,9 @@ class Step(msgspec.Struct, frozen=True):
     completed_at: datetime | None = None
 
 
-class Job(msgspec.Struct, frozen=True):
+class Job(Step, frozen=True, kw_only=True):
     id: int
-    name: str
     run_attempt: int = 1
-    conclusion: str | None = None
-    started_at: datetime | None = None
-    completed_at: datetime | None = None
     steps: tuple[Step, ...] = ()
 
 

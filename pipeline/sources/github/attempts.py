@@ -87,7 +87,7 @@ def _restarts(run: WorkflowRun, jobs: Sequence[Job]) -> list[datetime]:
 
 
 def _possible_makers(artifact: Artifact, jobs: Sequence[Job]) -> list[Job]:
-    def was_running(one: Job | Step) -> bool:
+    def was_running(one: Step) -> bool:
         start, end = one.started_at, one.completed_at
         return bool(start and end and start - _CLOCK_ERROR <= _made_at(artifact) <= end + _CLOCK_ERROR)
 

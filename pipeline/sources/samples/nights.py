@@ -19,9 +19,9 @@ from itertools import product
 from random import Random
 from xml.sax.saxutils import quoteattr
 
-from pipeline.core.commits import Commit
 from pipeline.core.times import now
 from pipeline.sources.samples import NIGHTS
+from pipeline.store.records import Commit
 
 HEADER = (
     *("Name", "Input Shapes", "Input Layouts", "Attributes", "Output Shapes", "Output Layouts"),

@@ -5,8 +5,8 @@ import shlex
 
 import pytest
 
-from pipeline.core.commits import Commit
 from pipeline.outputs.commits import commits_before, ranked
+from pipeline.store.records import Commit
 from tests.made_up import call, pages_of
 
 

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from pipeline.core.workers import Workers
+from pipeline.outputs import edits
 from tests.corpus_stores import unpacked
 from tests.made_up_ci import benchmark, case, report, result, wired
 
@@ -61,6 +63,18 @@ def test_the_edit_that_only_the_failing_models_got_is_the_lead(outcome, field, i
     page = optrace("triage").out
     assert page.count("ttnn.neg came") == 2
     assert "Models:   neta on blackhole, netb on blackhole" in page
+
+
+@pytest.mark.parametrize("command", [("triage", "--format", "json"), ("diff", "--all", "--format", "json")])
+def test_other_processes_find_the_same_edits_and_end_with_the_command(command, ingest, optrace, monkeypatch):
+    for day, name in enumerate(("sort", "topk"), 1):
+        ingest(f"2026-03-0{day}", {"ttnn_net_g0_1784008145090.mlir": wired([("ones", []), (name, [0])])})
+    alone, started, start = optrace(*command).out, [], Workers._start
+    monkeypatch.setattr(Workers, "_start", lambda self: started.append(new := start(self)) or new)
+    monkeypatch.setattr(edits, "_MANY_TRACES", 0)
+    assert optrace(*command).out == alone
+    assert "ttnn.sort became ttnn.topk" in alone
+    assert [process.returncode is not None for process, _ in started] == [True]
 
 
 def test_a_graph_that_is_back_is_compared_though_another_had_its_number(ingest, optrace):

@@ -7,7 +7,7 @@ import re
 import sys
 from collections import Counter, defaultdict
 
-from pipeline.outputs.repro import first_plan, variants_of
+from pipeline.outputs.repro import first_script, variants_of
 from pipeline.query import ask
 from pipeline.query.snapshot import Row, Snapshot
 from pipeline.store import open_store
@@ -23,8 +23,8 @@ def _variants(snapshot: Snapshot) -> dict[str, list[Row]]:
 def main(location: str) -> None:
     reasons: dict[str, Counter[str | None]] = defaultdict(Counter)
     for variants in ask(open_store(location), _variants).values():
-        trace, plan = first_plan(variants)
-        reasons[trace["dialect"]][re.sub(r"\[.*?\]|\b\d+\b", "…", plan) if isinstance(plan, str) else None] += 1
+        reason = first_script(variants, cpu_only=True).reason
+        reasons[variants[0]["dialect"]][reason and re.sub(r"\[.*?\]|\b\d+\b", "…", reason)] += 1
     for dialect, counts in sorted(reasons.items()):
         total, covered = counts.total(), counts.pop(None, 0)
         print(f"{dialect}: {covered:,} of {total:,} configs ({covered / total:.1%})")

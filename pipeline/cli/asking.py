@@ -278,7 +278,7 @@ def repro(name: str, feed: str | None, cpu: bool) -> None:
     CONFIG is a config_id, or a start of one that is unique. Its Python script compares the device with the CPU, and
     takes --cpu too. A test, or a config of a JUnit report, gets its pytest command.
     """
-    from pipeline.outputs.repro import reproducer_of, reproducer_of_test
+    from pipeline.outputs.repro import reproducer_of_test, reproducers_of
     from pipeline.outputs.sweep import SAFE_ID_PREFIX
     from pipeline.query.targets import find_target
 
@@ -286,7 +286,7 @@ def repro(name: str, feed: str | None, cpu: bool) -> None:
         named = find_target(snapshot, name if "::" in name else name.removeprefix(SAFE_ID_PREFIX), ("config", "test"))
         if named.kind != "config":
             return reproducer_of_test(snapshot, chosen_feed(named.feeds), named.name)
-        return reproducer_of(snapshot, chosen_feed(named.feeds), named.name, cpu_only=cpu)
+        return reproducers_of(snapshot, chosen_feed(named.feeds), [named.name], cpu)[named.name]
 
     found = answer(question, feed)
     what = f"Test {found.test}" if found.test else f"Config {found.config_id}"
@@ -314,11 +314,11 @@ def sweep(op: str, feed: str | None, failing: bool, format: str, run: str | None
     sys.stdout.write(found.as_python() if format == "python" else found.as_json())
     vectors, last = found.vectors, show_time(found.runs[-1])
     source = f"run {last}" if len(found.runs) == 1 else f"{len(found.runs):,} runs up to {last}"
-    suites = counted(len(found.parameters), "suite")
-    warn(f"{counted(len(vectors), 'vector')} in {suites}, from {source} of feed {found.feed}.", "note")
-    for warning in found.warnings:
+    suites = counted(len(found.data["parameters"]), "suite")
+    warn(f"{counted(len(vectors), 'vector')} in {suites}, from {source} of feed {found.data['feed']}.", "note")
+    for warning in found.data["warnings"]:
         warn(warning)
-    skipped = (f"skipped {one['config_id']}: {one['reason']}" for one in found.skipped)
+    skipped = (f"skipped {one['config_id']}: {one['reason']}" for one in found.data["skipped"])
     warn_of_each(skipped, "see `skipped` in the output", _REASONS_SHOWN)
     if format == "python" and (invalid := [one for one in vectors if one["run"]["case"] is None]):
         warn(

@@ -367,4 +367,5 @@ def _reproducer(snapshot: Snapshot, incident: Row) -> Section:
     if not found.script:
         return Section("Reproducer", [Entry(f"It has none: {found.reason}.")])
     subject = on_targets(f"test {found.test}" if found.test else f"config {found.config_id}", found.target)
-    return Section(f"Reproducer of {subject}", verbatim=found.script.rstrip(), language=found.language or "")
+    language = "sh" if found.test else "python"
+    return Section(f"Reproducer of {subject}", verbatim=found.script.rstrip(), language=language)

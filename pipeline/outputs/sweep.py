@@ -8,14 +8,15 @@ import json
 import math
 from dataclasses import dataclass
 from datetime import datetime
+from string import Template
 from typing import Any
 
 from pipeline.core.errors import OptraceError
 from pipeline.core.settings import chosen_feed
 from pipeline.core.text import counted
 from pipeline.core.times import show_time
-from pipeline.outputs.repro import plan, plan_of
-from pipeline.outputs.repro.plan import OPEN_DEVICE, InexpressibleError, Plan, block, check_published, shape_of
+from pipeline.outputs.repro import plan_of
+from pipeline.outputs.repro.plan import COMPARE, OPEN_DEVICE, InexpressibleError, block, check_published, shape_of
 from pipeline.outputs.repro.ttnn.call import check_interleaved, name_in_ttnn
 from pipeline.query.runs import find_run, runs_of_feed
 from pipeline.query.snapshot import Row, Snapshot
@@ -24,8 +25,8 @@ from pipeline.query.targets import find_target
 VECTORS_PER_SUITE = 10_000
 # The framework passes each string through `ast.literal_eval`, which reads the id 765729904e667268 as a number.
 SAFE_ID_PREFIX = "id_"
-# By its lines, each case's number, and the plan of its first call.
-Cases = dict[tuple[str, ...], tuple[int, Plan]]
+# The number of each function of the module, by its lines.
+Cases = dict[tuple[str, ...], int]
 
 # Each variant once, with its config's verdict in the last of the runs that has the config: its worst on any target.
 _CALLS = """
@@ -55,45 +56,27 @@ _RUNS_WITH_OP = """
 
 @dataclass(frozen=True)
 class Sweep:
-    op: str
-    feed: str
+    # The JSON form, and the variables of the module.
+    data: Row
     # Oldest first.
     runs: list[datetime]
     pcc_threshold: float
-    parameters: dict[str, dict[str, list[Row]]]
     vectors: list[Row]
-    skipped: list[Row]
-    warnings: list[str]
     cases: Cases
 
     def as_json(self) -> str:
-        return json.dumps(self._data(), indent=1, allow_nan=False) + "\n"
+        return json.dumps(self.data, indent=1, allow_nan=False) + "\n"
 
     def as_python(self) -> str:
-        """Page text appears only inside literals that `ascii` has written."""
-        plans = [one for _, one in self.cases.values()]
-        modules = sorted({"time", "torch", "ttnn"}.union(*(one.imports for one in plans)))
-        functions, compare = plan.comparison(self.pcc_threshold, any(one.has_several_outputs for one in plans))
-        prepare = ["torch.manual_seed(0)", *(_RESET if "torch_ttnn" in modules else ())]
-        suites = "".join(
-            f'    {name!a}: {{\n        "input_specs": {_listed(suite["input_specs"], " " * 8)},\n    }},\n'
-            for name, suite in self.parameters.items()
-        )
-        text = _DATA.format(**self._data() | {"suites": suites, "skipped": _listed(self.skipped, "")})
-        text += _RUN.format(open_device=OPEN_DEVICE, prepare=block(prepare, 1), compare=compare, functions=functions)
-        for lines, (number, _) in self.cases.items():
-            body = [*(f"import {module}" for module in modules), "", *lines, _RETURN]
-            text += f"\n\ndef case_{number}(values, device):\n{block(body, 1)}"
-        return text
-
-    def _data(self) -> Row:
-        about = {"op": self.op, "feed": self.feed, "run_at": self.runs[-1].isoformat()}
-        return about | {"parameters": self.parameters, "skipped": self.skipped, "warnings": self.warnings}
+        data = "".join(f"{name} = {_spelt(value)}\n" for name, value in self.data.items())
+        text = _MODULE.format(data=data, open_device=OPEN_DEVICE, compare=COMPARE.format(threshold=self.pcc_threshold))
+        cases = (f"\n\ndef case_{number}(values, device):\n{block(lines, 1)}" for lines, number in self.cases.items())
+        return text + "".join(cases)
 
 
 def sweep_of(snapshot: Snapshot, op: str, failing: bool, run: str | None = None, all_runs: bool = False) -> Sweep:
     """Of the named run, of all runs, or else of the latest run that has the op."""
-    runs, warnings = choose_runs(snapshot, op, run, all_runs)
+    runs, warnings = _choose_runs(snapshot, op, run, all_runs)
     feed, times = runs[-1]["feed"], [one["run_at"] for one in runs]
     with snapshot.narrowed_to(times):
         calls = snapshot.rows(_CALLS, feed, op, failing)
@@ -114,10 +97,12 @@ def sweep_of(snapshot: Snapshot, op: str, failing: bool, run: str | None = None,
         f"{name}_{number}": {"input_specs": listed[start : start + VECTORS_PER_SUITE]}
         for number, start in enumerate(range(0, len(listed), VECTORS_PER_SUITE), 1)
     }
-    return Sweep(op, feed, times, runs[-1]["pcc_threshold"], parameters, listed, [*skipped.values()], warnings, cases)
+    data = {"op": op, "feed": feed, "run_at": times[-1].isoformat(), "parameters": parameters}
+    data |= {"skipped": [*skipped.values()], "warnings": warnings}
+    return Sweep(data, times, runs[-1]["pcc_threshold"], listed, cases)
 
 
-def choose_runs(snapshot: Snapshot, op: str, name: str | None, all_runs: bool) -> tuple[list[Row], list[str]]:
+def _choose_runs(snapshot: Snapshot, op: str, name: str | None, all_runs: bool) -> tuple[list[Row], list[str]]:
     """Runs of one feed that have the op, oldest first, and warnings about that choice."""
     feed = chosen_feed(find_target(snapshot, op, ["op"]).feeds)
     found = snapshot.rows(_RUNS_WITH_OP, feed, op)
@@ -160,9 +145,22 @@ def _case(call: Row, cases: Cases) -> Row:
         own = plan_of(call)
     except InexpressibleError as reason:
         return {"case": None, "reason": f"It cannot be run: {reason}."}
-    lines = (*own.on_cpu, "started = time.perf_counter_ns()", *own.on_device)
-    number, _ = cases.setdefault(tuple(own.filled(lines, lambda name: f'values["{name}"]')), (len(cases), own))
-    return {"case": number, "values": own.data_in(lines)}
+    lines = [*(f"import {module}" for module in sorted({"time", "torch", *own.imports})), ""]
+    if "torch_ttnn" in own.imports:
+        lines += ["# After a few compilations of a function, torch would run it on the CPU.", "torch.compiler.reset()"]
+    lines += ["torch.manual_seed(0)", *own.on_cpu, "started = time.perf_counter_ns()", *own.on_device]
+    lines += ["return expected, actual, time.perf_counter_ns() - started"]
+    used = Template("\n".join(lines)).get_identifiers()
+    values = {name: own.values[name] for name in used if _is_data(own.values[name])}
+    code = own.filled(lines, {name: f'values["{name}"]' for name in values})
+    return {"case": cases.setdefault(tuple(code), len(cases)), "values": values}
+
+
+def _is_data(value: Any) -> bool:
+    """Whether it is the same after a trip through JSON and `ast.literal_eval`."""
+    if isinstance(value, list):
+        return all(map(_is_data, value))
+    return value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
 
 
 def _tensor(tensor: Row) -> Row:
@@ -193,25 +191,13 @@ def _finite(value: Any) -> Any:
     return str(value) if isinstance(value, float) and math.isinf(value) else value
 
 
-_DATA = '''\
-"""A sweep exported by optrace. Each item of input_specs is one traced call.
+_MODULE = '''\
+"""A sweep exported by optrace. Each item of input_specs is one traced call, and skipped has those it cannot express.
 
 The functions import torch and ttnn themselves, so that the parameters can be read without them.
 """
 
-op = {op!a}
-feed = {feed!a}
-run_at = {run_at!a}
-warnings = {warnings!a}
-
-parameters = {{
-{suites}}}
-
-# Configs that a sweep cannot express.
-skipped = {skipped}
-'''
-
-_RUN = '''
+{data}
 
 def invalidate_vector(test_vector):
     how = test_vector["input_specs"]["run"]
@@ -233,16 +219,15 @@ def run(input_specs, *, device, **ignored):
     how = input_specs["run"]
     if how["case"] is None:
         return [(False, how["reason"]), 0]
-    import torch
-
-{prepare}    expected, actual, elapsed = globals()[f"case_{{how['case']}}"](how["values"], device)
-    return [{compare}(expected, actual), elapsed]
+    expected, actual, elapsed = globals()[f"case_{{how['case']}}"](how["values"], device)
+    return [compare(expected, actual), elapsed]
 
 
-{functions}'''
-_RETURN = "return expected, actual, time.perf_counter_ns() - started"
-_RESET = ("# After a few compilations of one function, torch would run it on the CPU.", "torch.compiler.reset()")
+{compare}'''
 
 
-def _listed(items: list[Row], indent: str) -> str:
-    return "[\n" + "".join(f"{indent}    {item!a},\n" for item in items) + f"{indent}]"
+def _spelt(value: Any) -> str:
+    """As Python, with a line for each item of a list. Page text appears only in literals that `ascii` has written."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{name!a}: {_spelt(one)}" for name, one in value.items()) + "}"
+    return "[\n" + "".join(f"    {item!a},\n" for item in value) + "]" if isinstance(value, list) else ascii(value)

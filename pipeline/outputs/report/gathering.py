@@ -27,7 +27,7 @@ from pipeline.outputs.findings import (
     mark_states,
     with_details,
 )
-from pipeline.outputs.repro import pytest_command, with_reproducer
+from pipeline.outputs.repro import pytest_command, reproducers_of
 from pipeline.outputs.triage import Triage, headline, listings, summary
 from pipeline.outputs.workloads import Workloads, workloads_of
 from pipeline.query.snapshot import Row, Snapshot
@@ -83,8 +83,8 @@ def gather(snapshot: Snapshot) -> dict[str, Feed]:
         if any("layout=tile" in row["tags"] for row in tables["uses"]):
             tables["padding"] = snapshot.rows(_query("padding"))
         for feed, own in grouped(tables["suspects"], itemgetter("feed")).items():
-            found = with_reproducer(snapshot, str(feed), [row["subject"] for row in own[:_MOST_REPRODUCERS]])
-            tables["reproducers"] += [{"feed": feed, "config_id": config_id} for config_id in sorted(found)]
+            found = reproducers_of(snapshot, feed, [row["subject"] for row in own[:_MOST_REPRODUCERS]])
+            tables["reproducers"] += [{"feed": feed, "config_id": name} for name in sorted(found) if found[name].script]
     by_feed: dict[str, Tables] = defaultdict(dict)
     for name, rows in tables.items():
         for feed, own in grouped(rows, itemgetter("feed")).items():

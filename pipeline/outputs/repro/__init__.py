@@ -11,8 +11,10 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from operator import itemgetter
 
 from pipeline.core.times import show_run
+from pipeline.core.work import grouped
 from pipeline.outputs.repro import aten, ttnn
 from pipeline.outputs.repro.plan import InexpressibleError, Plan, require, script_of
 from pipeline.outputs.wording import show_pcc
@@ -50,11 +52,9 @@ _HISTORY = """
 
 @dataclass(frozen=True)
 class Reproducer:
-    """It has either a script, or the reason why there is none."""
+    """It has either a script, or the reason why there is none. The script of a `test` is a shell's command."""
 
     script: str | None = None
-    # `python` or `sh`.
-    language: str | None = None
     config_id: str | None = None
     test: str | None = None
     target: str | None = None
@@ -67,26 +67,16 @@ def plan_of(trace: Row) -> Plan:
     return _PLANNERS[trace["dialect"]](trace)
 
 
-def reproducer_of(
-    snapshot: Snapshot, feed: str, config_id: str, run_at: datetime | None = None, cpu_only: bool = False
-) -> Reproducer:
-    """A config's script, or else the command of a test that it is a case of."""
-    found = _script(variants_of(snapshot, feed, [config_id], run_at)[config_id], cpu_only)
-    if not found.script and (tests := snapshot.rows(_TESTS, feed, [], [config_id], None)):
-        return _command(tests)
-    return found
+def reproducers_of(snapshot: Snapshot, feed: str, ids: list[str], cpu_only: bool = False) -> dict[str, Reproducer]:
+    """Each config's script, or else the command of a test that it is a case of."""
+    found = {name: first_script(own, cpu_only) for name, own in variants_of(snapshot, feed, ids).items()}
+    lacking = [name for name, one in found.items() if not one.script]
+    tests = grouped(snapshot.rows(_TESTS, feed, [], lacking, None) if lacking else (), itemgetter("config_id"))
+    return found | {name: _command(own) for name, own in tests.items()}
 
 
 def reproducer_of_test(snapshot: Snapshot, feed: str, test: str) -> Reproducer:
     return _command(snapshot.rows(_TESTS, feed, [test], [], None))
-
-
-def with_reproducer(snapshot: Snapshot, feed: str, config_ids: Collection[str]) -> set[str]:
-    """Those for which `optrace export repro` does not refuse. It takes three queries, and writes no script."""
-    tests = snapshot.rows(_TESTS, feed, [], list(config_ids), None)
-    tested = {row["config_id"] for row in tests if pytest_command(row["nodeid"])}
-    variants = variants_of(snapshot, feed, set(config_ids) - tested)
-    return tested | {config_id for config_id, own in variants.items() if isinstance(first_plan(own)[1], Plan)}
 
 
 def reproducer_of_incident(
@@ -95,7 +85,7 @@ def reproducer_of_incident(
     """The script of a small config of `op` that fails clearly and every time, or else the command of such a test."""
     found = Reproducer(reason="its error says nothing of an op, so no single call is likely to show it")
     if own := [row for row in breaks if op and row["config_id"] and row["op"] == op]:
-        found = _script(_best_first(snapshot, feed, run_at, own))
+        found = first_script(_best_first(snapshot, feed, run_at, own))
     if found.script:
         return found
     names, ids = ([row[key] for row in breaks if row[key]] for key in ("test", "config_id"))
@@ -135,29 +125,26 @@ def variants_of(
     """Each config's failing variants in the latest run that has one, up to `run_at`; else any of its latest run."""
     runs = {row["config_id"]: row for row in snapshot.rows(_RUNS, feed, list(config_ids), run_at)}
     variants = defaultdict(list)
-    if runs:
-        ops, times, failed = ([run[key] for run in runs.values()] for key in ("op", "run_at", "has_failed"))
-        with snapshot.narrowed_to(set(times)):
-            for row in snapshot.rows(_VARIANTS, feed, sorted(set(ops)), list(runs), times, failed):
-                variants[row["config_id"]].append(json.loads(row.pop("call")) | row | runs[row["config_id"]])
+    ops, times, failed = ([run[key] for run in runs.values()] for key in ("op", "run_at", "has_failed"))
+    with snapshot.narrowed_to(set(times)):
+        for row in snapshot.rows(_VARIANTS, feed, sorted(set(ops)), list(runs), times, failed):
+            variants[row["config_id"]].append(json.loads(row.pop("call")) | row | runs[row["config_id"]])
     return variants
 
 
-def first_plan(variants: list[Row]) -> tuple[Row, Plan | str]:
-    """The first that can be expressed, with its plan; or the first of all, with the reason why it cannot."""
+def first_script(variants: list[Row], cpu_only: bool = False) -> Reproducer:
+    """Of the first that can be expressed; or the reason why the first of all cannot."""
     reasons = []
-    for variant in variants:
+    for trace in variants:
         try:
-            return variant, plan_of(variant)
+            script = script_of(plan_of(trace), _facts(trace), trace["pcc_threshold"], cpu_only)
+            return Reproducer(script, trace["config_id"], target=trace["target"])
         except InexpressibleError as reason:
             reasons.append(str(reason))
-    return variants[0], reasons[0]
+    return Reproducer(config_id=variants[0]["config_id"], reason=reasons[0])
 
 
-def _script(variants: list[Row], cpu_only: bool = False) -> Reproducer:
-    trace, plan = first_plan(variants)
-    if isinstance(plan, str):
-        return Reproducer(config_id=trace["config_id"], reason=plan)
+def _facts(trace: Row) -> list[str]:
     pcc = "" if trace["pcc"] is None else f", PCC {show_pcc(trace['pcc'])}"
     on = f" on {trace['target']}" if trace["target"] else ""
     facts = [
@@ -168,8 +155,7 @@ def _script(variants: list[Row], cpu_only: bool = False) -> Reproducer:
         facts.append(f"Error: {trace['error']}")
     if trace["dialect"] == "ttnn" and trace["verdict"] == "fail":
         facts.append("That result is of the whole graph that the call was part of. Alone, the call may pass.")
-    script = script_of(plan, facts, trace["pcc_threshold"], cpu_only)
-    return Reproducer(script, "python", trace["config_id"], target=trace["target"])
+    return facts
 
 
 def _command(tests: list[Row]) -> Reproducer:
@@ -177,7 +163,7 @@ def _command(tests: list[Row]) -> Reproducer:
     row = next((one for one in tests if pytest_command(one["nodeid"])), tests[0])
     about = {key: row[key] for key in ("config_id", "test", "target")}
     if command := pytest_command(row["nodeid"]):
-        return Reproducer(f"{command}\n", "sh", **about)
+        return Reproducer(f"{command}\n", **about)
     return Reproducer(**about, reason="its report names no test that pytest can run")
 
 

@@ -118,7 +118,6 @@ _PLAIN = """
     hardsigmoid_backward.default avg_pool2d_backward.default _softmax_backward_data.default
     _log_softmax_backward_data.default
 """
-_POSITIVE_INPUT = "log.default log2.default log1p.default sqrt.default rsqrt.default reciprocal.default"
 _MAY_REPEAT = "its indices may be masks, and random indices that repeat give no defined result"
 _VARIANCES = {"running_var": POSITIVE, "save_invstd": POSITIVE, "rstd": POSITIVE}
 
@@ -130,7 +129,8 @@ def _base_of_power(given: Arguments) -> Domain:
 
 _BY_NAMES = {
     _PLAIN: Op(),
-    f"{_POSITIVE_INPUT} pow.Tensor_Tensor": Op({"self": POSITIVE}),
+    """log.default log2.default log1p.default sqrt.default rsqrt.default reciprocal.default
+    pow.Tensor_Tensor""": Op({"self": POSITIVE}),
     "pow.Tensor_Scalar": Op({"self": _base_of_power}),
     "acos.default asin.default": Op({"self": BELOW_ONE}),
     "div.Tensor floor_divide.default remainder.Tensor": Op({"other": POSITIVE}),

@@ -3,12 +3,11 @@
 import math
 import re
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from string import Template
 from typing import Any
 
-from pipeline.dialects.syntax import split_outside_brackets
 from pipeline.outputs.wording import one_line
 from pipeline.query.snapshot import Row
 
@@ -45,15 +44,10 @@ class Plan:
     notes: list[str]
     has_several_outputs: bool = False
 
-    def filled(self, lines: Sequence[str], spell: Callable[[str], str] | None = None) -> list[str]:
-        """The lines with their values as literals, or with what `spell` gives for the name of plain data."""
-        code = {name: spell(name) if spell and _is_data(one) else _literal(one) for name, one in self.values.items()}
-        return [Template(line).substitute(code) for line in lines]
-
-    def data_in(self, lines: Sequence[str]) -> dict[str, Any]:
-        """The values of plain data that these lines use."""
-        names = Template("\n".join(lines)).get_identifiers()
-        return {name: self.values[name] for name in names if _is_data(self.values[name])}
+    def filled(self, lines: Sequence[str], spelt: Mapping[str, str] = {}) -> list[str]:
+        """The lines with their values as literals, except those that are `spelt` otherwise."""
+        code = {name: _literal(one) for name, one in self.values.items()}
+        return [Template(line).substitute({**code, **spelt}) for line in lines]
 
 
 def require(condition: object, reason: str) -> None:
@@ -81,13 +75,6 @@ def check_published(name: str, value: Row) -> None:
     argument = f"the argument {name} = {value['text']}"
     require(not any(re.search(r"\b[su]\d+\b", word) for word in words), f"{argument} has a symbolic dimension")
     require("_folded_" not in value["text"], f"{argument} is a tensor whose shape is not published")
-
-
-def _is_data(value: Any) -> bool:
-    """Whether it is the same after a trip through JSON and `ast.literal_eval`."""
-    if isinstance(value, list):
-        return all(map(_is_data, value))
-    return value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
 
 
 def _literal(value: Any) -> str:
@@ -128,9 +115,12 @@ WHOLE = Domain((0, 100))
 # Large enough that subtracting an unsigned input of ANY gives no negative number.
 LARGE = Domain((10, 100))
 
-_COMPARE = '''\
+COMPARE = '''\
 def compare(expected, actual):
     """Whether the device agrees with the CPU, and a message."""
+    if isinstance(expected, list | tuple):
+        passed, messages = zip(*(compare(*pair) for pair in zip(expected, actual, strict=True)))
+        return all(passed), "; ".join(messages)
     if actual.shape != expected.shape:
         return False, f"shape {{list(actual.shape)}}, expected {{list(expected.shape)}}"
     expected, actual = expected.double().flatten(), actual.double().flatten()
@@ -146,109 +136,67 @@ def compare(expected, actual):
     return pcc >= {threshold!r}, f"PCC {{pcc:.6f}}"
 '''
 
-_COMPARE_EACH = """
 
-def compare_each(expected, actual):
-    passed, messages = zip(*(compare(*pair) for pair in zip(expected, actual, strict=True)))
-    return all(passed), "; ".join(messages)
-"""
-
-
-def comparison(pcc_threshold: float, has_several_outputs: bool) -> tuple[str, str]:
-    """The functions that judge a result, and the name of the one to call."""
-    functions = _COMPARE.format(threshold=pcc_threshold)
-    return (functions + _COMPARE_EACH, "compare_each") if has_several_outputs else (functions, "compare")
-
-
-def comment(text: str) -> list[str]:
+def _comment(text: str) -> str:
     """Any text as comment lines. They are ASCII, and have no backtick that could end a fence of markdown."""
     escaped = one_line(text, _LONGEST_COMMENT).replace("…", "...")
     escaped = escaped.encode("unicode_escape").decode().replace("`", "'")
-    return textwrap.wrap(escaped, _WIDTH, initial_indent="# ", subsequent_indent="#   ", break_on_hyphens=False)
+    return textwrap.fill(escaped, _WIDTH, initial_indent="# ", subsequent_indent="#   ", break_on_hyphens=False) + "\n"
 
 
-def block(lines: list[str], depth: int = 0) -> str:
-    """Indented lines, with a long call broken at its arguments."""
-    return "".join(f"{part}\n" for line in lines for part in _broken(line and "    " * depth + line))
+def block(lines: Sequence[str], depth: int = 0) -> str:
+    """Indented lines. A long one is broken after commas: so far into a line, each stands within brackets."""
+    text = ""
+    for line in lines:
+        indent = "    " * depth + " " * (len(line) - len(line.lstrip()))
+        rest = line and indent + line.lstrip()
+        while len(rest) > _WIDTH and (end := rest.rfind(", ", 0, _WIDTH + 1)) > 0:
+            text, rest = f"{text}{rest[:end]},\n", f"{indent}    {rest[end + 2 :]}"
+        text += f"{rest}\n"
+    return text
 
 
-def _broken(line: str) -> list[str]:
-    if len(line) <= _WIDTH or not line.removesuffix(",").endswith((")", "]")) or line.lstrip().startswith("#"):
-        return [line]
-    end = len(line.removesuffix(",")) - 1
-    start, depth = end, 1
-    while depth:
-        start -= 1
-        depth += (line[start] in ")]") - (line[start] in "([")
-    items = split_outside_brackets(line[start + 1 : end])
-    if len(items) < 2:
-        return [line]
-    indent = " " * (len(line) - len(line.lstrip()))
-    inner = [f"{indent}    {', '.join(items)}"]
-    if len(inner[0]) > _WIDTH:
-        # Within brackets any space can be a line break, and no string of a plan has one.
-        wrapper = textwrap.TextWrapper(
-            _WIDTH, indent + "    ", indent + " " * 8, break_long_words=False, break_on_hyphens=False
-        )
-        inner = [part for item in items for part in wrapper.wrap(f"{item},")]
-    return [line[: start + 1], *inner, indent + line[end:]]
-
-
-_WHOLE = '''\
-"""Runs one traced call on a Tenstorrent device, and compares it with the CPU. Written by optrace.
-
-With --cpu it runs only the reference, which needs no device, and prints the output's shape.
-"""
+_ON_CPU = '''\
+"""One traced call, with seeded inputs. Its reference on the CPU needs only torch. Written by optrace."""
 
 {comments}
-import sys
-
 import torch
 
-
-{functions}
-
 torch.manual_seed(0)
-{on_cpu}
+{on_cpu}'''
+
+_ON_DEVICE = """
+# The rest runs it on a Tenstorrent device, and compares the two. With --cpu it only prints the shape.
+import sys
+
 if "--cpu" in sys.argv:
 {print_shape}    sys.exit()
 
 {imports}
+
+{compare}
+
 {open_device}
 try:
 {on_device}finally:
     ttnn.close_device(device)
 
-passed, message = {compare}(expected, actual)
+passed, message = compare(expected, actual)
 print("PASS" if passed else "FAIL", message)
 sys.exit(0 if passed else 1)
-'''
-
-_CPU_ONLY = '''\
-"""Runs the CPU reference of one traced call, and prints the output's shape. Written by optrace.
-
-It needs torch, and no device.
 """
-
-{comments}
-import torch
-
-torch.manual_seed(0)
-{on_cpu}{print_shape}'''
 
 
 def script_of(plan: Plan, facts: list[str], pcc_threshold: float, cpu_only: bool) -> str:
     """`facts` may hold a page's text. They stand below the second line, where Python looks for an encoding."""
-    functions, compare = comparison(pcc_threshold, plan.has_several_outputs)
     print_each = ["for output in expected:", "    print(list(output.shape))"]
     print_shape = print_each if plan.has_several_outputs else ["print(list(expected.shape))"]
-    return (_CPU_ONLY if cpu_only else _WHOLE).format(
-        comments=block([line for text in (*facts, *plan.notes) for line in comment(text)]),
-        functions=functions,
+    return (_ON_CPU + ("{print_shape}" if cpu_only else _ON_DEVICE)).format(
+        comments="".join(map(_comment, [*facts, *plan.notes])),
         on_cpu=block(plan.filled(plan.on_cpu)),
         print_shape=block(print_shape, 0 if cpu_only else 1),
         imports=block([f"import {module}" for module in plan.imports]),
+        compare=COMPARE.format(threshold=pcc_threshold),
         open_device=OPEN_DEVICE,
         on_device=block(plan.filled(plan.on_device), 1),
-        compare=compare,
     )

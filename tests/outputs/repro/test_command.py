@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.outputs.repro import plan_of, reproducer_of_incident, reproducer_of_test, with_reproducer
+from pipeline.outputs.repro import plan_of, reproducer_of_incident, reproducer_of_test, reproducers_of
 from pipeline.outputs.repro.plan import InexpressibleError
 from pipeline.query import ask
 from pipeline.store import open_store
@@ -194,7 +194,6 @@ def test_an_incident_gets_its_smallest_config_that_fails_clearly_and_every_time(
     for day, pcc in [(1, 0.1), (2, 1.0), (3, 0.1)]:
         ingest(f"2025-01-0{day}", [tiny, near, add(unsteady, pcc), inexpressible, add(best, 0.5), large])
     found = of_incident("2025-01-01", "ttnn.add")
-    assert found.language == "python"
     assert f"torch.randn([{best}, 3]" in found.script
     assert of_incident("2025-01-01", None).script is None
 
@@ -214,7 +213,7 @@ def test_the_command_of_a_test_runs_that_test_alone(ingest):
     ingest("2025-01-01", {"r.xml": Path("r.xml").read_text()})
     found = asked(reproducer_of_test, f"test_made_up.TestA::test_x[{name}]")
     done = subprocess.run(found.script, shell=True, env=plain, capture_output=True, text=True, check=False)
-    assert (found.language, done.returncode) == ("sh", 1)
+    assert done.returncode == 1
     assert " 1 failed in " in done.stdout
 
 
@@ -228,7 +227,8 @@ def test_a_junit_config_gets_the_command_of_a_test_in_which_it_fails(ingest, opt
     assert shlex.split(command) == ["pytest", "made/up.py::test_b[x y]"]
     assert optrace("export", "repro", ids["ttir.add"], "--cpu", status=2).out == ""
     assert optrace("export", "repro", ids["ttir.exp"], status=2).out == ""
-    assert asked(with_reproducer, ids.values()) == {ids["ttir.add"], ids["ttnn.add"]}
+    found = asked(reproducers_of, list(ids.values()))
+    assert {name for name, one in found.items() if one.script} == {ids["ttir.add"], ids["ttnn.add"]}
     assert of_incident("2025-01-01", "ttir.add").script == command
     breaks = [{"config_id": None, "test": f"made.up::{name}", "target": "n150"} for name in ("a.mlir", "test_b[x y]")]
     assert asked(reproducer_of_incident, datetime(2025, 1, 1), None, breaks).script == command

@@ -4,8 +4,8 @@ import re
 from string import Template
 
 from pipeline.outputs.repro.plan import ANY, Code, Plan, require
-from pipeline.outputs.repro.ttnn.call import HOST, TILES_IN_DRAM, Call, broadcast, check_interleaved, placement_of
-from pipeline.outputs.repro.ttnn.ops import FUNCTIONS, OPS, REFUSED
+from pipeline.outputs.repro.ttnn.call import HOST, TILES_IN_DRAM, TORCH_DTYPES, Call, broadcast, placement_of
+from pipeline.outputs.repro.ttnn.ops import OPS, REFUSED
 from pipeline.query.snapshot import Row
 
 # These repeat what the tensors or other attributes say. A name with a dot is a note from one pass of the compiler.
@@ -27,24 +27,16 @@ def plan_of(trace: Row) -> Plan:
     said = call.define("out_shape", call.output_shape)
     require(shape == said, f"its inputs give an output of shape {shape}, but the trace says {said}")
 
-    # What the call asks for in its attributes, or else what its output has.
-    asked = dict(call.output)
-    if named := call.attributes.get("layout"):
-        asked["layout"] = named["word"] or named["text"]
-    for word in call.attributes.get("memory_config", {}).get("words") or ():
-        if word in ("dram", "l1", "l1_small", "system_memory", "trace"):
-            asked["memory_space"] = word
-        elif word.endswith("sharded"):
-            check_interleaved(word)
-    layout, memory = placement_of(asked, TILES_IN_DRAM)
+    layout, memory = placement_of(call.output, TILES_IN_DRAM)
     require(memory != HOST or "$out_memory" not in recipe.arguments, "its output is not on the device")
+    call.define("torch_dtype", Code(TORCH_DTYPES[call.output_dtype]))
     for name, constant in {"out_dtype": call.output_dtype, "out_layout": layout, "out_memory": memory}.items():
         call.define(name, Code(f"ttnn.{constant}"))
     for name in Template(recipe.arguments).get_identifiers():
         if name not in call.values:
             _READERS.get(name, Call.number)(call, name)
     arguments = [recipe.arguments]
-    arguments += [f"{keyword}=${name}" for name, keyword in recipe.settings.items() if call.setting(name)]
+    arguments += [one for one in recipe.settings if call.setting(one.partition("$")[2])]
     if recipe.takes_memory_config and memory != HOST:
         arguments.append("memory_config=$out_memory")
     for name in call.attributes:
@@ -54,12 +46,12 @@ def plan_of(trace: Row) -> Plan:
     domains, usual = iter(recipe.domains), iter(recipe.usual_placements)
     for name, tensor, shape, dtype in zip(call.names, call.inputs, call.shapes, call.dtypes, strict=True):
         call.define(f"{name}_shape", shape)
-        on_cpu.append(f"{name} = {next(domains, ANY).code(f'${name}_shape', call.torch_dtype(dtype))}")
+        on_cpu.append(f"{name} = {next(domains, ANY).code(f'${name}_shape', TORCH_DTYPES[dtype])}")
         layout, memory = placement_of(tensor, next(usual, TILES_IN_DRAM))
         place = "" if memory == HOST else f", device=device, memory_config=ttnn.{memory}"
         on_device.append(f"{name} = ttnn.from_torch({name}, dtype=ttnn.{dtype}, layout=ttnn.{layout}{place})")
     on_cpu += [*recipe.steps, f"expected = {recipe.reference}"]
-    on_device += [f"result = ttnn.{FUNCTIONS.get(op, op)}({', '.join(arguments)})", f"actual = {recipe.read_back}"]
+    on_device += [f"result = ttnn.{recipe.function or op}({', '.join(arguments)})", f"actual = {recipe.read_back}"]
     notes = [recipe.note] if recipe.note else []
     if any(None in (tensor["layout"], tensor["memory_space"]) for tensor in (*call.inputs, call.output)):
         notes.append("The trace does not give every layout and memory, so the usual ones stand in.")

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from pipeline.core.text import shortened
@@ -24,13 +24,14 @@ DTYPES = {
 HOST = "host"
 TILES_IN_DRAM = ("TILE_LAYOUT", "DRAM_MEMORY_CONFIG")
 ROWS_IN_DRAM, ROWS_ON_HOST = ("ROW_MAJOR_LAYOUT", "DRAM_MEMORY_CONFIG"), ("ROW_MAJOR_LAYOUT", HOST)
-COMPUTE = {"compute_config": "compute_kernel_config"}
 _NAMES = {
     "dtype": DTYPES,
     "layout": {"tile": "TILE_LAYOUT", "row_major": "ROW_MAJOR_LAYOUT"},
     "memory_space": {"dram": "DRAM_MEMORY_CONFIG", "l1": "L1_MEMORY_CONFIG", "system_memory": HOST},
 }
-_TORCH_DTYPES = {"bfloat16": "bfloat16", "bfloat8_b": "bfloat16", "float32": "float32", "uint8": "uint8"}
+# Torch computes little with unsigned types, so int32 stands in for the wider ones.
+TORCH_DTYPES = {name: f"torch.{name}" for name in ("bfloat16", "float32", "int32", "uint8")}
+TORCH_DTYPES |= {"bfloat8_b": "torch.bfloat16", "uint16": "torch.int32", "uint32": "torch.int32"}
 _LARGEST_FLOAT32 = 3.4028234663852886e38
 # Attributes and fields that ask for nothing. ttnn no longer has `in_place`, and always behaves so.
 _NOTHING = re.compile(r'\w*activations? = (\[\s*\]|"")|in_place = false')
@@ -73,9 +74,17 @@ class Call:
         self.op = op
         self.inputs: list[Row] = [tensor for tensor in trace["inputs"] if not tensor["is_destination"]]
         require(trace["outputs"], "the trace has no output")
-        self.output: Row = trace["outputs"][0]
         given = (_UNSET_ATTRIBUTES.get(op, {}) if trace["dialect"] == "mlir" else {}) | trace["attributes"]
         self.attributes = {key: one for key, one in given.items() if not _NOTHING.fullmatch(f"{key} = {one['text']}")}
+        # What the call asks for in its attributes, or else what its output has.
+        self.output: Row = dict(trace["outputs"][0])
+        if named := self.attributes.get("layout"):
+            self.output["layout"] = named["word"] or named["text"]
+        for word in self.attributes.get("memory_config", {}).get("words") or ():
+            if word in ("dram", "l1", "l1_small", "system_memory", "trace"):
+                self.output["memory_space"] = word
+            elif word.endswith("sharded"):
+                self.output["memory_layout"] = word
         self.shapes, self.dtypes = list(map(shape_of, self.inputs)), list(map(_dtype_of, self.inputs))
         self.output_shape, self.output_dtype = shape_of(self.output), _dtype_of(self.output)
         self.gives_integers = "int" in self.output_dtype
@@ -146,11 +155,6 @@ class Call:
             text = shortened(self.attributes[name]["text"], 120)
             raise InexpressibleError(f"the attribute {name} = {text} has no known translation to ttnn")
 
-    @staticmethod
-    def torch_dtype(dtype: str) -> str:
-        """Torch computes little with unsigned types, so int32 stands in for the wider ones."""
-        return f"torch.{_TORCH_DTYPES.get(dtype, 'int32')}"
-
     def _read(self, name: str, kinds: list[str], default: Any = None) -> Any:
         if name not in self.attributes:
             require(default is not None, f"the trace lacks the attribute {name}")
@@ -163,7 +167,7 @@ class Call:
 class Recipe(NamedTuple):
     """How to run a call. Its inputs are `a`, `b`, `c` and so on, in the trace's order.
 
-    The code may use `$out_shape`, `$out_dtype`, `$out_layout`, `$out_memory`, and the call's attributes.
+    The code may use `$out_shape`, `$out_dtype`, `$out_layout`, `$out_memory`, `$torch_dtype` and the call's attributes.
     """
 
     # Of the function in ttnn.
@@ -178,8 +182,10 @@ class Recipe(NamedTuple):
     domains: Sequence[Domain] = ()
     gives_fractions: bool = False
     steps: Sequence[str] = ()
-    # Attributes that say how the call runs, and the keywords that take them.
-    settings: Mapping[str, str] = {}
+    # Arguments that say how the call runs. Each is left out if the trace lacks its attribute.
+    settings: Sequence[str] = ()
+    # Its name in ttnn, if that is not the op's.
+    function: str | None = None
     takes_memory_config: bool = True
     # The layout and memory of the first inputs, where a page publishes none. The others are tiles in DRAM.
     usual_placements: Sequence[tuple[str, str]] = ()

@@ -1,6 +1,6 @@
 """The TTNN ops that can be reproduced, by their name in a trace.
 
-To add one, write its `Recipe` in `OPS`. If that depends on the call, write a function from a `Call` to a `Recipe`.
+To add one, write its `Recipe` in `_BY_NAMES`, or a function from a `Call` to one if it depends on the call.
 """
 
 import math
@@ -8,13 +8,14 @@ from collections.abc import Callable
 
 from pipeline.outputs.repro import plan
 from pipeline.outputs.repro.plan import ANY, BELOW_ONE, FEW, LARGE, MASK, NEAR_ONE, POSITIVE, WHOLE, Domain, require
-from pipeline.outputs.repro.ttnn.call import COMPUTE, ROWS_IN_DRAM, ROWS_ON_HOST, TILES_IN_DRAM, Call, Recipe, broadcast
+from pipeline.outputs.repro.ttnn.call import ROWS_IN_DRAM, ROWS_ON_HOST, TILES_IN_DRAM, Call, Recipe, broadcast
 
 # The whole numbers below these are exact in the dtype.
 _MOST_INDICES = {"bfloat16": 256, "bfloat8_b": 128, "uint8": 256, "uint16": 1 << 16, "float32": 1 << 24}
 # In ttnn an image is NHWC and the output is flattened to [1, 1, N * H * W, C]. In torch both are NCHW.
 _FLATTENED = "images.permute(0, 2, 3, 1).flatten(0, 2)[None, None]"
 _WINDOW = "kernel_size=$kernel_size, stride=$stride, padding=$padding, dilation=$dilation"
+_COMPUTE = "compute_kernel_config=$compute_config"
 
 
 def binary(reference: str, *domains: Domain, gives_fractions: bool = False) -> Recipe:
@@ -29,18 +30,12 @@ def neg(call: Call) -> Recipe:
 def pow_scalar(call: Call) -> Recipe:
     exponent = call.number("rhs")
     is_root = exponent < 0 or not float(exponent).is_integer()
-    return Recipe("a, $rhs", "a.float().pow($rhs)", domains=[POSITIVE if is_root else ANY], gives_fractions=is_root)
+    domains = [POSITIVE if is_root else ANY]
+    return Recipe("a, $rhs", "a.float().pow($rhs)", domains=domains, gives_fractions=is_root, function="pow")
 
 
-def cast(call: Call) -> Recipe:
-    """`to_dtype` is the host's `typecast`."""
-    return Recipe(
-        "a, $out_dtype",
-        f"a.to({call.torch_dtype(call.output_dtype)})",
-        domains=[WHOLE if call.gives_integers else ANY],
-        takes_memory_config=call.op != "to_dtype",
-        usual_placements=[ROWS_ON_HOST] if call.op == "to_dtype" else [],
-    )
+def typecast(call: Call) -> Recipe:
+    return Recipe("a, $out_dtype", "a.to($torch_dtype)", domains=[WHOLE if call.gives_integers else ANY])
 
 
 def reduction(call: Call) -> Recipe:
@@ -60,7 +55,7 @@ def reduction(call: Call) -> Recipe:
         [1 if place in axes else size for place, size in enumerate(shape) if keeps or place not in axes],
         domains=[NEAR_ONE if is_product else ANY],
         gives_fractions=call.op == "mean",
-        settings={} if is_product else COMPUTE,
+        settings=[] if is_product else [_COMPUTE],
     )
 
 
@@ -105,7 +100,7 @@ def slice_(call: Call) -> Recipe:
     begins, ends, steps = (call.integers(name, len(shape)) for name in ("begins", "ends", "step"))
     require(all(step > 0 for step in steps), f"a step of {steps} is not positive")
     sizes = [len(range(size)[part]) for size, part in zip(shape, map(slice, begins, ends, steps), strict=True)]
-    return Recipe("a, $begins, $ends, $step", "a[tuple(map(slice, $begins, $ends, $step))]", sizes)
+    return Recipe("a, $begins, $ends, $step", "a[tuple(map(slice, $begins, $ends, $step))]", sizes, function="slice")
 
 
 def concat(call: Call) -> Recipe:
@@ -129,7 +124,7 @@ def pad(call: Call) -> Recipe:
         "a, padding=$padding, value=$value",
         "torch.nn.functional.pad(a.float(), $torch_padding, value=$value)",
         [size + sum(pair) for size, pair in zip(shape, pairs, strict=True)],
-        settings={"use_multicore": "use_multicore"},
+        settings=["use_multicore=$use_multicore"],
     )
 
 
@@ -148,18 +143,17 @@ def repeat_interleave(call: Call) -> Recipe:
 def concatenate_heads(call: Call) -> Recipe:
     (shape,) = call.operands(1)
     require(len(shape) == 4, f"the shape {shape} is not batch, heads, sequence and width")
-    batch, heads, length, width = shape
-    return Recipe("a", "a.transpose(1, 2).flatten(2)", [batch, length, heads * width])
+    joined = [shape[0], shape[2], shape[1] * shape[3]]
+    return Recipe("a", "a.transpose(1, 2).flatten(2)", joined, function="transformer.concatenate_heads")
 
 
 def to_layout(call: Call) -> Recipe:
     call.operands(1)
-    makes_tiles = "tile" in (call.output["layout"], call.attributes.get("layout", {}).get("word"))
     return Recipe(
         "a, $out_layout" if call.dtypes == [call.output_dtype] else "a, $out_layout, dtype=$out_dtype",
         "a",
         takes_memory_config=call.inputs[0]["memory_space"] != "system_memory",
-        usual_placements=[ROWS_IN_DRAM if makes_tiles else TILES_IN_DRAM],
+        usual_placements=[ROWS_IN_DRAM if call.output["layout"] == "tile" else TILES_IN_DRAM],
     )
 
 
@@ -179,8 +173,7 @@ def full(call: Call) -> Recipe:
         require(fits, f"the value {value} does not fit its integer output")
     call.define("value", int(value) if call.gives_integers else value)
     # Rounding comes last, because torch refuses to fill a tensor with a value beyond its dtype.
-    reference = f"torch.full($out_shape, $value, dtype=torch.float64).to({call.torch_dtype(call.output_dtype)})"
-    return _made(call, "$out_shape, $value", reference)
+    return _made(call, "$out_shape, $value", "torch.full($out_shape, $value, dtype=torch.float64).to($torch_dtype)")
 
 
 def empty(call: Call) -> Recipe:
@@ -214,7 +207,7 @@ def matmul(call: Call) -> Recipe:
         f"{arguments}, dtype=$out_dtype",
         call.activated(f"{first} @ {second}{' + c' if bias else ''}"),
         broadcast([*broadcast(left[:-2], right[:-2]), left[-2], right[-1]], *bias),
-        settings=COMPUTE | {"matmul_program_config": "program_config"},
+        settings=[_COMPUTE, "program_config=$matmul_program_config"],
     )
 
 
@@ -242,7 +235,7 @@ def norm(call: Call) -> Recipe:
         shape,
         gives_fractions=True,
         steps=["x = a.float() - a.float().mean(-1, keepdim=True)" if call.op == "layer_norm" else "x = a.float()"],
-        settings=COMPUTE,
+        settings=[_COMPUTE],
     )
 
 
@@ -254,7 +247,8 @@ def batch_norm_inference(call: Call) -> Recipe:
         "(a.float() - b) * torch.rsqrt(c.float() + $epsilon) * d + e",
         shape,
         domains=[ANY, ANY, POSITIVE],
-        settings=COMPUTE,
+        settings=[_COMPUTE],
+        function="batch_norm",
     )
 
 
@@ -273,7 +267,8 @@ def scaled_dot_product_attention(call: Call) -> Recipe:
         f"a, b, c, {'attn_mask=d, ' if has_mask else ''}{options}",
         f"torch.nn.functional.scaled_dot_product_attention({tensors}, {options}, enable_gqa=True)",
         [*query[:3], value[3]],
-        settings=COMPUTE,
+        settings=[_COMPUTE],
+        function="transformer.scaled_dot_product_attention",
     )
 
 
@@ -282,9 +277,9 @@ def rotary_embedding(call: Call) -> Recipe:
     is_plain = len(shape) == 4 and shape[3] % 2 == 0 and cosines == sines == [1, 1, *shape[2:]]
     require(is_plain, "its sines and cosines are not one for each position of its input")
     require(shape[2] % 32 == 0, "it pads its sequence to whole tiles, with values that have no reference")
-    steps = ["first, second = a.float().chunk(2, dim=-1)"]
+    steps, function = ["first, second = a.float().chunk(2, dim=-1)"], "experimental.rotary_embedding"
     reference = "a.float() * b + torch.cat([-second, first], dim=-1) * c"
-    return Recipe("a, b, c", reference, shape, steps=steps, settings=COMPUTE)
+    return Recipe("a, b, c", reference, shape, steps=steps, settings=[_COMPUTE], function=function)
 
 
 def _optional_operands(call: Call, required: int, roles: list[str]) -> dict[str, str]:
@@ -307,34 +302,26 @@ def conv2d(call: Call) -> Recipe:
     require(weight == plain, f"its weights have the shape {weight}, but its attributes describe {plain}")
     require(bias in ([], [[1, 1, 1, filters]]), f"its bias does not have the shape {[1, 1, 1, filters]}")
     call.understands("activation", not call.has_activation_outside("conv2d_config"))
-    steps, padding = [_images(call, "in_channels")], _padding(call)
-    if padding[0] == padding[1] and padding[2] == padding[3]:
-        call.define("torch_padding", padding[::2])
-    else:
-        call.define("sides", padding[2:] + padding[:2])
-        call.define("torch_padding", 0)
-        steps.append("images = torch.nn.functional.pad(images, $sides)")
+    steps, padding, positions = _window(call, "in_channels")
+    call.define("sides", padding[2:] + padding[:2])
+    steps.append("images = torch.nn.functional.pad(images, $sides)")
     tensors = "images, b.float(), c.float().flatten()" if bias else "images, b.float(), None"
-    steps.append(f"images = torch.nn.functional.conv2d({tensors}, $stride, $torch_padding, $dilation, $groups)")
+    steps.append(f"images = torch.nn.functional.conv2d({tensors}, $stride, 0, $dilation, $groups)")
     return Recipe(
         f"input_tensor=a, weight_tensor=b, {'bias_tensor=c, ' if bias else ''}device=device, "
         "in_channels=$in_channels, out_channels=$out_channels, batch_size=$batch_size, "
         f"input_height=$input_height, input_width=$input_width, {_WINDOW}, groups=$groups, dtype=$out_dtype",
         call.activated(_FLATTENED),
-        _output_shape(call, filters),
+        [1, 1, positions, filters],
         steps=steps,
-        settings={
-            "conv2d_config": "conv_config",
-            "compute_config": "compute_config",
-            "conv2d_slice_config": "slice_config",
-        },
+        settings=["conv_config=$conv2d_config", "compute_config=$compute_config", "slice_config=$conv2d_slice_config"],
         usual_placements=[ROWS_IN_DRAM, ROWS_ON_HOST, ROWS_ON_HOST],
     )
 
 
 def max_pool2d(call: Call) -> Recipe:
     call.operands(1)
-    images, (top, bottom, left, right) = _images(call, "channels"), _padding(call)
+    steps, (top, bottom, left, right), positions = _window(call, "channels", call.flag("ceil_mode"))
     height, width = call.integers("kernel_size", 2)
     require(top == bottom <= height // 2 and left == right <= width // 2, "torch cannot pad a pool as it does")
     require(not call.flag("in_place_halo"), "ttnn no longer has in_place_halo")
@@ -344,44 +331,32 @@ def max_pool2d(call: Call) -> Recipe:
         "a, batch_size=$batch_size, input_h=$input_height, input_w=$input_width, channels=$channels, "
         f"{_WINDOW}, ceil_mode=$ceil_mode",
         _FLATTENED,
-        _output_shape(call, call.integer("channels"), call.flag("ceil_mode")),
-        steps=[images, f"images = torch.nn.functional.max_pool2d(images, {window})"],
-        settings={
-            "reallocate_halo_output": "reallocate_halo_output",
-            "config_tensors_in_dram": "config_tensor_in_dram",
-        },
+        [1, 1, positions, call.integer("channels")],
+        steps=[*steps, f"images = torch.nn.functional.max_pool2d(images, {window})"],
+        settings=["reallocate_halo_output=$reallocate_halo_output", "config_tensor_in_dram=$config_tensors_in_dram"],
         usual_placements=[ROWS_IN_DRAM],
     )
 
 
-def _images(call: Call, channels: str) -> str:
-    """The line that turns the first input into torch's form."""
+def _window(call: Call, channels: str, rounds_up: bool = False) -> tuple[list[str], list[int], int]:
+    """The steps that give torch's `images`, the padding (top, bottom, left, right), and the window's positions."""
     nhwc = [call.integer(name) for name in ("batch_size", "input_height", "input_width", channels)]
-    shape = call.shapes[0]
+    shape, positions = call.shapes[0], nhwc[0]
     fits = math.prod(shape) == math.prod(nhwc) and shape[-1:] == nhwc[-1:]
     require(fits, f"its input has the shape {shape}, but its attributes describe {nhwc}")
-    return f"images = a.float().reshape($batch_size, $input_height, $input_width, ${channels}).permute(0, 3, 1, 2)"
-
-
-def _padding(call: Call) -> list[int]:
-    """Top, bottom, left and right."""
     padding = call.integers("padding", 2, 4)
     require(min(padding) >= 0, f"the padding {padding} is negative")
-    return padding if len(padding) == 4 else [padding[0], padding[0], padding[1], padding[1]]
-
-
-def _output_shape(call: Call, channels: int, rounds_up: bool = False) -> list[int]:
-    positions = call.integer("batch_size")
-    for side, name in enumerate(("input_height", "input_width")):
+    padding = padding if len(padding) == 4 else [padding[0], padding[0], padding[1], padding[1]]
+    for side, size in enumerate(nhwc[1:3]):
         kernel, stride, dilation = (call.integers(one, 2)[side] for one in ("kernel_size", "stride", "dilation"))
-        before, after = _padding(call)[2 * side : 2 * side + 2]
-        size = call.integer(name)
+        before, after = padding[2 * side : 2 * side + 2]
         room = size + before + after - dilation * (kernel - 1) - 1
         require(min(kernel, stride, dilation) > 0 and room >= 0, "its window does not fit its input")
         # Rounding up adds a last window, unless that would start in the padding.
         has_extra = rounds_up and room % stride > 0 and (room // stride + 1) * stride < size + before
         positions *= room // stride + 1 + has_extra
-    return [1, 1, positions, channels]
+    images = f"images = a.float().reshape($batch_size, $input_height, $input_width, ${channels}).permute(0, 3, 1, 2)"
+    return [images], padding, positions
 
 
 def _real(names: str, domain: Domain = ANY, reference: str = "torch.{}(a)") -> dict[str, Recipe]:
@@ -389,14 +364,14 @@ def _real(names: str, domain: Domain = ANY, reference: str = "torch.{}(a)") -> d
     return {one: Recipe("a", reference.format(one), domains=[domain], gives_fractions=True) for one in names.split()}
 
 
-OPS: dict[str, Recipe | Callable[[Call], Recipe]] = {
+_BY_NAMES: dict[str, Recipe | Callable[[Call], Recipe]] = {
     # Ops that work on each element alone.
     "add": binary("a + b"),
     "subtract": lambda call: binary("a - b", LARGE if call.output_dtype.startswith("uint") else ANY),
     "multiply": binary("a * b"),
-    **dict.fromkeys(("div", "divide"), binary("a / b", ANY, POSITIVE, gives_fractions=True)),
+    "div divide": binary("a / b", ANY, POSITIVE, gives_fractions=True),
     "remainder": binary("torch.remainder(a, b)", ANY, POSITIVE),
-    **dict.fromkeys(("pow", "pow_tensor"), binary("torch.pow(a, b)", POSITIVE, POSITIVE)),
+    "pow pow_tensor": binary("torch.pow(a, b)", POSITIVE, POSITIVE)._replace(function="pow"),
     **{name: binary(f"torch.{name}(a, b)") for name in ("maximum", "minimum")},
     **{name: binary(f"a {sign} b", FEW, FEW) for name, sign in {"eq": "==", "ne": "!="}.items()},
     **{name: binary(f"a {sign} b") for name, sign in {"gt": ">", "ge": ">=", "lt": "<", "le": "<="}.items()},
@@ -410,58 +385,44 @@ OPS: dict[str, Recipe | Callable[[Call], Recipe]] = {
     "leaky_relu": Recipe(
         "a, $parameter", "torch.nn.functional.leaky_relu(a.float(), $parameter)", gives_fractions=True
     ),
-    **dict.fromkeys(("clamp", "clamp_scalar"), Recipe("a, min=$min, max=$max", "torch.clamp(a.float(), $min, $max)")),
+    "clamp clamp_scalar": Recipe("a, min=$min, max=$max", "torch.clamp(a.float(), $min, $max)", function="clamp"),
     "where": Recipe("a, b, c", "torch.where(a.bool(), b, c)", operands=3, domains=[MASK]),
-    **dict.fromkeys(("typecast", "to_dtype"), cast),
+    "to_dtype": lambda call: typecast(call)._replace(takes_memory_config=False, usual_placements=[ROWS_ON_HOST]),
     # Ops that work along dimensions.
-    **dict.fromkeys(("sum", "mean", "max", "min", "prod"), reduction),
-    **dict.fromkeys(("cumsum", "moreh_cumsum"), Recipe("a, dim=$dim", "torch.cumsum(a.float(), dim=$dim)")),
+    "sum mean max min prod": reduction,
+    "cumsum moreh_cumsum": Recipe("a, dim=$dim", "torch.cumsum(a.float(), dim=$dim)"),
     "softmax": Recipe(
         "a, dim=$dimension",
         "torch.softmax(a.float(), dim=$dimension)",
         gives_fractions=True,
-        settings=COMPUTE | {"numericStable": "numeric_stable"},
+        settings=[_COMPUTE, "numeric_stable=$numericStable"],
     ),
     "sort": _values_only("torch.sort", "a, dim=$dim, descending=$descending, stable=$stable"),
-    **dict.fromkeys(("matmul", "linear"), matmul),
-    **dict.fromkeys(("rms_norm", "layer_norm"), norm),
+    "matmul linear": matmul,
+    "rms_norm layer_norm": norm,
     # Ops that only move data, or make it.
-    **dict.fromkeys(("slice", "slice_static"), slice_),
+    "slice slice_static": slice_,
     "to_device": Recipe("a, device", "a", usual_placements=[ROWS_ON_HOST]),
     "from_device": Recipe("a", "a", takes_memory_config=False),
     "to_memory_config": Recipe("a, $out_memory", "a", takes_memory_config=False),
-    **dict.fromkeys(("ones", "zeros"), lambda call: _made(call, "$out_shape", f"torch.{call.op}($out_shape)")),
+    "ones zeros": lambda call: _made(call, "$out_shape", f"torch.{call.op}($out_shape)"),
     # Ops that have a function of their own name.
     **{one.__name__: one for one in (neg, pow_scalar, topk, reshape, permute, transpose, concat, pad, repeat)},
     **{one.__name__: one for one in (repeat_interleave, concatenate_heads, to_layout, full, empty, arange)},
-    **{one.__name__: one for one in (embedding, batch_norm_inference, conv2d, max_pool2d)},
+    **{one.__name__: one for one in (typecast, embedding, batch_norm_inference, conv2d, max_pool2d)},
     **{one.__name__: one for one in (scaled_dot_product_attention, rotary_embedding)},
 }
+OPS = {op: entry for ops, entry in _BY_NAMES.items() for op in ops.split()}
 
-# Where the function in ttnn has another name than the op.
-FUNCTIONS = {
-    "pow_tensor": "pow",
-    "pow_scalar": "pow",
-    "clamp_scalar": "clamp",
-    "slice_static": "slice",
-    "batch_norm_inference": "batch_norm",
-    "concatenate_heads": "transformer.concatenate_heads",
-    "scaled_dot_product_attention": "transformer.scaled_dot_product_attention",
-    "rotary_embedding": "experimental.rotary_embedding",
+# Ops that are left out on purpose, by the reason.
+_REFUSALS = {
+    "it works across a mesh of devices, and a script opens one device": """point_to_point mesh_shard mesh_partition
+        all_gather all_reduce reduce_scatter collective_permute all_to_all_dispatch all_to_all_combine
+        distribute_tensor aggregate_tensor""",
+    "it is a step of the runtime, and computes nothing": """get_device write_tensor begin_trace_capture
+        end_trace_capture execute_trace capture_or_execute_trace""",
+    "it rearranges weights for the device, in an order that has no reference on the CPU": """prepare_conv2d_weights
+        prepare_conv2d_bias""",
+    "it only loads values that the compiler stored": "constant",
 }
-
-_ON_A_MESH = """point_to_point mesh_shard mesh_partition all_gather all_reduce reduce_scatter collective_permute
-    all_to_all_dispatch all_to_all_combine distribute_tensor aggregate_tensor"""
-_OF_THE_RUNTIME = """get_device write_tensor begin_trace_capture end_trace_capture execute_trace
-    capture_or_execute_trace"""
-
-# Ops that are left out on purpose.
-REFUSED = {
-    **dict.fromkeys(_ON_A_MESH.split(), "it works across a mesh of devices, and a script opens one device"),
-    **dict.fromkeys(_OF_THE_RUNTIME.split(), "it is a step of the runtime, and computes nothing"),
-    **dict.fromkeys(
-        ("prepare_conv2d_weights", "prepare_conv2d_bias"),
-        "it rearranges weights for the device, in an order that has no reference on the CPU",
-    ),
-    "constant": "it only loads values that the compiler stored",
-}
+REFUSED = {op: reason for reason, ops in _REFUSALS.items() for op in ops.split()}

@@ -20,7 +20,7 @@ from pipeline.outputs import health
 from pipeline.outputs.alerts import alert_on_news
 from pipeline.outputs.diff import Diff
 from pipeline.outputs.document import markdown_lines, render
-from pipeline.outputs.report import store_report
+from pipeline.outputs.report import render_report
 from pipeline.outputs.triage import page_of, triage_of
 from pipeline.query import ask
 from pipeline.query.snapshot import Row, Snapshot
@@ -108,7 +108,7 @@ def _assets(wiring: Wiring) -> list[dg.AssetsDefinition]:
             # Not skipped, since Dagster's backfills assume that a run which succeeds has materialized its partitions.
             return dg.MaterializeResult(metadata={"deferred": "Drawn once, when the other days have been stored too."})
         with retried(context, wiring.retries):
-            path, size = store_report(store, name)
+            path, size = store.put_report(name, lambda: render_report(store, name))
         link = _link(store, name, run_time(feed, _day(context)) if days else None)
         return dg.MaterializeResult(metadata={"path": dg.MetadataValue.path(path), "bytes": size, **link})
 

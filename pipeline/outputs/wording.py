@@ -29,7 +29,7 @@ _BREAKS = {
     "unexpected": "went from an expected failure to a hard one",
 }
 _MOVES = {"slower": "Slower", "faster": "Faster", "less_accurate": "Less accurate", "more_accurate": "More accurate"}
-_METRICS = {
+METRICS = {
     "kernel_ns": "time of a call",
     "model_ns": "kernel time",
     "total_ns": "time with that on the host",
@@ -325,7 +325,7 @@ def describe_move(move: Row) -> str:
 
 
 def describe_measure(move: Row) -> str:
-    return f"{_METRICS.get(move['metric'], move['metric'])} {describe_move(move)}"
+    return f"{METRICS.get(move['metric'], move['metric'])} {describe_move(move)}"
 
 
 def runs_around(move: Row) -> str:
@@ -337,7 +337,7 @@ def moves_section(title: str, moves: Sequence[Row]) -> Section:
     rows = [
         (
             move["config_id"] or "",
-            _METRICS.get(move["metric"]) or move["metric"],
+            METRICS.get(move["metric"]) or move["metric"],
             describe_move(move),
             runs_around(move) if move["run_at_before"] else "",
             model_of(move) if move["model"] or move["target"] else "",

@@ -22,11 +22,6 @@ def render_report(store: Store, feed: str | None = None) -> bytes:
     return as_html(ask(store, gather, feed)).encode()
 
 
-def store_report(store: Store, feed: str) -> tuple[str, int]:
-    """Returns where it is, and its size."""
-    return store.put_report(feed, lambda: render_report(store, feed))
-
-
 def as_html(feeds: dict[str, Feed]) -> str:
     # A file cannot import its neighbours, so an import map gives the browser each module as an address.
     modules = {

@@ -19,14 +19,7 @@ from pipeline.core.work import grouped
 from pipeline.outputs import wording
 from pipeline.outputs.document import Code, Entry
 from pipeline.outputs.edits import folded
-from pipeline.outputs.findings import (
-    MOST_SEARCHES,
-    STANDING_ORDER,
-    Findings,
-    findings_of_all,
-    mark_states,
-    with_details,
-)
+from pipeline.outputs.findings import STANDING_ORDER, Findings, findings_of_all, mark_states, with_details
 from pipeline.outputs.repro import pytest_command, reproducers_of
 from pipeline.outputs.triage import Triage, headline, listings, summary
 from pipeline.outputs.workloads import Workloads, workloads_of
@@ -69,8 +62,10 @@ def gather(snapshot: Snapshot) -> dict[str, Feed]:
     places = snapshot.rows("from places order by feed, run")
     tables["runs"] = [run | place for run, place in zip(tables["runs"], places, strict=True)]
     tables["subjects"] = snapshot.rows("select * exclude (identity) from subjects order by signature, subject, target")
-    for name in ("events", "failures", "measures", "grid", "models", "flaky", "commits"):
+    for name in ("events", "failures", "models", "flaky", "commits"):
         tables[name] += snapshot.rows(_query(name))
+    measures = snapshot.rows(_query("measures"))
+    tables["measures"] = [row | {"title": wording.METRICS.get(row["metric"], "").capitalize()} for row in measures]
     for name in ("ops", "causes", "blocked"):
         tables[name] = snapshot.rows(_STRETCHES.format(_query(name)))
     with snapshot.narrowed_to({run["run_at"] for run in places if run["has_details"]}):
@@ -88,7 +83,7 @@ def gather(snapshot: Snapshot) -> dict[str, Feed]:
     by_feed: dict[str, Tables] = defaultdict(dict)
     for name, rows in tables.items():
         for feed, own in grouped(rows, itemgetter("feed")).items():
-            by_feed[str(feed)][name] = own
+            by_feed[feed][name] = own
     names = sorted(by_feed, key=lambda name: by_feed[name]["runs"][-1]["run_at"], reverse=True)
     return {name: _as_columns(_with_errors(by_feed[name])) for name in names}
 
@@ -197,7 +192,8 @@ def _triages(snapshot: Snapshot, findings: list[Findings]) -> Iterator[tuple[Tri
             batches[in_full[at], found.is_latest, is_own].append((at, one))
     details: dict[tuple[int, str], Row] = {}
     for (is_full, *_), batch in batches.items():
-        detailed = with_details(snapshot, [one for _, one in batch], MOST_SEARCHES * is_full)
+        incidents = [one for _, one in batch]
+        detailed = with_details(snapshot, incidents) if is_full else with_details(snapshot, incidents, searches=0)
         details.update(zip([(at, one["incident_id"]) for at, one in batch], detailed, strict=True))
     for at, found in enumerate(findings):
         news, known, moved = ([details[at, one["incident_id"]] for one in own] for own in lists[at])

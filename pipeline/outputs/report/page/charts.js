@@ -1,5 +1,5 @@
 // Charts with a column for each run. They are laid out in percent, and so fit any width.
-import { el, setAll } from "report/dom.js";
+import { el, setAll, shape } from "report/dom.js";
 import { addressOf, runName, swatch, toRun, view } from "report/names.js";
 
 const MOST_COLUMNS_WITH_GAPS = 60;
@@ -10,11 +10,11 @@ const isDense = () => total() > MOST_COLUMNS_WITH_GAPS;
 
 export function box(kind, run, length = 1, top = 0, height = 1) {
   const width = percent(length / total() - (isDense() ? 0 : Math.min(0.06 / total(), 0.002)));
-  return el(`rect.${kind}`, { x: percent(run / total()), width, y: percent(top), height: percent(height) });
+  return shape("rect", kind, { x: percent(run / total()), width, y: percent(top), height: percent(height) });
 }
 
 export function dot(kind, run, y = 0.5) {
-  return el(`circle.${kind}`, { cx: middle(run), cy: percent(y), r: isDense() ? 2.4 : 3.2 });
+  return shape("circle", kind, { cx: middle(run), cy: percent(y), r: isDense() ? 2.4 : 3.2 });
 }
 
 export const rule = (kind, run) => el(`line.${kind}`, { x1: middle(run), x2: middle(run), y1: 0, y2: "100%" });

@@ -1,7 +1,7 @@
 // The feeds' tables, and ways to look things up in them. `gathering.py` says what they hold.
 
-const TABLES = `runs lists entries marks incidents events subjects failures errors cases reproducers measures grid
-  models flaky commits ops causes blocked uses calls times suspects padding edits time_changes`.split(/\s+/);
+const TABLES = `runs lists entries marks incidents events subjects failures errors cases reproducers measures models
+  flaky commits ops causes blocked uses calls times suspects padding edits time_changes`.split(/\s+/);
 
 export async function unpack(base64) {
   const bytes = Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
@@ -24,11 +24,11 @@ function opened(name, tables) {
   for (const row of [...feed.entries, ...feed.marks, ...feed.edits]) [row.title, row.facts] = row.words;
   for (const row of feed.errors) [row.gist, row.text, row.cause] = row.words;
   for (const row of feed.failures) row.error = feed.errors[row.error];
-
-  for (const row of feed.commits) row.short = row.commit.slice(0, 10);
   for (const row of feed.subjects) {
     Object.assign(row, { id: row.subject, name: row.signature ?? row.subject, names: [row.subject, ...row.names] });
   }
+  [feed.tests, feed.configs] = [true, false].map((isTest) => feed.subjects.filter((one) => one.is_test === isTest));
+
   const indexes = new Map();
   // The rows of a table that have this value in a column. If the column is a list, in that list.
   feed.where = (table, column, value) => {

@@ -28,6 +28,8 @@ export function setAll(element, attributes) {
   }
 }
 
+// Its kind is its class, and names its paint in `page.css`.
+export const shape = (tag, kind, place) => el(`${tag}.${kind}`, { fill: `var(--${kind})` }, place);
 export const number = (value) => value.toLocaleString("en-US");
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const joined = (parts, between = ", ") => parts.map((part, at) => [at > 0 && between, part]);

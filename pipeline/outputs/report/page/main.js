@@ -18,8 +18,8 @@ const SECTIONS = new Map([
   ["incidents", ["Incidents", incidentsPage, (feed) => feed.incidents.length + feed.marks.length]],
   ["history", ["History", historyPage, () => true]],
   ["causes", ["Failures", failuresPage, (feed) => feed.causes.length + feed.suspects.length + feed.flaky.length]],
-  ["tests", ["Tests", listPage, (feed) => feed.where("subjects", "is_test", true).length]],
-  ["configs", ["Configs", listPage, (feed) => feed.where("subjects", "is_test", false).length]],
+  ["tests", ["Tests", listPage, (feed) => feed.tests.length]],
+  ["configs", ["Configs", listPage, (feed) => feed.configs.length]],
   ["padding", ["Padding", paddingPage, (feed) => feed.padding.length]],
 ]);
 const PARTS_OF_FAILURES = ["suspects", "flaky"];
@@ -27,7 +27,7 @@ const PARTS_OF_FAILURES = ["suspects", "flaky"];
 // For each thing that an address can name, the rows of a feed that fit the name.
 const FINDERS = {
   incident: (feed, id) => feed.incidents.filter((one) => one.incident_id.startsWith(id)),
-  config: (feed, id) => feed.subjects.filter((one) => !one.is_test && one.id.startsWith(id)),
+  config: (feed, id) => feed.configs.filter((one) => one.id.startsWith(id)),
   test: (feed, name) => feed.where("subjects", "names", name),
   op: (feed, op) => [...feed.where("ops", "op", op), ...feed.where("subjects", "op", op)],
   model: (feed, model) => (hasModel(feed, model) ? [model] : feed.where("uses", "models", model)),

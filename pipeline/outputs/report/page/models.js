@@ -7,21 +7,15 @@ import { incidentsPart, marksPart } from "report/incidents.js";
 import * as names from "report/names.js";
 
 const { STATES, chips, link, modelLink, onTarget, quoted, rankOf, showPcc, showValue, spaced, view } = names;
-const METRICS = new Map([
-  ["kernel_ns", "Median time of a call"],
-  ["model_ns", "Kernel time"],
-  ["total_ns", "Time with that on the host"],
-  ["samples_per_sec", "Throughput"],
-]);
 const labelOf = (title, ...lines) => [el("b", title), lines.map((line) => line && el("div", line))];
 
 // A graph names only the architecture, and so is of each machine that has it.
 const isOn = (row, target) => [target, view.feed.where("models", "target", target)[0]?.arch].includes(row.target);
 const seriesOf = (model) => view.feed.ofModel("measures", model).filter((series) => !series.calls);
 
-function cellOf({ feed, run }, { model, tests: all, events }, target) {
+function cellOf({ feed, run }, { model, events }, target) {
   const here = (row) => row.target === target;
-  const tests = all.find(here);
+  const tests = names.tallyIn(feed.ofModel("tests", model).filter(here), run);
   const series = seriesOf(model).find((one) => here(one) && valueIn(one, run) !== null);
   const own = feed.ofModel("models", model).some(here) ? events.filter((one) => isOn(one, target)) : [];
   const change = ([kind, rows]) => names.chip(names.changeName(kind), rows.some((one) => one.is_news) ? "bad" : "");
@@ -38,14 +32,14 @@ export function modelGrid({ feed, run }, first) {
   const changes = feed.where("events", "run_at", run.run).filter((one) => one.model && one.kind !== "baseline");
   const byModel = groupBy(changes, (one) => feed.joined(one.model));
   const rows = valuesOf(feed.models, "joined").flatMap((model) => {
-    const [tests, events] = [inRun(feed.ofModel("grid", model), run), byModel.get(model) ?? []];
-    const worst = Math.min(rankOf("pass"), ...tests.map((one) => rankOf(one.state)));
+    const [tests, events] = [names.tallyIn(feed.ofModel("tests", model), run), byModel.get(model) ?? []];
+    const worst = rankOf(names.FAILING.includes(tests.state) ? tests.state : "pass");
     const isMeasured = seriesOf(model).some((one) => valueIn(one, run) !== null);
-    const isThere = isMeasured || tests.length + events.length + inRun(feed.ofModel("times", model), run).length;
+    const isThere = isMeasured || tests || events.length + inRun(feed.ofModel("times", model), run).length;
     const order = [!events.some((one) => one.is_news), worst > 0, !events.length, worst];
-    return isThere ? { model, tests, events, order } : [];
+    return isThere ? { model, events, order } : [];
   });
-  const measured = [...feed.grid, ...feed.measures.filter((series) => series.model && !series.calls)];
+  const measured = [...feed.tests, ...feed.measures].filter((one) => one.model && !one.calls);
   const targets = valuesOf(measured.length ? measured : feed.models, "target");
   const columns = targets.map((target) => column(target ?? "Result", "", (row) => cellOf(view, row, target)));
   const name = column("Model", "main", (row) => modelLink(row.model), "model");
@@ -77,7 +71,7 @@ function timesCard({ feed, run }, rows, first) {
   );
 }
 
-function timesPart(title, times, kind, first) {
+export function timesPart(title, times, kind, first) {
   const rows = inRun(times, view.run).filter((row) => row.kind === kind);
   const models = [...groupBy(rows, (row) => `${row.model} ${row.target}`).values()];
   return part(title, models, () => folded(models, (own) => timesCard(view, own, first), 3, "div.cards"));
@@ -98,7 +92,7 @@ function drawingOf({ before, after, makers, readers, differences }) {
   return el("div.edit", above && el("div.beside", above, el("div", "↓")), sides, below && el("div.beside", "↓", below));
 }
 
-function editsPart(edits) {
+export function editsPart(edits) {
   function card({ title, facts: own, drawing, is_shared, run_at, target }) {
     const when = !is_shared && ["Run", [names.runLink(run_at), onTarget("", target)]];
     return el("article", el("h3", title), facts([when, ...own.map(names.factOf)]), drawing && drawingOf(drawing));
@@ -106,15 +100,10 @@ function editsPart(edits) {
   return part("Graph edits", edits, () => folded(edits, card, 3, "div.cards"));
 }
 
-export function workloadParts({ feed, run }) {
-  const edits = inRun(feed.where("edits", "is_shared", true), run);
-  return [editsPart(edits), timesPart("Where the time goes", feed.times, "profile", 5)];
-}
-
 function targetPart({ feed, run }, model, target) {
   const changed = feed.ofModel("events", model).filter((one) => one.kind === "graph_changed" && isOn(one, target));
   const marks = () => valuesOf(changed, "run_at").map((at) => rule("edited", at));
-  const tests = feed.ofModel("subjects", model).filter((one) => one.is_test && one.target === target);
+  const tests = feed.ofModel("tests", model).filter((one) => one.target === target);
   const worstFirst = sortedBy(tests, (test) => rankOf(resultIn(test, run).state));
   const series = seriesOf(model).filter((one) => one.target === target);
   return el(
@@ -128,7 +117,7 @@ function targetPart({ feed, run }, model, target) {
 }
 
 export function modelPage({ feed, run }, model) {
-  const [tests, times, others] = [feed.ofModel("grid", model), feed.ofModel("times", model), feed.namesOf(model)];
+  const [tests, times, others] = [feed.ofModel("tests", model), feed.ofModel("times", model), feed.namesOf(model)];
   const lists = [
     others.length > 1 && el("span", `Also named ${others.slice(1).join(", ")}`),
     tests.length > 0 && link({ section: "tests", model }, "Its tests"),
@@ -154,7 +143,7 @@ function resultCharts(subject, marks = () => null) {
   const boxes = strip(({ run }) => states[run], marks());
   const verdicts = chart(labelOf("Verdict"), boxes, describe);
   if (pccs.every((pcc) => pcc === null)) return verdicts;
-  const threshold = subject.is_test ? view.feed.of("cases", subject)[0]?.threshold : view.feed.latest.pcc_threshold;
+  const threshold = subject.is_test ? view.feed.of("cases", subject)[0]?.threshold : view.run.pcc_threshold;
   const [svg, low, high] = plot(pccs, { kindOf: (run) => states[run], threshold, marks: marks() });
   const label = labelOf("PCC", `axis: ${showPcc(low)} to ${showPcc(high)}`, threshold && `dashed: ${threshold} passes`);
   return [verdicts, chart(label, svg, describe)];
@@ -168,11 +157,11 @@ function measureChart(series, marks) {
   const shown = (value) => showValue(value, series.unit);
   function describe({ run }) {
     const calls = series.calls?.[series.runs.indexOf(run)];
-    return (shown(values[run]) ?? "not measured") + (calls ? `, of ${counted(calls, "call")}` : "");
+    return (shown(values[run]) ?? "not measured") + (calls ? `, the median of ${counted(calls, "call")}` : "");
   }
   const whose = series.subject ? modelLink(series.model) : series.name !== series.model && series.name;
   const lines = [`in this run: ${describe(view.run)}`, `axis: ${shown(low)} to ${shown(high)}`, whose];
-  return chart(labelOf(METRICS.get(series.metric) ?? spaced(series.metric), ...lines), svg, describe);
+  return chart(labelOf(series.title || spaced(series.metric), ...lines), svg, describe);
 }
 
 function failureOf({ error, has_raised, models, since, until }) {

@@ -1,6 +1,6 @@
 // How things are named and linked. The address says what is shown, and `view` is what it says now.
-import { inRun, resultIn } from "report/data.js";
-import { el, folded, number, webLink } from "report/dom.js";
+import { groupBy, inRun, resultIn } from "report/data.js";
+import { el, folded, number, shape, webLink } from "report/dom.js";
 
 export const view = { feed: null, run: null, place: {} };
 
@@ -28,11 +28,16 @@ export const quoted = (text) => (text === null ? "null" : `'${text.replaceAll("'
 export const inShell = (text) => (/^[\w.-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
 export const ofFeed = () => `feed = ${quoted(view.feed.name)}`;
 export const ofRun = (run = view.run) => `${ofFeed()} and run_at = '${run.time}'`;
-export const countsOf = (row) =>
-  Object.keys(STATES)
-    .filter((state) => row[state])
-    .map((state) => `${number(row[state])} ${STATES[state]}`)
-    .join(", ");
+const statesOf = (counts) => Object.keys(STATES).filter((state) => counts[state]);
+const countOf = (counts) => (state) => `${number(counts[state])} ${STATES[state]}`;
+export const countsOf = (counts) => statesOf(counts).map(countOf(counts)).join(", ");
+
+// How many of the tests that a run has are in each state, with the worst `state`. Nothing if it has none.
+export function tallyIn(tests, run) {
+  const states = tests.map((test) => resultIn(test, run).state).filter((state) => state !== "absent");
+  const counts = Object.fromEntries([...groupBy(states, String)].map(([state, own]) => [state, own.length]));
+  return states.length > 0 && { ...counts, tests: states.length, state: statesOf(counts)[0] };
+}
 
 const SCALES = { ns: [1000, "ns", "µs", "ms", "s"], B: [1024, "B", "KiB", "MiB", "GiB"] };
 
@@ -59,7 +64,7 @@ export const opLink = (op, model, target) => link({ section: "configs", op, mode
 export const modelLink = (model) => (model ? link(toModel(model), model) : "(unnamed)");
 export const chip = (text, kind = "") => el(`span.chip.${kind}`, text);
 export const chips = (names, draw, first = 3) => folded(names, (name) => chip(draw(name)), first, "span");
-export const swatch = (kind) => el("svg.swatch", { "aria-hidden": "true" }, el(`rect.${kind}`));
+export const swatch = (kind) => el("svg.swatch", { "aria-hidden": "true" }, shape("rect", kind));
 export const stateOf = (state) => el("span.fit", swatch(state), STATES[state]);
 
 export function subjectLink(subject) {
@@ -105,7 +110,8 @@ export function linked(text, separators = [/( {2})/, /(, |: | on | and | of | \(
 }
 
 export function factOf([label, text, isCode]) {
-  const [commit] = label === "Commit" ? view.feed.where("commits", "short", text.match(/[0-9a-f]{10}/)?.[0]) : [];
+  const hash = label === "Commit" && text.match(/[0-9a-f]{10}/)?.[0];
+  const commit = hash && view.feed.commits.find((one) => one.commit.startsWith(hash));
   if (commit) return [label, [commitLink(commit), text.slice(text.indexOf(" "))]];
   if (label === "Marked") return [label, text.split(/(https?:\/\/[^\s,)]+)/).map((piece) => webLink(piece))];
   return [label, label === "Error" ? el("code", text) : el(isCode ? "code" : "span", linked(text))];

@@ -3,7 +3,7 @@ import { axis, box, chart, dot, strip } from "report/charts.js";
 import { groupBy, inRun, sortedBy, valuesOf } from "report/data.js";
 import { column, counted, el, figure, folded, notice, number, part, remark, table, tablePart } from "report/dom.js";
 import { commitList, entryOf } from "report/incidents.js";
-import { modelGrid, workloadParts } from "report/models.js";
+import { editsPart, modelGrid, timesPart } from "report/models.js";
 import * as names from "report/names.js";
 
 const { STATES, changeName, chips, countsOf, link, modelLink, ofRun, opLink, spaced, swatch, toRun, view } = names;
@@ -68,18 +68,18 @@ export function runPage({ feed, run }) {
     feed.runs.length > 1 && trend(view),
     modelGrid(view, 5),
     feed.lists.filter(({ name }) => CARDS.includes(name)).map(list),
-    workloadParts(view),
+    editsPart(inRun(feed.where("edits", "is_shared", true), run)),
+    timesPart("Where the time goes", feed.times, "profile", 5),
     feed.lists.filter(({ name }) => !CARDS.includes(name)).map(list),
     part("Commits", feed.where("commits", "run_at", run.run), commitList),
   ];
 }
 
-// `cells` are stretches of runs, and `events` those of the row's op or model.
-function heatRow({ label, cells, events, place }) {
-  const cellIn = (run) => inRun(cells, run)[0];
+// `events` are those of the row's op or model.
+function heatRow({ label, cellIn, events, place }) {
   function describe(run) {
     const cell = cellIn(run);
-    const counts = cell && (cell.unknown === cell.configs ? counted(cell.traces, "trace") : countsOf(cell));
+    const counts = cell && (cell.op && cell.unknown === cell.configs ? counted(cell.traces, "trace") : countsOf(cell));
     const kinds = [...groupBy(inRun(events, run), "kind")].map(([kind, own]) => `${own.length} ${changeName(kind)}`);
     return [counts || "not in this run", ...kinds].join("; ");
   }
@@ -88,9 +88,9 @@ function heatRow({ label, cells, events, place }) {
 }
 
 function heatMap(title, rows, key) {
-  const concern = ({ cells, events }) => [
+  const concern = ({ cellIn, events }) => [
     inRun(events, view.run).some((one) => one.is_news),
-    inRun(cells, view.run)[0]?.fail ?? 0,
+    cellIn(view.run)?.fail ?? 0,
     events.filter(isSetback).length,
   ];
   const meanings = { ...key, unknown: "not measured", absent: "absent", mark: "an incident" };
@@ -99,12 +99,14 @@ function heatMap(title, rows, key) {
 
 export function historyPage({ feed }) {
   const ops = [...groupBy(feed.ops, "op")].map(([op, cells]) => {
-    return { label: opLink(op), cells, events: feed.where("events", "op", op), place: { section: "configs", op } };
+    const cellIn = (run) => inRun(cells, run)[0];
+    return { label: opLink(op), cellIn, events: feed.where("events", "op", op), place: { section: "configs", op } };
   });
-  const models = [...groupBy(feed.grid, (cell) => `${cell.model} ${cell.target}`).values()].map((cells) => {
-    const [{ model, target }] = cells;
+  const tested = sortedBy(feed.tests, (test) => [test.model, test.target]).filter((test) => test.model);
+  const models = [...groupBy(tested, (test) => `${test.model} ${test.target}`).values()].map((tests) => {
+    const [[{ model, target }], cellIn] = [tests, (run) => names.tallyIn(tests, run)];
     const events = feed.ofModel("events", model).filter((one) => one.target === target);
-    return { label: [modelLink(model), names.onTarget("", target)], cells, events, place: names.toModel(model) };
+    return { label: [modelLink(model), names.onTarget("", target)], cellIn, events, place: names.toModel(model) };
   });
   const dots = dotsOf(feed.incidents.filter((one) => !one.is_baseline));
   const boxes = strip((run) => (run.needs_a_person ? "heat2" : "blank"), dots);

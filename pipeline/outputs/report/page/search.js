@@ -51,7 +51,7 @@ function filterOf({ feed, place }) {
 }
 
 function form({ feed, run, place }, isTest) {
-  const [subjects, uses] = [feed.where("subjects", "is_test", isTest), isTest ? [] : inRun(feed.uses, run)];
+  const [subjects, uses] = [isTest ? feed.tests : feed.configs, isTest ? [] : inRun(feed.uses, run)];
   const tags = valuesOf(uses, "tags").map((tag) => tag.split("="));
   const events = feed.where("events", "run_at", run.run).filter((one) => one.subject?.is_test === isTest);
   const hasVerdicts = isTest || run.has_verdicts;
@@ -102,7 +102,7 @@ function columnsOf({ feed, run, place }, hasVerdicts) {
 }
 
 function subjectParts({ feed, run, place }, isTest) {
-  const [subjects, matches] = [feed.where("subjects", "is_test", isTest), filterOf(view)];
+  const [subjects, matches] = [isTest ? feed.tests : feed.configs, filterOf(view)];
   const found = subjects.filter((one) => (isIn(one, run) || place.change) && matches(one, run));
   const isOpenEnded = !place.run && !place.change && FILTERS.some((name) => place[name]);
   const gone = isOpenEnded ? subjects.filter((one) => !isIn(one, run) && matches(one, lastRunOf(one))) : [];
@@ -142,8 +142,7 @@ function otherMatches({ feed, place: { q } }) {
 
 export function listPage({ feed, run, place }) {
   const kinds = place.section === "tests" ? [true] : place.section === "configs" ? [false] : [true, false];
-  const configs = feed.where("subjects", "is_test", false);
-  const isTest = kinds.length > 1 ? !configs.length : kinds[0];
+  const isTest = kinds.length > 1 ? !feed.configs.length : kinds[0];
   const begun = place.op ? inRun(feed.where("incidents", "ops", place.op), run).filter((one) => !one.is_baseline) : [];
   const parts = [
     incidentsPart(`Incidents of ${place.op} in this run`, begun),
@@ -151,7 +150,7 @@ export function listPage({ feed, run, place }) {
     place.q?.trim() && otherMatches(view),
   ];
   // A short list must never be taken for the store's answer.
-  const listed = configs.filter((one) => isIn(one, run)).length;
+  const listed = feed.configs.filter((one) => isIn(one, run)).length;
   const lacksUses = !isTest && !run.has_details && ["q", "model", ...TAGS].some((name) => place[name]);
   return [
     el("h1", place.q ? `Search for “${place.q}”` : isTest ? "Tests" : "Configs"),

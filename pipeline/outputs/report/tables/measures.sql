@@ -1,16 +1,10 @@
 -- One row per series of a measure, to four digits. A test's PCC is in its history.
-with series as (
-    select
-        feed, config_id, subject as name, model, target, metric, unit,
-        list_sort(list(struct_pack(run, calls, value := printf('%.4g', value)::double))) as points
-    from stored.measures
-    join places using (feed, run_at)
-    where has_numbers and metric <> 'pcc' and better is not null
-    group by all
-)
-
 select
-    * exclude (config_id, points), config_id as subject, [point.run for point in points] as runs,
-    [point.value for point in points] as values, if(config_id is null, null, [point.calls for point in points]) as calls
-from series
+    feed, config_id as subject, measure.subject as name, model, target, metric, unit, list(run order by run) as runs,
+    list(printf('%.4g', value)::double order by run) as values,
+    list(calls order by run) filter (config_id is not null) as calls
+from stored.measures as measure
+join places using (feed, run_at)
+where has_numbers and metric <> 'pcc' and better is not null
+group by feed, config_id, name, model, target, metric, unit
 order by feed, model, metric <> 'samples_per_sec', metric <> 'model_ns', metric, target, name

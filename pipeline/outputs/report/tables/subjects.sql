@@ -15,7 +15,8 @@ lives as (
     select
         feed, identity, arg_max(columns(['subject', 'config_id', 'op', 'target', 'model']), run),
         count(test) > 0 as is_test, list_sort(list(distinct subject)) as names,
-        list_sort(list(struct_pack(run, state, pcc := floor(round(pcc_after * 1e4, 6)) / 1e4))) as history,
+        list(run order by run) as runs, list(state order by run) as states,
+        list(floor(round(pcc_after * 1e4, 6)) / 1e4 order by run) as pccs,
         bool_or(state in ('fail', 'xfail', 'mixed')) as has_failed
     from steps
     group by feed, identity
@@ -23,9 +24,7 @@ lives as (
 
 select
     feed, identity, subject, [name for name in names if name <> subject] as names, is_test, op, target, model,
-    if(is_test, null, signature) as signature,
-    [step.run for step in history] as runs, [step.state for step in history] as states,
-    [step.pcc for step in history] as pccs
+    if(is_test, null, signature) as signature, runs, states, pccs
 from lives
 left join stored.signatures using (feed, config_id)
 qualify is_test or row_number() over (

@@ -13,7 +13,7 @@ run: .venv/core.ok .dagster/dagster.yaml
 test: .venv/test.ok
 	PYTHONDONTWRITEBYTECODE= .venv/bin/pytest -n auto --maxprocesses 4 --dist worksteal -m "not slow"
 
-# These build wheels or start daemons.
+# These start a long-running program, such as a browser, a server or a build, or a fleet of processes.
 test-slow: .venv/test.ok
 	PYTHONDONTWRITEBYTECODE= .venv/bin/pytest -n 2 --dist worksteal -m slow
 

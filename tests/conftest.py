@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import botocore.session
+import duckdb
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -19,7 +20,7 @@ from pipeline.query import ask
 from pipeline.store import open_store
 from scripts import servers
 from tests import corpus_stores, loopback, made_up
-from tests.support import CORPUS, chromium, need, need_program
+from tests.support import CORPUS, IN_CI, chromium, need, need_program
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -37,10 +38,30 @@ def pytest_configure():
             os.environ["TMPDIR"] = tempfile.tempdir = _MEMORY
 
 
+def pytest_itemcollected(item):
+    """A test is slow if it has a browser or the S3 server. With the parameter "s3", it asks for that as it runs."""
+    parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    if "s3" in parameters or {"browser", "s3_server"} & set(item.fixturenames):
+        item.add_marker(pytest.mark.slow)
+
+
 def pytest_collection_finish():
     """The collector would otherwise go through all of Dagster, again and again."""
     gc.freeze()
     gc.set_threshold(50_000)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _one_thread():
+    """Threads only add to the cost of a small query. CI keeps them, since they may change the order of rows."""
+
+    def connect(*arguments, config=None, real=duckdb.connect, **options):
+        return real(*arguments, config={"threads": 1} | (config or {}), **options)
+
+    with pytest.MonkeyPatch.context() as patched:
+        if not IN_CI:
+            patched.setattr(duckdb, "connect", connect)
+        yield
 
 
 class Result(NamedTuple):

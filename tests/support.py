@@ -17,6 +17,7 @@ from pipeline.store import open_store
 
 CHECKOUT = Path(__file__).parents[1]
 CORPUS = Path(os.environ.get("OPTRACE_CORPUS") or CHECKOUT.parent / "shared" / "corpus")
+IN_CI = bool(os.environ.get("CI"))
 OPTRACE = [sys.executable, "-m", "pipeline"]
 VIEWS = [name for name, one in definitions().items() if one.is_public and not one.parameters]
 # Between them these show every stored table, and they take a third of the time of all views.
@@ -26,9 +27,14 @@ BASE_VIEWS += ["stored.steps", "stored.onsets", "stored.failures"]
 STORED = [f"stored.{table}" for table in TABLES if table != "configs"] + ["results"]
 
 
+def sized(quick, in_ci):
+    """How many examples a test tries."""
+    return in_ci if IN_CI else quick
+
+
 def need(present, what):
     if not present:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+        (pytest.fail if IN_CI else pytest.skip)(f"needs {what}")
     return present
 
 

@@ -2,6 +2,8 @@
 
 import subprocess
 
+import pytest
+
 import pipeline
 from tests.made_up import as_json, call, markdown, pages_of, write
 from tests.support import OPTRACE, rows_in_plain_glob
@@ -50,6 +52,7 @@ def test_tt_torch_674_a_run_that_lists_only_failures_fixes_nothing(ingest, optra
     assert sql("from fixes") == []
 
 
+@pytest.mark.slow
 def test_dagster_19068_four_runs_ingested_at_once_under_a_reader(ingest, sql, store):
     ingest("2025-01-01", [call(1)])
     reader = pipeline.connect(store)

@@ -1,5 +1,6 @@
 """Past a limit the refusal is clear, and comes within a cap on processor time and memory."""
 
+import functools
 import gzip
 import os
 import resource
@@ -16,6 +17,8 @@ from tests.made_up import HEADER, call, markdown, pipe_table
 from tests.support import OPTRACE
 
 PAGE = markdown([call(1)])
+# Its process reads for seconds before it gets to the limit.
+long_running = functools.partial(pytest.param, marks=pytest.mark.slow)
 
 
 def refusal(source):
@@ -37,14 +40,14 @@ def bomb():
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (bomb, "larger than the limit of 512 MiB"),
+        long_running(bomb, "larger than the limit of 512 MiB"),
         (lambda: PAGE + "x" * (5 * limits.MIB) + "\n", "line 6 is longer than the limit of 4 MiB"),
-        (lambda: PAGE + "|" * (100 * limits.MIB), "line 6 is longer than the limit of 4 MiB"),
+        long_running(lambda: PAGE + "|" * (100 * limits.MIB), "line 6 is longer than the limit of 4 MiB"),
         (lambda: "[" * 1_000_000, "nested deeper than the limit of 32"),
         (lambda: '{"a":' * 40 + "1" + "}" * 40, "nested deeper than the limit of 32"),
-        (lambda: '{"a": "' + "x" * (200 * limits.MIB), "longer than the limit of 64 MiB"),
+        long_running(lambda: '{"a": "' + "x" * (200 * limits.MIB), "longer than the limit of 64 MiB"),
         (lambda: pipe_table([*HEADER, *["x"] * 300], []), "limit of 256 columns"),
-        (lambda: PAGE + "| a | 1 |\n" * 200_000, "limit of 100,000 rows"),
+        long_running(lambda: PAGE + "| a | 1 |\n" * 200_000, "limit of 100,000 rows"),
         (lambda: markdown([call(1, op=f"ttnn.op{n}") for n in range(500)]), "limit of 400 different ops"),
     ],
 )

@@ -14,6 +14,7 @@ from pipeline.core.page import Page
 from pipeline.core.streams import page_stream
 from pipeline.dialects.reading import Reading, parse
 from tests.made_up import Trace, aten, markdown, op_by_op, pipe_table, tensor
+from tests.support import sized
 from tests.tables.test_saved_forms import CLEAN, FORMS
 
 SECONDS = float(os.environ.get("OPTRACE_TEST_FUZZ_SECONDS", 0))
@@ -70,7 +71,7 @@ def test_a_mutated_page_gives_sound_traces_or_a_reason(parser):
     first, deadline = int(time.time()) * 10**7 if SECONDS else 0, time.monotonic() + SECONDS
     traces = 0
     for seed in itertools.count(first):
-        if seed - first >= 150 and time.monotonic() > deadline:
+        if seed - first >= sized(30, 150) and time.monotonic() > deadline:
             break
         draw = random.Random(seed)
         page = mutated(draw.choice(SEEDS[parser]), draw)

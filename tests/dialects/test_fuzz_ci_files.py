@@ -16,6 +16,7 @@ from tests.dialects import test_junit, test_junit_tests, test_mlir_files, test_p
 from tests.dialects.pages import rows_of
 from tests.dialects.test_fuzz import SECONDS, mutated
 from tests.made_up_ci import benchmark, builder_case, function, graph, kernel, op, profile, profiled, report, typed
+from tests.support import sized
 
 ATTRIBUTES = (
     "value = dense<[[1.5e+00], [0xFF800000]]> : tensor<2x1xf32>, kernel_height = 3 : i32, flag, callee = @f, "
@@ -45,7 +46,7 @@ def test_a_mutated_file_gives_sound_traces_or_a_reason(name):
     first, deadline = int(time.time()) * 10**7 if SECONDS else 0, time.monotonic() + SECONDS
     traces = 0
     for seed in itertools.count(first):
-        if seed - first >= 200 and time.monotonic() > deadline:
+        if seed - first >= sized(40, 200) and time.monotonic() > deadline:
             break
         draw = random.Random(seed)
         page = mutated(draw.choice(SEEDS[name]), draw)

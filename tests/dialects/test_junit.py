@@ -6,6 +6,7 @@ from pipeline import OptraceError
 from pipeline.core import limits
 from pipeline.dialects.syntax import read_literal
 from tests.made_up_ci import builder_case, case, described, report, result, tagged_case
+from tests.support import sized
 
 CLEAN = report(builder_case(), tagged_case(result=result("failure", "RuntimeError: no")))
 
@@ -118,7 +119,7 @@ def test_a_case_that_cannot_be_read_is_a_reject_that_names_it(cases, broken, tmp
     assert not (tmp_path / "ran").exists()
 
 
-@settings(max_examples=40)
+@settings(max_examples=sized(8, 40))
 @given(
     st.lists(st.lists(st.integers(0, 10**9), max_size=6), min_size=1, max_size=3),
     st.lists(st.text(st.characters(codec="utf-8"), min_size=1), max_size=3, unique=True),

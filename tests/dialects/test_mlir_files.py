@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from pipeline import OptraceError
 from pipeline.core import limits
 from tests.made_up_ci import ALIASES, MATRIX, graph, op, typed
+from tests.support import sized
 
 OPS = [op(location="#loc1"), op("softmax", [MATRIX], attributes="dimension = -1 : si32", location="#loc2")]
 CLEAN = graph(*OPS, locations='#loc1 = loc("add.1")\n#loc2 = loc("softmax.2")\n')
@@ -113,7 +114,7 @@ def test_the_ops_in_a_loop_and_in_its_branches_are_traces_and_nothing_is_rejecte
     assert [row["op"] for row in read(graph(*loop, op()), "ttnn.mlir")] == ["ttnn.lt", "ttnn.exp", "ttnn.add"]
 
 
-@settings(max_examples=60)
+@settings(max_examples=sized(12, 60))
 @given(st.lists(st.tuples(st.integers(16, 140), st.integers(0, 9), st.text('<>(){}[]",#x1: ', max_size=4)), max_size=5))
 def test_every_op_is_a_trace_or_a_reject(read, damages):
     lines = [op(), *(OPS[1][:start] + junk + OPS[1][start + length :] for start, length, junk in damages)]

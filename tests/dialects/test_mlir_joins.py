@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from tests.made_up import DEVICE, Trace, markdown, tensor
 from tests.made_up_ci import graph, op, typed
+from tests.support import sized
 
 X, ROW = ((2, 3), "bf16"), ((1, 3), "bf16")
 IMAGE, WEIGHTS, BIAS, FEATURES = (
@@ -52,7 +53,7 @@ ATTRIBUTES = {
 }
 
 
-@settings(max_examples=120)
+@settings(max_examples=sized(24, 120))
 @given(
     st.sampled_from(["add", "relu", "where", "concat", "conv2d", "matmul", "linear", "layer_norm", "made_up"]),
     st.lists(st.one_of(shapes, st.just(X), st.none()), max_size=4),

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from pipeline import OptraceError
 from tests.made_up_ci import kernel, profile, profiled
+from tests.support import sized
 
 RELU = "UnaryWithParam(op_type=UnaryOpType::RELU,param={})"
 WINDOW = "SlidingWindowConfig(batch_size=1, input_hw=(8,8), window_hw=(3,3), stride_hw=(2,2), {}, num_cores_nhw=64)"
@@ -90,7 +91,7 @@ def test_what_is_computed_and_how_it_runs(kernels, name, one, other, is_one_conf
 shapes = st.lists(st.lists(st.integers(0, 30_000), min_size=4, max_size=4), max_size=3)
 
 
-@settings(max_examples=40)
+@settings(max_examples=sized(8, 40))
 @given(st.lists(st.tuples(shapes, st.none() | st.integers(0, 3600 * 10**9 - 1)), min_size=1, max_size=4), st.booleans())
 def test_shapes_and_times_read_back(read, made, is_new):
     def tensor(shape):

@@ -4,6 +4,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from tests.made_up import DEVICE, HEADER, Trace, as_json, layout, markdown, mdbook, pipe_table, scraped, tensor
+from tests.support import sized
 from tests.tables.test_saved_forms import meaning, spreadsheet
 
 sizes = st.integers(0, 10**9)
@@ -45,7 +46,7 @@ def traces(draw, computed=calls):
     )
 
 
-@settings(max_examples=40)
+@settings(max_examples=sized(8, 40))
 @given(st.lists(traces(), min_size=1, max_size=5))
 def test_every_form_reads_back_the_same(read, made):
     rows = read(markdown(made))
@@ -66,7 +67,7 @@ def test_every_form_reads_back_the_same(read, made):
         assert meaning(read(page)) == meaning(rows)
 
 
-@settings(max_examples=80)
+@settings(max_examples=sized(16, 80))
 @given(
     st.lists(
         st.tuples(traces(), st.integers(0, 12), st.text("tensor<[1,]>:| ab\\", max_size=12)), min_size=1, max_size=6
@@ -79,7 +80,7 @@ def test_every_row_is_a_trace_or_a_reject(read, spoiled):
     assert sorted([row["line"] for row in read_rows] + [one.line for one in rejects]) == list(range(4, 4 + len(rows)))
 
 
-@settings(max_examples=50)
+@settings(max_examples=sized(10, 50))
 @given(st.data(), calls)
 def test_a_config_id_ignores_layouts_devices_order_results_and_the_destination(read, data, computed):
     one, other = data.draw(traces(st.just(computed))), data.draw(traces(st.just(computed)))
@@ -96,7 +97,7 @@ def test_a_config_id_ignores_layouts_devices_order_results_and_the_destination(r
     assert (first["variant_id"] == second["variant_id"]) == same_layouts
 
 
-@settings(max_examples=80)
+@settings(max_examples=sized(16, 80))
 @given(st.data(), calls, calls, st.integers(0, 2))
 def test_a_config_id_ignores_nothing_else(read, data, computed, donor, part):
     def by_value(one):

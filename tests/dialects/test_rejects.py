@@ -2,6 +2,7 @@ import pytest
 
 import pipeline
 from tests.made_up import HEADER, Trace, as_json, call, layout, markdown, mdbook, op_by_op, pipe_table, scraped
+from tests.support import sized
 from tests.tables.test_saved_forms import FORMS, TRACES, meaning
 
 
@@ -73,7 +74,7 @@ def test_a_page_cut_anywhere_in_its_last_row_is_never_read_as_whole(read, render
     page, whole = render(TRACES), meaning(read(render(TRACES)))
     last_row = page.rindex("ttnn.add")
     end = max(page.rindex("12.5") + len("12.5"), page.rfind("</tr>"))
-    for cut in [*range(last_row, end - 30, 7), *range(end - 30, end + 1)]:
+    for cut in [*range(last_row, end - 30, sized(41, 7)), *range(end, end - 31, -sized(3, 1))]:
         rejects = []
         assert meaning(read(page[:cut], rejects=rejects)) == whole[:-1], page[last_row:cut]
         assert [reject.cut_off for reject in rejects] == [True], page[last_row:cut]

@@ -53,6 +53,7 @@ def test_actionlint_accepts_the_workflow(text):
     assert (done.returncode, done.stdout) == (0, "")
 
 
+@pytest.mark.slow
 def test_the_install_step_finds_the_package():
     Path("github-env").touch()
     done = run_script(STEPS["Install optrace"]["run"] + " --dry-run --no-deps", OPTRACE_PACKAGE=CHECKOUT.as_uri())

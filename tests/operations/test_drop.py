@@ -28,16 +28,16 @@ def raw_pages(store):
 
 
 @pytest.mark.parametrize(
-    ("choice", "kept", "on_s3"),
+    ("choice", "kept", "medium"),
     [
-        (["--run", "2024-12-31"], [0, 2, 3, 4], True),
-        (["--run", "2025-04-01"], [0, 1, 2, 3], False),
-        (["--before", "2025-01-02"], [3, 4], False),
-        (["--all"], [], False),
+        (["--run", "2024-12-31"], [0, 2, 3, 4], "s3"),
+        (["--run", "2025-04-01"], [0, 1, 2, 3], "folder"),
+        (["--before", "2025-01-02"], [3, 4], "folder"),
+        (["--all"], [], "folder"),
     ],
 )
-def test_the_store_answers_as_if_the_runs_had_never_been_stored(request, ingest, optrace, choice, kept, on_s3):
-    store = request.getfixturevalue("s3") if on_s3 else "store"
+def test_the_store_answers_as_if_the_runs_had_never_been_stored(request, ingest, optrace, choice, kept, medium):
+    store = request.getfixturevalue("s3") if medium == "s3" else "store"
     for place in (store, "never"):
         ingest("2025-01-01", [call(1, op="ttnn.exp")], "--feed", "other", "--store", place)
         for day in DAYS if place == store else [DAYS[number] for number in kept]:
@@ -46,7 +46,7 @@ def test_the_store_answers_as_if_the_runs_had_never_been_stored(request, ingest,
     assert answers(store, STORED) == answers("never", STORED)
     assert raw_pages(store) == raw_pages("never")
     optrace("verify")
-    if not on_s3:
+    if medium == "folder":
         assert rows_in_plain_glob(store) == rows_in_plain_glob("never")
     optrace("rebuild")
     assert answers(store, ["runs"]) == answers("never", ["runs"])

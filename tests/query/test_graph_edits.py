@@ -12,6 +12,7 @@ import pytest
 import pipeline
 from tests.corpus_stores import unpacked
 from tests.made_up_ci import MATRIX, encoder, graph, op, typed, wired
+from tests.support import sized
 
 EDITS = "graph_edits('default', '2026-03-01', '2026-03-02')"
 _OP = re.compile(r'\s*(?:(%[^=]*) = )?"(ttnn\.\w+)"\(([^)]*)\)')
@@ -134,7 +135,7 @@ def _check(texts, two_runs, sql):
 
 
 def test_random_edits_to_made_up_graphs_are_found(two_runs, sql):
-    _check([_random_graph(random.Random(seed)) for seed in range(40)], two_runs, sql)
+    _check([_random_graph(random.Random(seed)) for seed in range(sized(12, 40))], two_runs, sql)
 
 
 def test_random_edits_to_real_graphs_are_found(corpus, two_runs, sql):

@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from tests.made_up import aten
+from tests.support import sized
 
 OPS, SIZES = ["aten.abs.default", "aten.neg.default"], range(3)
 TRACES = [
@@ -88,7 +89,7 @@ QUERIES = {
 }
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(sized(1, 4)))
 def test_the_views_agree_with_the_model(ingest, optrace, sql, seed):
     draw, runs = random.Random(seed), {}
     for at in draw.choices(TIMES, k=14):

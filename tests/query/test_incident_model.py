@@ -9,6 +9,7 @@ from typing import NamedTuple
 import pytest
 
 from tests.made_up import as_json, aten, call
+from tests.support import sized
 
 ATEN, TTNN = ["aten.abs.default", "aten.neg.default"], ["ttnn.conv2d", "ttnn.reshape"]
 CONFIGS = list(itertools.product(ATEN + TTNN, range(1, 10)))
@@ -138,7 +139,7 @@ def flaky_of(runs):
             yield config
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", range(sized(1, 2)))
 def test_the_views_agree_with_the_model(ingest, optrace, sql, seed):
     draw, runs = random.Random(seed), {}
     stories = [{config: random_outcomes(draw, config[0]) for config in CONFIGS} for _ in range(2)]

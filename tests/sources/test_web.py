@@ -9,7 +9,7 @@ from tests import loopback
 from tests.loopback import book, reply
 from tests.made_up import call, markdown, mdbook, write
 from tests.sources.test_files import PAGES, archive
-from tests.support import files_of
+from tests.support import files_of, sized
 
 NIGHT = [call(1), call(2), call(1, op="ttnn.exp")]
 ADD, EXP = "/book/ops/ttnn.add.html", "/book/ops/ttnn.exp.html"
@@ -131,7 +131,7 @@ def test_a_page_may_be_compressed_or_have_moved(optrace, site):
 @pytest.mark.parametrize("entry", ["", "toc.html"])
 def test_a_contents_page_that_is_cut_anywhere_in_its_list_is_refused(optrace, site, store, entry):
     whole = site.pages["/book/toc.html"]
-    for end in range(0, whole.index("</ol>") + len("</ol"), 7):
+    for end in range(0, whole.index("</ol>") + len("</ol"), sized(29, 7)):
         site.pages["/book/toc.html"] = whole[:end]
         error = optrace("ingest", site.url + entry, status=2).err
         assert "is cut off" in error or end < len("<html>"), end

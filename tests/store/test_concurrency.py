@@ -30,6 +30,7 @@ def run_together(commands, sql):
     assert [end.status for end in ends] == [0] * len(writers), [end.errors for end in ends]
 
 
+@pytest.mark.slow
 def test_writers_that_replace_one_run_leave_one_of_them(sql, optrace):
     sources = [write(f"source-{size}", pages_of([call(size)] * size)) for size in range(1, 4)]
     run_together([["ingest", source, "--date", "2025-01-01"] for source in sources], sql)
@@ -38,6 +39,7 @@ def test_writers_that_replace_one_run_leave_one_of_them(sql, optrace):
     optrace("verify")
 
 
+@pytest.mark.slow
 def test_writers_that_append_to_one_run_lose_nothing_beside_a_rebuild(sql, optrace, ingest):
     ingest("2025-01-01", [call(1)])
     sources = [write(f"source-{n}", pages_of([call(1, op=f"ttnn.op{n}")])) for n in range(4)]

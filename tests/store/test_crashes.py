@@ -31,7 +31,11 @@ class Scenario:
     seconds: float
 
 
-@pytest.fixture(params=["first ingest", "replacement", "append", "backfill", "rebuild", "drop"])
+# One kind of write stays among the quick tests.
+OTHER_WRITES = ["first ingest", "append", "backfill", "rebuild", "drop"]
+
+
+@pytest.fixture(params=["replacement", *(pytest.param(name, marks=pytest.mark.slow) for name in OTHER_WRITES)])
 def scenario(request, optrace, ingest, store):
     store.mkdir()
     if request.param not in ("first ingest", "backfill"):

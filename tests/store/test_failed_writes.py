@@ -18,6 +18,7 @@ def _stored(ingest):
     write("new", pages_of([call(1, 0.5), call(1, op="ttnn.exp")]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("harm", "status", "message"), [("full disk", 2, "No space left on device"), ("ctrl-c", 130, "Interrupted")]
 )

@@ -235,6 +235,7 @@ def test_a_cache_that_cannot_be_written_is_named(optrace):
     assert "XDG_CACHE_HOME" in optrace("sql", "from runs", status=2).err
 
 
+@pytest.mark.slow
 def test_processes_share_one_copy_and_a_kill_leaves_none_that_answers(store, sql):
     unpack("format-2")
     before, query = files_of(store), ["sql", "from traces"]
@@ -249,6 +250,7 @@ def test_processes_share_one_copy_and_a_kill_leaves_none_that_answers(store, sql
     assert files_of(store) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "place"), PLACES if victim.ALL_CRASHES else [("format-1", "s3"), PLACES[1]])
 def test_a_kill_leaves_it_usable_and_upgraded_whole_or_not_at_all(name, place, opened, optrace, store):
     storage = opened(name, place)

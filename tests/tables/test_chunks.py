@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from pipeline.core.page import Page
 from pipeline.dialects.reading import Reading, parse
 from tests.made_up import HEADER, aten, call, markdown, mdbook, op_by_op, pipe_table
+from tests.support import sized
 from tests.tables.test_saved_forms import CLEAN, FORMS, ROWS, TRACES
 
 HIDDEN = markdown([call(size, 0.1) for size in range(3)])
@@ -46,7 +47,7 @@ def test_a_page_read_a_character_at_a_time(name):
     assert outcome_in_chunks(PAGES[name], 1) == expected
 
 
-@settings(max_examples=80)
+@settings(max_examples=sized(16, 80))
 @given(st.sampled_from(sorted(PAGES)), st.integers(2, 700), st.integers(0, 1500))
 def test_a_page_cut_anywhere_and_read_in_chunks_of_any_size(name, size, lost):
     page = PAGES[name][: -lost or None]

@@ -6,6 +6,7 @@ import json
 import pytest
 
 from tests.made_up import Trace, aten, markdown, mdbook, op_by_op, scraped, tensor
+from tests.support import sized
 from tests.tables.test_chunks import outcome
 from tests.tables.test_saved_forms import spreadsheet
 
@@ -27,7 +28,7 @@ PAGES = {
 def test_a_cut_is_found(form):
     page, start = PAGES[form]
     whole, *_ = outcome(page)
-    for end in range(page.index(start) + len(start), len(page) - 1, 3):
+    for end in range(page.index(start) + len(start), len(page) - 1, sized(11, 3)):
         part, rest_of_line = page[:end], page[end:].partition("\n")[0]
         is_between_rows = form != "html" and (part.endswith("\n") or not rest_of_line)
         # Nothing closes the last cell of a CSV row.

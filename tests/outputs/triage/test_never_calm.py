@@ -8,6 +8,7 @@ import pytest
 from pipeline.cli.main import run
 from tests.made_up import call, op_by_op, pages_of, write
 from tests.made_up_ci import benchmark, builder_case, case, graph, kernel, op, profile, report, result
+from tests.support import sized
 
 CHIPS = {"n150": "wormhole_b0", "p150": "blackhole"}
 OPS = [f"ttnn.op{number}" for number in range(8)]
@@ -63,7 +64,7 @@ def harmed(kind, draw):
     return {name: text for name, text in files.items() if name not in gone}
 
 
-KINDS = [".md", "test-reports", "op-by-op", ".mlir", "ops_perf", "perf-reports", *CHIPS, *["failure"] * 5]
+KINDS = [".md", "test-reports", "op-by-op", ".mlir", "ops_perf", "perf-reports", *CHIPS, *["failure"] * sized(1, 5)]
 
 
 @pytest.mark.parametrize(("seed", "kind"), list(enumerate(KINDS)))

@@ -20,7 +20,7 @@ from pipeline.query import ask
 from pipeline.store import open_store
 from scripts import servers
 from tests import corpus_stores, loopback, made_up
-from tests.support import CORPUS, IN_CI, chromium, need, need_program
+from tests.support import CORPUS, IN_CI, chromium, executed, files_of, need, need_program
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -52,11 +52,12 @@ def pytest_collection_finish():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _one_thread():
-    """Threads only add to the cost of a small query. CI keeps them, since they may change the order of rows."""
+def _for_small_queries():
+    """Threads, and one step of the planner, cost more than these queries. CI keeps both, as users have them."""
 
     def connect(*arguments, config=None, real=duckdb.connect, **options):
-        return real(*arguments, config={"threads": 1} | (config or {}), **options)
+        lighter = {"threads": 1, "disabled_optimizers": "projection_pullup"}
+        return real(*arguments, config=lighter | (config or {}), **options)
 
     with pytest.MonkeyPatch.context() as patched:
         if not IN_CI:
@@ -102,20 +103,39 @@ def optrace(capsys):
 @pytest.fixture
 def ingest(optrace, tmp_path):
     """Stores a run from a list of traces, or from a dict of files."""
-    numbers = itertools.count()
+    folders = (tmp_path / f"source-{number}" for number in itertools.count())
 
     def ingest_run(when, pages, *flags, status=0):
         files = pages if isinstance(pages, dict) else made_up.pages_of(pages)
-        folder = made_up.write(tmp_path / f"source-{next(numbers)}", files)
+        folder = made_up.write(next(one for one in folders if not one.exists()), files)
         return optrace("ingest", folder, "--date", when, *flags, status=status)
 
     return ingest_run
 
 
+@pytest.fixture(scope="module")
+def _built():
+    return {}
+
+
+@pytest.fixture
+def once(_built, tmp_path):
+    """The first test of a module runs the function. The others get what it returned, and the files that it left."""
+
+    def built(make):
+        if make.__code__ in _built:
+            made_up.write(tmp_path, _built[make.__code__][1])
+        else:
+            _built[make.__code__] = make(), files_of(tmp_path)
+        return _built[make.__code__][0]
+
+    return built
+
+
 @pytest.fixture
 def sql():
     def query(text, store=None):
-        return ask(open_store(store), lambda snapshot: snapshot.execute(text).fetchall())
+        return ask(open_store(store), lambda snapshot: executed(snapshot, text).fetchall())
 
     return query
 

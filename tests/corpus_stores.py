@@ -11,11 +11,13 @@ from pipeline.cli.main import run
 from pipeline.core.times import parse_when
 from tests.made_up import Repository
 
+_KEPT_IN = os.environ.get("OPTRACE_TEST_STORES")
 
-def shared(tmp_path_factory, name, make, *arguments):
+
+def shared(tmp_path_factory, name, make, *arguments, keep_in=_KEPT_IN):
     """OPTRACE_TEST_STORES names a folder in which they are kept from one test run to the next."""
     own = tmp_path_factory.getbasetemp()
-    top = Path(os.environ.get("OPTRACE_TEST_STORES") or (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own))
+    top = Path(keep_in or (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own))
     folder = top / name.replace(" ", "-")
     top.mkdir(exist_ok=True)
     with folder.with_suffix(".lock").open("w") as lock:

@@ -12,7 +12,7 @@ import pytest
 
 from pipeline.core.schema import TABLES
 from pipeline.query import ask
-from pipeline.query.binder import definitions
+from pipeline.query.binder import definitions, needed_for
 from pipeline.store import open_store
 
 CHECKOUT = Path(__file__).parents[1]
@@ -25,6 +25,7 @@ BASE_VIEWS = ["runs", "pages", "traces", "results", "rejects", "commits", "marks
 BASE_VIEWS += ["stored.steps", "stored.onsets", "stored.failures"]
 # Every view follows from these, and planning the views costs far more. `stored.configs` keeps what no run has any more.
 STORED = [f"stored.{table}" for table in TABLES if table != "configs"] + ["results"]
+_MUCH_USED = [f"stored.{name}" for name in ("parts", "lost_subjects", "spans", "marked_spans", "standings")]
 
 
 def sized(quick, in_ci):
@@ -58,12 +59,23 @@ def in_subprocess(*arguments, **options):
     return subprocess.run([*OPTRACE, *map(str, arguments)], capture_output=True, text=True, timeout=120, **options)
 
 
+def parts_of(query):
+    """The views that DuckDB would plan many times over for this query. CI asks as a user does, with none made first."""
+    used = {one.name for one in needed_for(query)[0]}
+    return [name for name in _MUCH_USED if name in used and "stored.marked_spans" in used and not IN_CI]
+
+
+def executed(snapshot, query):
+    snapshot.keep(*parts_of(query))
+    return snapshot.execute(query)
+
+
 def answers(store, views=VIEWS):
     """What every view says, without what differs between two equal ingests."""
     kept = "columns(lambda name: name not in ('load_id', 'ingested_at', 'origin', 'files', 'arrival'))"
 
     def question(snapshot):
-        return {view: snapshot.execute(f"select {kept} from {view} order by all").fetchall() for view in views}
+        return {view: executed(snapshot, f"select {kept} from {view} order by all").fetchall() for view in views}
 
     return ask(open_store(store), question)
 

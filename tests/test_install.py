@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.docs.test_triage import check_the_demos_output
 from tests.made_up import call, pages_of, write
 from tests.support import CHECKOUT, need
 
@@ -49,12 +50,15 @@ def check_that_it_works(wheel, tmp_path):
     run(sys.executable, "-m", "pip", "--python", "environment/bin/python", "install", "--quiet", "--no-deps", wheel)
     (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
     assert str(packages) in run("environment/bin/python", "-c", "import assets, pipeline; print(pipeline.__file__)")
-    # The demo runs only the last two nights of its story, which use every file that all ten do.
-    (packages / "shorter.pth").write_text("import pipeline.sources.samples.nights; pipeline.sources.samples.NIGHTS = 2")
 
     optrace = "environment/bin/optrace"
-    assert "Needs a person: 3 new incidents" in run(optrace, "demo")
-    assert "both inputs are broadcast" in run(optrace, "triage")
+    shown = run(optrace, "demo")
+    check_the_demos_output(shown)
+    assert shown.endswith(run(optrace, "triage"))
+    # A second demo adds no second mark. Its last two nights show that as well as all ten.
+    (packages / "shorter.pth").write_text("import pipeline.sources.samples.nights; pipeline.sources.samples.NIGHTS = 2")
+    run(optrace, "demo")
+    assert run(optrace, "sql", "select target from marks", "--format", "csv") == "target\nttnn.matmul\n"
     assert "1 trace" in run(optrace, "ingest", write("2025-01-01", pages_of([call(1)])))
     assert "bfloat16" in run(optrace, "export", "sweep", "--op", "ttnn.add")
     assert "<script" in Path("store/reports/demo.html").read_text()

@@ -92,7 +92,7 @@ def test_two_days_that_overlap_announce_a_break_once(declare, ingest, posts, ste
 
 
 @pytest.mark.parametrize("steps", ["1 0 1! 0! 1!", "0 0! 1 1! 0!"])
-def test_two_days_that_overlap_announce_a_slowdown_once(declare, ingest, posts, steps):
+def test_two_days_that_overlap_announce_a_slowdown_once(declare, once, ingest, posts, steps):
     """Matmul stays slow, Softmax is slow only on the earlier day, and Concat slows twice."""
 
     def store(back):
@@ -100,8 +100,7 @@ def test_two_days_that_overlap_announce_a_slowdown_once(declare, ingest, posts, 
         page = profile(*map(kernel, ("Matmul", "Softmax", "Concat"), times))
         ingest(day(back), {"ops.csv": page}, "--feed", "night", "--model", "toy")
 
-    for back in range(6, 1, -1):
-        store(back)
+    once(lambda: [store(back) for back in range(6, 1, -1)])
     play(steps, declare, store)
     assert [sum(op in message for message in posts) for op in ("Matmul", "Softmax", "Concat")] == [1, 0, 1]
 

@@ -1,3 +1,4 @@
+from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -112,5 +113,7 @@ def test_the_demo_works_whatever_the_proxy_variables_say(site, monkeypatch):
     for name, value in {"HTTP_PROXY": site.origin, "ALL_PROXY": "socks5://127.0.0.1:1", "NO_PROXY": "[::1]"}.items():
         monkeypatch.setenv(name, value)
         monkeypatch.setenv(name.lower(), value)
-    list(run_demo_job(open_store(), samples.FEED, Feed(source=samples.SOURCE), [day(0)]))
+    # Only the last night draws the report.
+    with closing(run_demo_job(open_store(), samples.FEED, Feed(source=samples.SOURCE), [day(9), day(8)])) as nights:
+        next(nights)
     assert (len(open_store().runs(samples.FEED)), site.requests) == (1, [])

@@ -12,6 +12,7 @@ from tests.assets.support import DATED, HOOKED, day, only, tell_failure_sensor, 
 from tests.loopback import book
 from tests.made_up import call, markdown, pages_of, write
 
+NO_HISTORY = only("pages", "traces")
 MIDNIGHT = '\nschedule = "0 0 * * *"'
 
 
@@ -112,7 +113,7 @@ def test_a_404_is_final_and_a_503_is_tried_again_later(
             tell_failure_sensor(definitions, instance, run_job(definitions, day(back), False, tags=request.tags))
     assert len(posts) == 1
     monkeypatch.setattr("assets.failures.time", SimpleNamespace(time=lambda: time.time() + 16 * 60))
-    run_job(definitions, day(1), tags=missed(definitions)[1].tags)
+    run_job(definitions, day(1), tags=missed(definitions)[1].tags, **NO_HISTORY)
     assert (missed(definitions), sql("select count(*) from runs")) == ({}, [(3,)])
 
 
@@ -127,9 +128,9 @@ def test_a_live_sites_night_is_stored_late_from_the_pages_that_were_kept(
         yesterday.setattr("pipeline.operations.follow.store_run", lambda *_: 1 / 0)
         run_job(definitions, day(1), succeeds=False)
     site.publish(book([call(9)]))
-    run_job(definitions, day(0))
+    run_job(definitions, day(0), **NO_HISTORY)
     assert list(missed(definitions)) == [1]
-    run_job(definitions, day(1))
+    run_job(definitions, day(1), **NO_HISTORY)
     assert sql("select date, traces from runs order by date") == [(day(3), 1), (day(1), 2), (day(0), 1)]
 
 

@@ -45,8 +45,8 @@ from tests.support import OPTRACE, in_subprocess
         ("rebuild --feed other", "no feed"),
     ],
 )
-def test_a_mistyped_command(ingest, optrace, arguments, message):
-    ingest("2025-01-01", [call(1)])
+def test_a_mistyped_command(once, ingest, optrace, arguments, message):
+    once(lambda: ingest("2025-01-01", [call(1)]))
     assert message in optrace(*arguments.split(), status=2).err
 
 

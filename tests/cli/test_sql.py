@@ -18,8 +18,8 @@ HOSTILE = "=1+1 \x1b[2J\x9b <script>a()</script> [x](http://example.invalid) | @
 
 
 @pytest.fixture(autouse=True)
-def _hostile_pages(ingest):
-    for day, error in ((1, None), (2, HOSTILE)):
+def _hostile_pages(once, ingest):
+    def store(day, error):
         trace = Trace(
             "=ttnn.<b>|`x`",
             attributes={"note": HOSTILE.replace("\n", " ")},
@@ -28,6 +28,8 @@ def _hostile_pages(ingest):
             more={"compile_error": error},
         )
         ingest(f"2025-01-0{day}", {"\x1b[2J.json": as_json([trace, call(1)])})
+
+    once(lambda: [store(1, None), store(2, HOSTILE)])
 
 
 def test_json_is_one_strict_array_with_the_text_unchanged(optrace):

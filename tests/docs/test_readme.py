@@ -14,7 +14,7 @@ PAGE = "README.md"
 
 
 def test_the_commands_in_order(sample_store, optrace, monkeypatch):
-    # The demo's nights. `test_triage.py` holds the page's triage against the demo itself.
+    # The demo's nights. `test_install.py` holds the page's triage against the demo itself.
     shutil.copytree(sample_store, "store")
     write(".", dumps())
     (settings,) = blocks(PAGE, "toml")

@@ -4,7 +4,6 @@ import shutil
 from datetime import datetime
 from pathlib import Path
 
-import polars
 import pyarrow as pa
 import pyarrow.dataset
 import pyarrow.parquet
@@ -18,6 +17,8 @@ ADD, EXP = call(1), call(1, op="ttnn.exp")
 
 
 def test_traces_are_plain_hive_parquet_of_one_schema(ingest, store):
+    import polars
+
     files = {
         "a.md": markdown([ADD]),
         "b.md": aten("aten.abs.default", [("Tensor<[s0]> self = ?", "Done", 1)]),

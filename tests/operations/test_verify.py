@@ -16,20 +16,16 @@ DAMAGE = {
 }
 
 
-@pytest.fixture(scope="module")
-def first_built():
-    return {}
-
-
 @pytest.fixture
-def before(first_built, ingest, store):
-    """The answers of a store of two runs. The first test builds it, and the others get a copy of its files."""
-    if not first_built:
+def before(once, ingest, store):
+    """The answers of a store of two runs."""
+
+    def make():
         ingest("2025-01-01", [call(1, 0.95), call(2)], "--commit", "aaaa")
         ingest("2025-01-02", [call(1, 0.5), call(2, "good"), call(1, op="ttnn.exp")], status=3)
-        first_built.update(files=files_of(store), answers=answers(store, STORED))
-    write(store, first_built["files"])
-    return first_built["answers"]
+        return answers(store, STORED)
+
+    return once(make)
 
 
 @pytest.mark.parametrize("damage", DAMAGE)

@@ -75,8 +75,8 @@ def test_a_long_list_is_cut_with_the_query_for_the_rest(ingest, optrace, sql):
         ([call(1, "nan"), call(1, "nan", "ttnn.exp")], "has nothing measured"),
     ],
 )
-def test_it_warns_when_a_comparison_means_little(ingest, optrace, second, warning):
-    ingest("2025-01-01", [call(1), call(1, op="ttnn.exp")])
+def test_it_warns_when_a_comparison_means_little(once, ingest, optrace, second, warning):
+    once(lambda: ingest("2025-01-01", [call(1), call(1, op="ttnn.exp")]))
     ingest("2025-01-02", second, status=None)
     shown = optrace("diff", "--format", "markdown")
     assert (warning in shown.err, warning in shown.out) == (True, True)

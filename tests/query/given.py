@@ -9,6 +9,7 @@ from pipeline.query.binder import bound, needed_for, script
 from pipeline.store import layout, parquet
 from pipeline.store.history import History, StagedRun
 from pipeline.store.records import Manifest, Mark, PageRecord
+from tests.support import parts_of
 
 START = datetime(2025, 1, 1)
 DAY = "datediff('day', '2025-01-01', run_at)"
@@ -26,6 +27,10 @@ def database(tables, query=None):
                 rows = "from given"
             connection.execute(f"create table given_{name} as from stored.{name} union all by name ({rows})")
             connection.execute(bound(name, f"from main.given_{name}"))
+    for view in parts_of(query) if query else ():
+        connection.execute(
+            f"create table {view}_rows as from {view}; create or replace view {view} as from {view}_rows"
+        )
     return connection
 
 

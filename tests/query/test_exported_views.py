@@ -47,21 +47,15 @@ def test_a_database_file_follows_the_store_and_never_sees_half_a_run(optrace, in
         assert all(database.sql(f"from {view}").columns for view in VIEWS)
 
 
-@pytest.mark.parametrize(
-    ("gone", "view"), [("history", "regressions"), ("traces", "traces"), ("runs", "pages"), ("", "runs")]
-)
-def test_exported_views_do_not_answer_from_a_store_that_lacks_files(optrace, ingest, store, gone, view):
-    ingest("2025-01-01", [call(1)])
-    optrace("views", "--database", "views.duckdb")
-    shutil.rmtree(store / gone)
-    with duckdb.connect("views.duckdb") as database, pytest.raises(duckdb.Error, match="optrace v"):
-        database.execute(f"select count(*) from {view} where feed = 'default'").fetchall()
-
-
-def test_exported_views_do_not_answer_while_history_is_behind(optrace, ingest, store):
+def test_exported_views_do_not_answer_while_files_are_missing_or_history_is_behind(optrace, ingest, store):
     ingest("2025-01-01", [call(1)])
     ingest("2025-01-01", [call(1)], "--store", "elsewhere", "--feed", "other")
     optrace("views", "--database", "views.duckdb")
+    for gone, view in [("history", "regressions"), ("traces", "traces"), ("runs", "pages"), ("", "runs")]:
+        away = (store / gone).rename("away")
+        with duckdb.connect("views.duckdb") as database, pytest.raises(duckdb.Error, match="optrace v"):
+            database.execute(f"select count(*) from {view} where feed = 'default'").fetchall()
+        away.rename(store / gone)
     for name in ("raw", "runs"):
         shutil.copytree(f"elsewhere/{name}", store / name, dirs_exist_ok=True)
     with duckdb.connect("views.duckdb") as database:

@@ -18,13 +18,15 @@ import pytest
 
 import pipeline
 from pipeline.core.staging import Staging
+from pipeline.outputs.document import write_json
 from pipeline.outputs.webhook import Webhook
+from pipeline.query import ask
 from pipeline.store import open_storage, open_store, s3
 from tests.corpus_stores import unpacked
 from tests.made_up import call
 from tests.store import victim
 from tests.store.test_backup import back_up
-from tests.support import STORED, answers, files_of, rows_in_plain_glob
+from tests.support import STORED, answers, executed, files_of, rows_in_plain_glob
 
 ARCHIVES = ["format-1-every-dialect", "format-1-in-use", "format-2-in-use"]
 PLACES = [(name, place) for name in ARCHIVES for place in ("folder", "s3")]
@@ -73,9 +75,18 @@ def as_released(answer, released):
 
 @pytest.mark.parametrize("name", [*ARCHIVES, "format-3-in-use"])
 def test_it_gives_its_releases_answers(name, optrace):
+    def as_json(snapshot, query):
+        result, out = executed(snapshot, query), io.StringIO()
+        write_json([column[0] for column in result.description], result.fetchall(), out)
+        return out.getvalue()
+
     unpack(name)
-    for asked in json.loads(Path("answers.json").read_text()):
-        answer = json.loads(optrace(*asked["command"]).out)
+    released = json.loads(Path("answers.json").read_text())
+    # The first is asked with the command, which would start a database for each of the others too.
+    queries = [asked["command"][1] for asked in released if asked["command"][0] == "sql"][1:]
+    printed = ask(open_store(), lambda snapshot: {query: as_json(snapshot, query) for query in queries})
+    for asked in released:
+        answer = json.loads(printed.get(asked["command"][1]) or optrace(*asked["command"]).out)
         if "from slowdowns" in asked["command"][1] and name == "format-2-in-use":
             # That release needed more than one earlier run, even for a kernel that takes nine times as long.
             assert ([(row["op"], row["ratio"]) for row in answer], asked["answer"]) == ([("Matmul", 9)], [])

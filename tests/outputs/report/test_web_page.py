@@ -1,7 +1,6 @@
 """It behaves like a web page."""
 
 import pytest
-from marionette_driver.marionette import Marionette
 
 from scripts.servers import free_ports
 from tests.outputs.report import nights
@@ -148,6 +147,8 @@ def test_without_javascript_it_still_has_each_feeds_headline(browser, nights_rep
 @pytest.mark.slow
 def test_it_works_in_firefox_too(nights_report, tmp_path):
     """Playwright needs a build of its own, so Mozilla's driver runs this one."""
+    from marionette_driver.marionette import Marionette
+
     options = {
         "headless": True,
         "port": free_ports(1)[0],

@@ -89,10 +89,10 @@ def test_a_coin_toss_is_listed_but_is_no_news_and_a_call_that_raised_is(nights, 
 def test_a_run_that_could_hide_a_break_is_never_called_quiet(nights, optrace, triage, run, status, words):
     nights([call(1), call(1, op="ttnn.exp")])
     nights(run, status=status)
-    line = first_line(optrace("triage", "--fail-on-new", status=1))
-    assert line.startswith("Needs a person")
-    assert words in line
-    optrace("mark", triage()["gaps"][0]["incident_id"], "--reason", "Known")
+    found = triage("--fail-on-new", status=1)
+    assert found["headline"].startswith("Needs a person")
+    assert words in found["headline"]
+    optrace("mark", found["gaps"][0]["incident_id"], "--reason", "Known")
     assert not triage("--fail-on-new")["needs_a_person"]
 
 

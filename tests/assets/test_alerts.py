@@ -79,13 +79,13 @@ def play(steps, declare, store):
 
 
 @pytest.mark.parametrize("steps", ["1 0 1! 0! 1!", "0 0! 1 1! 0!", "1 1! 0 1! 0!"])
-def test_two_days_that_overlap_announce_a_break_once(declare, ingest, posts, steps):
+def test_two_days_that_overlap_announce_a_break_once(declare, once, ingest, posts, steps):
     """ttnn.exp fails only on the earlier day."""
 
     def store(back):
         ingest(day(back), [call(1, 0.5), call(1, 0.5 if back else 1, "ttnn.exp")], "--feed", "night")
 
-    ingest(day(2), [call(1), call(1, op="ttnn.exp")], "--feed", "night")
+    once(lambda: ingest(day(2), [call(1), call(1, op="ttnn.exp")], "--feed", "night"))
     play(steps, declare, store)
     (message,) = posts
     assert ("ttnn.add" in message, "ttnn.exp" in message) == (True, steps.startswith("1 1!"))

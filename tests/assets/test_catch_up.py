@@ -140,7 +140,7 @@ def test_many_days_draw_the_report_once_even_if_the_last_fails(declare, run_job,
     last = instance.create_run_for_job(definitions.resolve_job_def("night_job"), tags=tags)
     for back in (3, 2):
         write(f"pages/{day(back)}", pages_of([call(back)]))
-        run_job(definitions, day(back), with_report=True, tags=tags)
+        run_job(definitions, day(back), tags=tags, **only("pages", "traces", "report"))
         assert not tick(definitions, "night_report_after_backfill").run_requests
     instance.report_run_failed(last)
     assert not (store / "reports").exists()

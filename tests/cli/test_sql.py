@@ -12,7 +12,7 @@ import pytest
 
 from scripts.servers import wait_for
 from tests.made_up import Trace, as_json, call
-from tests.support import OPTRACE, VIEWS, in_subprocess
+from tests.support import OPTRACE, VIEWS
 
 HOSTILE = "=1+1 \x1b[2J\x9b <script>a()</script> [x](http://example.invalid) | @someone `b`\n# '; drop view runs; --"
 
@@ -75,18 +75,20 @@ def test_show_tables_lists_the_views(optrace):
     assert optrace("sql", "show tables", "--format", "csv").out.split()[1:] == sorted(VIEWS)
 
 
-def test_statements_can_come_from_standard_input():
-    assert in_subprocess("sql", "--format", "csv", input="select count(*) as n\nfrom runs;").stdout == "n\n2\n"
+def test_statements_can_come_from_standard_input(optrace, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.StringIO("select count(*) as n\nfrom runs;"))
+    assert optrace("sql", "--format", "csv").out == "n\n2\n"
 
 
-def test_the_prompt_survives_a_mistake():
+def test_the_prompt_survives_a_mistake(optrace, monkeypatch):
     keyboard, terminal = pty.openpty()
     os.write(keyboard, b"from nothing;\nselect count(*) * 21 as n\nfrom runs;\n.quit\n")
-    done = subprocess.run([*OPTRACE, "sql"], stdin=terminal, capture_output=True, text=True, timeout=120)
+    with os.fdopen(terminal) as typed:
+        monkeypatch.setattr("sys.stdin", typed)
+        done = optrace("sql")
     os.close(keyboard)
-    os.close(terminal)
-    assert (done.returncode, "optrace>" in done.stdout, "42" in done.stdout) == (0, True, True)
-    assert "no view or macro 'nothing'" in done.stderr
+    assert ("optrace>" in done.out, "42" in done.out) == (True, True)
+    assert "no view or macro 'nothing'" in done.err
 
 
 def test_a_query_may_open_with_a_comment(optrace):

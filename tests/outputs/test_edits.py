@@ -48,8 +48,8 @@ def _night(outcome, is_edited):
 
 
 @pytest.mark.parametrize(("outcome", "field"), [("broke", "news"), ("slowed", "measure_incidents")])
-def test_the_edit_that_only_the_failing_models_got_is_the_lead(outcome, field, ingest, optrace):
-    ingest("2026-03-01", _night(outcome, False))
+def test_the_edit_that_only_the_failing_models_got_is_the_lead(outcome, field, once, ingest, optrace):
+    once(lambda: ingest("2026-03-01", _night(None, False)))
     ingest("2026-03-02", _night(outcome, True))
     triage = json.loads(optrace("triage", "--format", "json").out)
     (incident,) = triage[field]

@@ -145,9 +145,10 @@ def test_less_accurate_is_an_error_that_tripled_and_grew_by_a_thousandth(nights,
     assert found == [(0.9, 0.6), (0.999, 0.997), (1, 0.999)]
 
 
-@pytest.mark.parametrize(("shape", "tiles"), [((4, 7, 33), 8), ((40,), 2), ((2, 3, 32, 64), 12), ((33, 1), 2)])
-def test_todays_padding_rule_pads_the_last_two_dimensions_whatever_the_page_says(nights, sql, shape, tiles):
-    nights([Trace("ttnn.exp", [tensor(*shape)], output_shapes=[tensor(*shape)])])
+def test_todays_padding_rule_pads_the_last_two_dimensions_whatever_the_page_says(nights, sql):
+    shapes = {(4, 7, 33): 8, (40,): 2, (2, 3, 32, 64): 12, (33, 1): 2}
+    ops = {f"ttnn.op{number}": shape for number, shape in enumerate(shapes)}
+    nights([Trace(op, [tensor(*shape)], output_shapes=[tensor(*shape)]) for op, shape in ops.items()])
     for view in ("padding_waste", "padding_waste_in('default', '2025-01-01')"):
-        assert {row[-1] for row in sql(f"from {view}")} == {tiles * 2048}
-        assert sql(f"select distinct allocated_bytes from {view}") == [(2048,)]
+        found = {(op, allocated, row[-1]) for op, allocated, *row in sql(f"select op, allocated_bytes, * from {view}")}
+        assert found == {(op, 2048, shapes[shape] * 2048) for op, shape in ops.items()}

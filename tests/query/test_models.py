@@ -1,5 +1,10 @@
 """Which tests, benchmarks and graphs are of one model, and its story."""
 
+from functools import partial
+
+from pipeline.query import ask
+from pipeline.query.targets import find_target
+from pipeline.store import open_store
 from tests.made_up_ci import benchmark, case, graph, op, report, result
 
 
@@ -80,7 +85,11 @@ def test_show_tells_the_story_of_a_model_and_of_its_renamed_test(ingest, optrace
     assert "Made up" in story
     assert "\x9b" not in story
     assert ("another model" in story, "another model" in optrace("show", "other").out) == (False, True)
-    assert optrace("show", "toy_1_5b_bs8_isl128").out == story
+    for_graph, for_model = (
+        ask(open_store(), partial(find_target, text=name, kinds=("config", "incident", "test", "model")))
+        for name in ("toy_1_5b_bs8_isl128", "pytorch_Toy_nlp")
+    )
+    assert for_graph == for_model
 
     of_test = optrace("show", "made/up.py::test_new[toy]").out
     assert "on p150  ✓✗✗" in of_test

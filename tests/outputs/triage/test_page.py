@@ -86,9 +86,9 @@ def test_a_coin_toss_is_listed_but_is_no_news_and_a_call_that_raised_is(nights, 
         ([call(1), call(1, "nan", "ttnn.exp")], 0, "measured far fewer"),
     ],
 )
-def test_a_run_that_could_hide_a_break_is_never_called_quiet(nights, optrace, triage, run, status, words):
-    nights([call(1), call(1, op="ttnn.exp")])
-    nights(run, status=status)
+def test_a_run_that_could_hide_a_break_is_never_called_quiet(once, ingest, optrace, triage, run, status, words):
+    once(lambda: ingest("2025-01-01", [call(1), call(1, op="ttnn.exp")]))
+    ingest("2025-01-02", run, status=status)
     found = triage("--fail-on-new", status=1)
     assert found["headline"].startswith("Needs a person")
     assert words in found["headline"]

@@ -1,5 +1,6 @@
 """Prints docs/reference.md, from `pipeline/core/schema.py` and the files in `sql/`."""
 
+import re
 from collections.abc import Iterator
 
 import duckdb
@@ -7,6 +8,8 @@ import duckdb
 from pipeline.core.schema import ATTRIBUTE, MEANINGS, TABLES, TENSOR, sql_type
 from pipeline.query.binder import Definition, definitions, script
 
+# A file's header has its question and what a row is. Then come the columns that mean something else in this view.
+_COMMENT, _MEANING = re.compile(r"(?m)^-- (\S.*)"), re.compile(r"(?m)^--   (\w+): (.*)")
 _SHORT_TYPES = {"inputs": "tensor[]", "outputs": "tensor[]", "attributes": "map(varchar, value)"}
 
 
@@ -18,9 +21,10 @@ def reference() -> str:
         (one for one in definitions().values() if one.is_public), key=lambda one: (bool(one.parameters), one.name)
     )
     lines += ["| view or macro | answers |", "|---|---|"]
-    lines += [f"| [`{one.name}{one.parameters}`](#{one.name}) | {one.comment[0]} |" for one in public]
-    for definition in public:
-        lines += ["", f"## {definition.name}", "", " ".join(definition.comment), *_columns(connection, definition)]
+    comments = {one: _COMMENT.findall(one.sql.partition("create or")[0]) for one in public}
+    lines += [f"| [`{one.name}{one.parameters}`](#{one.name}) | {comment[0]} |" for one, comment in comments.items()]
+    for definition, comment in comments.items():
+        lines += ["", f"## {definition.name}", "", " ".join(comment), *_columns(connection, definition)]
     for title, about, fields in (
         ("A tensor", "An item of `inputs` or `outputs`, as in `inputs[1].shape`.", TENSOR),
         (
@@ -44,7 +48,7 @@ def _columns(connection: duckdb.DuckDBPyConnection, definition: Definition) -> I
     arguments = f"({', '.join(['null'] * len(required))})" if required else ""
     yield "\n| column | type | meaning |\n|---|---|---|"
     for name, kind, *_ in connection.execute(f"describe from {definition.name}{arguments}").fetchall():
-        meaning = definition.meanings.get(name) or MEANINGS[name]
+        meaning = dict(_MEANING.findall(definition.sql)).get(name) or MEANINGS[name]
         yield f"| `{name}` | {_SHORT_TYPES.get(name, kind.lower())} | {meaning} |"
 
 

@@ -85,9 +85,8 @@ def serve() -> None:
     with suppress(ConnectionError, EOFError):
         while True:
             work, item = _receive(line)
-            answer: tuple[object, Exception | None]
             try:
-                answer = work(item), None
+                answer: tuple[object, Exception | None] = work(item), None
             except Exception as error:
                 error.add_note(f"In a worker process:\n{traceback.format_exc()}")
                 answer = None, error

@@ -264,27 +264,16 @@ def twin_name(name: str) -> str | None:
     return str(path.with_name(twin)) if twin and twin != path.name else None
 
 
-def is_trace_page(name: str, stream: IO[bytes]) -> bool:
-    return _first_look(name, stream) is not None
-
-
-def is_table_page(name: str, stream: IO[bytes]) -> bool:
-    """Whether it is a trace page of a dialect that is published as tables, unlike a graph or a profile."""
-    reading = _first_look(name, stream)
-    if reading and reading.dialect:
-        return any(isinstance(reader, TableReader) for reader in reading.dialect.readers)
-    return reading is not None
-
-
-def _first_look(name: str, stream: IO[bytes]) -> Reading | None:
-    """Reads as far as the first trace, test or measure. None if the file is no page.
+def is_trace_page(name: str, stream: IO[bytes], as_table: bool = False) -> bool:
+    """Reads as far as the first trace, test or measure. With `as_table`, a graph, a report or a profile is none.
 
     The stream cannot be opened again, so a second pass finds nothing.
     """
     streams = iter([stream])
     reading = Reading(Page(name=name, source=""), lambda: next(streams, io.BytesIO()))
     has_rows = next(reading.rows(), None) is not None
-    return reading if has_rows or ((reading.dialect or reading.rejects) and not reading.skipped) else None
+    is_wanted = not as_table or reading.dialect in (None, *(dialect for dialect, _ in _TABLE_READERS))
+    return is_wanted and (has_rows or bool((reading.dialect or reading.rejects) and not reading.skipped))
 
 
 _BYTES_PER_BATCH = 5 * limits.MIB

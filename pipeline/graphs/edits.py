@@ -59,10 +59,6 @@ class _Graph(Flow):
         ]
 
 
-def edits_as_json(graphs: str) -> str:
-    return json.dumps(edits_of(graphs))
-
-
 def edits_of(graphs: str) -> list[Row]:
     """Of a row of `stored.changed_graphs`. Beside the columns of `graph_edits`, each has:
 

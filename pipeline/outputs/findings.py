@@ -184,13 +184,14 @@ class Findings:
 
     @property
     def still_open(self) -> list[Row]:
-        earlier = [one for one in self._of_status("open") if one["run_at"] < self.run["run_at"]]
-        return sorted(earlier, key=STANDING_ORDER["still_open"])
+        earlier = (one for one in self._listed if one["run_at"] < self.run["run_at"] and not one["is_baseline"])
+        return sorted((one for one in earlier if one["status"] == "open"), key=STANDING_ORDER["still_open"])
 
     @property
     def recovered(self) -> list[Row]:
         """Those that no longer fail, but may yet relapse."""
-        return sorted(self._of_status("recovering"), key=STANDING_ORDER["recovered"])
+        stopped = (one for one in self._listed if one["status"] == "recovering" and not one["is_baseline"])
+        return sorted(stopped, key=STANDING_ORDER["recovered"])
 
     @property
     def never_broke(self) -> list[Row]:
@@ -230,9 +231,6 @@ class Findings:
         news, at = {one["incident_id"] for one in self.news}, self.run["run_at"]
         own = (one for one in self.events.incidents.values() if one["feed"] == self.feed and one["run_at"] <= at)
         return [self.incident(one["incident_id"]) for one in own if one["incident_id"] not in news]
-
-    def _of_status(self, status: str) -> list[Row]:
-        return [one for one in self._listed if one["status"] == status and not one["is_baseline"]]
 
     def _has_not_gone_back(self, move: Row) -> bool:
         now = self.values.get(_series_of(move), move["value"])

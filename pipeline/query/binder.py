@@ -22,7 +22,6 @@ from pipeline.store import Store, layout
 # A file may hold several. Each starts with the comment lines right above its `create`.
 _START = re.compile(r"(?m)^(?:--.*\n)*create or replace ")
 _CREATE = re.compile(r"create or replace (view|macro) ([\w.]+)(\(.*?\))?\s+as\b", re.DOTALL)
-_MEANING = re.compile(r"(?m)^--   (\w+): (.*)")
 # A trace's `op` and `date` are in its file's path.
 _PATH_COLUMNS = "url_decode(split_part({0}, '/', -3)[4:]) as op, split_part({0}, '/', -2)[6:]::date as date"
 # A query pays a little for every period, and for every file of the periods that it reads. Most queries ask about
@@ -53,20 +52,6 @@ class Definition:
         """A view that is bound only when it is used costs next to nothing to create. A macro cannot be deferred."""
         head = f"create or replace view {self.name}"
         return self.sql.replace(head, f"{head} with (defer_binding)", 1)
-
-    @property
-    def comment(self) -> list[str]:
-        """The question that it answers, then what a row is."""
-        return [line.removeprefix("-- ") for line in self._header.splitlines() if not _MEANING.match(line)]
-
-    @property
-    def meanings(self) -> dict[str, str]:
-        """Of the columns that only this view has, or that mean something else here: lines `--   name: meaning`."""
-        return dict(_MEANING.findall(self._header))
-
-    @property
-    def _header(self) -> str:
-        return self.sql[: self.sql.index("create or")]
 
 
 @cache

@@ -1,5 +1,6 @@
 """One state of a store: the views, bound to exactly the files that were committed then."""
 
+import json
 import math
 import os
 import re
@@ -12,6 +13,7 @@ from datetime import date, datetime
 from typing import Any
 
 import duckdb
+from duckdb.sqltypes import VARCHAR
 
 from pipeline.core.settings import chosen_feed
 from pipeline.core.text import quoted
@@ -129,11 +131,11 @@ class Snapshot:
 
     def _lend_python(self) -> None:
         """Only for a query that needs it, since DuckDB then imports NumPy. The function ends with its connection."""
-        from pipeline.graphs.edits import edits_as_json
+        from pipeline.graphs.edits import edits_of
 
         self._is_handed_out = True
         self._defined.add(_LENT)
-        self.connection.create_function(_LENT, edits_as_json)
+        self.connection.create_function(_LENT, lambda graphs: json.dumps(edits_of(graphs)), [VARCHAR], VARCHAR)
         self.connection.execute(f"create or replace macro stored.edits_of(graphs) as {_LENT}(graphs)")
 
     def _bind(self, tables: dict[str, str | None]) -> None:

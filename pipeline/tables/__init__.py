@@ -11,7 +11,7 @@ import html
 import io
 import re
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, chain
+from itertools import accumulate, chain, islice, tee
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -258,22 +258,14 @@ def csv_rows(text: Text, delimiter: str) -> Iterator[Row | Reject]:
             yield Row(number, first, first.removesuffix("\n").split(delimiter))
             number += 1
             continue
-        consumed = [first]
-        source = chain([first], _noted(lines, consumed))
+        source, consumed = tee(chain([first], lines))
+        reader = csv.reader(source, delimiter=delimiter, strict=True, skipinitialspace=True)
         try:
-            cells = next(csv.reader(source, delimiter=delimiter, strict=True, skipinitialspace=True))
+            yield Row(cells=next(reader), line=number, text="".join(islice(consumed, reader.line_num)))
         except csv.Error as error:
-            row = "".join(consumed)
+            row = "".join(islice(consumed, reader.line_num))
             yield (cut_off(number, row) if "end of data" in str(error) else Reject(number, row, f"bad CSV: {error}"))
-        else:
-            yield Row(number, "".join(consumed), cells)
-        number += len(consumed)
-
-
-def _noted(lines: Iterator[str], consumed: list[str]) -> Iterator[str]:
-    for line in lines:
-        consumed.append(line)
-        yield line
+        number += reader.line_num
 
 
 def _csv_grid(rows: Sequence[Row], headers: Headers, delimiter: str) -> Grid:

@@ -14,6 +14,7 @@ from pipeline.core.errors import OptraceError
 from pipeline.core.settings import chosen_feed
 from pipeline.core.text import counted, for_terminal
 from pipeline.core.times import show_time
+from pipeline.core.work import grouped
 from pipeline.outputs.why import features
 from pipeline.outputs.why.features import OF_CALLS, OF_TESTS, TARGET, Feature, Term, as_sql
 from pipeline.outputs.why.search import Search
@@ -189,11 +190,9 @@ def read_cases(snapshot: Snapshot, subjects: Collection[Subject]) -> dict[Key, C
 
 
 def _rows(snapshot: Snapshot, query: str, keys: Collection[Key]) -> dict[Key, list[tuple[Any, ...]]]:
-    grouped: dict[Key, list[tuple[Any, ...]]] = {key: [] for key in keys}
-    if keys:
-        for row in snapshot.execute(with_literals(query, *zip(*keys, strict=True))).fetchall():
-            grouped[row[:3]].append(row[3:])
-    return grouped
+    rows = snapshot.execute(with_literals(query, *zip(*keys, strict=True))).fetchall() if keys else []
+    by_key = grouped(rows, lambda row: row[:3])
+    return {key: [row[3:] for row in by_key[key]] for key in keys}
 
 
 def explain_all(snapshot: Snapshot, subjects: Sequence[Subject]) -> list[Explanation]:
@@ -219,12 +218,9 @@ def _explain(subject: Subject, cases: Cases) -> Explanation:
     conditions = [f"op = {as_sql(op)}"] if op else []
     conditions += [condition for term in rule.terms for condition in term.conditions]
     # The run's other failures are no part of an incident, and are not counted.
-    uncounted = defaultdict(list)
-    for name, target in sorted(cases.failing - failing, key=str):
-        if cases.as_bits([(name, target)]) & rule.configs:
-            uncounted[target].append(name)
-    for target, names in uncounted.items():
-        others = f"{column} not in {as_sql(tuple(names))}"
+    uncounted = (case for case in sorted(cases.failing - failing, key=str) if cases.as_bits([case]) & rule.configs)
+    for target, own in grouped(uncounted, lambda case: case[1]).items():
+        others = f"{column} not in {as_sql(tuple(name for name, _ in own))}"
         conditions.append(f"({others} or target is distinct from {as_sql(target)})" if found.has_targets else others)
     return replace(
         found,

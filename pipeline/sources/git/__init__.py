@@ -22,7 +22,7 @@ from pipeline.core.staging import Staging
 from pipeline.core.text import counted, first_few
 from pipeline.core.times import MOST_AHEAD, now, show_run, show_time
 from pipeline.core.work import CONNECTIONS, in_parallel
-from pipeline.dialects.reading import has_page_extension, is_table_page, is_trace_page, op_in_name
+from pipeline.dialects.reading import has_page_extension, is_trace_page, op_in_name
 from pipeline.sources import Listed, Notice
 from pipeline.sources.files import stage
 from pipeline.sources.git.command import Git
@@ -214,7 +214,8 @@ class Repository:
                 changes.append(_Change(sha, path, blob))
                 (present.add if blob else present.remove)(path)
         first = {} if self._path or within else {path: blob for _, path, blob in reversed(changes)}
-        others = {path for path in first if not (op_in_name(path) or is_table_page(path, self._open(first[path])))}
+        unnamed = (path for path in first if not op_in_name(path))
+        others = {path for path in unnamed if not is_trace_page(path, self._open(first[path]), as_table=True)}
         is_wanted = others == first.keys() or any(others.intersection(own.values()) for own in self._paths.values())
         self._test_data = [] if is_wanted else sorted(others)
         return [change for change in changes if is_wanted or change.path not in others]

@@ -39,9 +39,9 @@ def pytest_configure():
 
 
 def pytest_itemcollected(item):
-    """A test is slow if it has a browser or the S3 server. With the parameter "s3", it asks for that as it runs."""
+    """A test is slow if it has a browser, the S3 server or ttnn. With the parameter "s3", it asks for the server."""
     parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
-    if "s3" in parameters or {"browser", "s3_server"} & set(item.fixturenames):
+    if "s3" in parameters or {"browser", "s3_server", "_libraries"} & set(item.fixturenames):
         item.add_marker(pytest.mark.slow)
 
 

@@ -20,8 +20,6 @@ from pipeline.store import Store
 
 if TYPE_CHECKING:
     from pipeline.outputs.diff import Diff
-    from pipeline.outputs.repro import Reproducer
-    from pipeline.outputs.why import Explanation
     from pipeline.query.snapshot import Snapshot
 
 # No date or commit starts with a dot or a slash, or ends in an extension.
@@ -35,7 +33,7 @@ _REASONS_SHOWN = 5
 @format_option("text", "markdown", "json", help="json cuts no list.")
 @click.option("--fail-on-new", is_flag=True, help="Exit with 1 if the run has news, or a new gap that could hide some.")
 @click.option("--fail-on-slowdown", is_flag=True, help="Exit with 1 if the run has a slowdown that is not marked.")
-def triage(run: str | None, feed: str | None, format: str, fail_on_new: bool, fail_on_slowdown: bool) -> None:
+def triage(run: str | None, feed: str | None, format: str, fail_on_new: bool, fail_on_slowdown: bool) -> Exit:
     """Say what is new in a run, and whether it needs a person.
 
     RUN is a date, a time or a commit. By default it is the latest run.
@@ -46,7 +44,7 @@ def triage(run: str | None, feed: str | None, format: str, fail_on_new: bool, fa
     found = answer(lambda snapshot: triage_of(snapshot, snapshot.only_feed(), run, format == "json"), feed)
     say(as_json(found) if format == "json" else render(page_of(found), format, width()))
     fails = (fail_on_new and found.findings.fails_the_gate) or (fail_on_slowdown and found.findings.slowdowns)
-    sys.exit(Exit.FOUND if fails else Exit.DONE)
+    return Exit.FOUND if fails else Exit.DONE
 
 
 @command('mark ttnn.softmax --reason "A fix is in review" --until 2025-03-01')
@@ -96,10 +94,10 @@ def why(target: str, run: str | None, feed: str | None, format: str) -> None:
     The failures are an op's, an incident's, or those of the tests that fail as TEST does. They are compared with what
     passes in the same run. A rule is a lead, not a cause, and none is given where chance would do as well.
     """
-    from pipeline.outputs.why import explain_all, subject_of
+    from pipeline.outputs.why import Explanation, explain_all, subject_of
     from pipeline.query.targets import find_target
 
-    def question(snapshot: "Snapshot") -> "Explanation":
+    def question(snapshot: "Snapshot") -> Explanation:
         named = find_target(snapshot, target, ("op", "incident", "test"))
         return explain_all(snapshot, [subject_of(snapshot, named, run)])[0]
 
@@ -139,7 +137,7 @@ def diff(
     is_complete: bool,
     fail_on_regression: bool,
     fail_on_slowdown: bool,
-) -> None:
+) -> Exit:
     """Say what changed between two files or two runs: verdicts, accuracy, coverage, graphs and measures.
 
     BASE and HEAD are files, folders or archives, which need no store. Or they are a feed's runs, by date, time or
@@ -161,7 +159,7 @@ def diff(
     if is_data and not is_complete and (found.workloads.model_changes or found.moves or found.benchmarks):
         warn("Changes of graphs and measures have rows only with --all.", "note")
     has_regressed, is_slower = found.counts["regressed"], any(move["is_news"] for move in found.moves)
-    sys.exit(Exit.FOUND if (fail_on_regression and has_regressed) or (fail_on_slowdown and is_slower) else Exit.DONE)
+    return Exit.FOUND if (fail_on_regression and has_regressed) or (fail_on_slowdown and is_slower) else Exit.DONE
 
 
 def _compared(base: str | None, head: str | None, feed: str | None) -> "Diff":
@@ -190,7 +188,7 @@ def _compared(base: str | None, head: str | None, feed: str | None) -> "Diff":
 @format_option("text", "markdown", "json", help="markdown suits a pull request's comment. json cuts no list.")
 def check(
     sources: tuple[str, ...], feed: str | None, base: str | None, commit: str | None, model: str | None, format: str
-) -> None:
+) -> Exit:
     """Say whether a change's results are worse than the feed's, and store nothing.
 
     A SOURCE is what `ingest` takes, or one GitHub workflow run: its URL, or github:OWNER/REPO RUN_ID. It exits with 1
@@ -210,7 +208,7 @@ def check(
         say(render(found.page(), format, width()))
     else:
         say(found.as_json() if format == "json" else found.as_markdown())
-    sys.exit(Exit.DONE if found.passes else Exit.FOUND)
+    return Exit.DONE if found.passes else Exit.FOUND
 
 
 @command("show f6ea0507")
@@ -278,11 +276,11 @@ def repro(name: str, feed: str | None, cpu: bool) -> None:
     CONFIG is a config_id, or a start of one that is unique. Its Python script compares the device with the CPU, and
     takes --cpu too. A test, or a config of a JUnit report, gets its pytest command.
     """
-    from pipeline.outputs.repro import reproducer_of_test, reproducers_of
+    from pipeline.outputs.repro import Reproducer, reproducer_of_test, reproducers_of
     from pipeline.outputs.sweep import SAFE_ID_PREFIX
     from pipeline.query.targets import find_target
 
-    def question(snapshot: "Snapshot") -> "Reproducer":
+    def question(snapshot: "Snapshot") -> Reproducer:
         named = find_target(snapshot, name if "::" in name else name.removeprefix(SAFE_ID_PREFIX), ("config", "test"))
         if named.kind != "config":
             return reproducer_of_test(snapshot, chosen_feed(named.feeds), named.name)

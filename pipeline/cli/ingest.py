@@ -2,8 +2,6 @@
 
 import re
 import secrets
-import sys
-from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
@@ -19,7 +17,6 @@ from pipeline.sources import Notice, samples
 from pipeline.store import Store, layout
 
 if TYPE_CHECKING:
-    from pipeline.operations.follow import Outcome
     from pipeline.operations.ingest import Stored
 
 _GITHUB = "github:"
@@ -46,7 +43,7 @@ def ingest(
     replace: bool,
     append: bool,
     model: str | None,
-) -> None:
+) -> Exit:
     """Store trace pages as runs.
 
     A SOURCE is a file, a folder, an archive, or the URL of a page, an archive or an mdBook site.
@@ -82,7 +79,7 @@ def ingest(
                 continue
             complete[run_at] = summarise(stored)
     if not complete:
-        sys.exit(Exit.REFUSED)
+        return Exit.REFUSED
     if (own_settings := store.settings.feed(feed)).code or own_settings.git or own_settings.github:
         from pipeline.operations.commits import FEW_RUNS, CommitReader
 
@@ -90,7 +87,7 @@ def ingest(
             for warning in CommitReader(store, feed, own_settings).catch_up(FEW_RUNS, progress):
                 warn(warning)
     announce(store, feed, max(complete))
-    sys.exit(Exit.DONE if all(complete.values()) and len(complete) == len(runs) else Exit.PARTIAL)
+    return Exit.DONE if all(complete.values()) and len(complete) == len(runs) else Exit.PARTIAL
 
 
 def announce(store: Store, feed: str, run_at: datetime) -> None:
@@ -122,15 +119,13 @@ def backfill(
     branch: str | None,
     since: str | None,
     feed: str,
-) -> None:
+) -> Exit:
     """Store the past runs of a git repository or of a GitHub Actions workflow.
 
     REPO is a checkout, a bare repository or a clone URL, and each commit that changed a trace page is a run. Or it
     is github:OWNER/REPO, and each completed workflow run is a run; that needs a token in GITHUB_TOKEN. Without REPO,
     the feed's settings in optrace.toml are used. A second call stores only what is new.
     """
-    from pipeline.operations.follow import Follower
-
     store = chosen_store()
     declared = store.settings.feed(checked_feed(feed))
     # Click gives an option one value, so the patterns after the first arrive among the arguments.
@@ -149,16 +144,7 @@ def backfill(
         followed = Feed(git=repo, path=path if repos else path or declared.path, model=declared.model)
     is_age = re.fullmatch(r"(?i)\s*[\d.]+ ?[mhdw]\s*", since or "")
     start = (now() - parse_duration(since) if is_age else parse_when(since)) if since else None
-    stored: list[datetime] = []
-    try:
-        with progress_shown() as progress:
-            outcomes = Follower(store, feed, followed, progress=progress).backfill(start)
-            status = _report(outcomes, "commit" if followed.git else "workflow run", store, feed, stored)
-    finally:
-        # Also after an error, since the next backfill will not find these runs new.
-        if stored:
-            announce(store, feed, max(stored))
-    sys.exit(status)
+    return _backfill(store, feed, followed, start)
 
 
 def _workflow(repository: str, file: str | None, patterns: tuple[str, ...], branch: str | None, declared: Feed) -> Feed:
@@ -173,21 +159,27 @@ def _workflow(repository: str, file: str | None, patterns: tuple[str, ...], bran
     return Feed(github=repository, workflow=file, artifacts=patterns, branch=branch, model=declared.model)
 
 
-def _report(outcomes: Iterable["Outcome"], unit: str, store: Store, feed: str, stored: list[datetime]) -> Exit:
-    """Adds the time of each run to `stored`."""
-    new = replaced = skipped = 0
-    is_partial = False
-    for outcome in outcomes:
-        if isinstance(outcome, Notice):
-            warn(outcome.text)
-            skipped += outcome.skipped
-            is_partial |= outcome.leaves_gap
-        else:
-            stored.append(outcome.manifest.run_at)
-            is_partial |= not summarise(outcome)
-            new, replaced = new + (not outcome.replaced), replaced + outcome.replaced
-    updated = f", updated {replaced:,}" if replaced else ""
-    say(f"Stored {counted(new, f'new {unit}')}{updated}" + (f", and skipped {skipped:,}." if skipped else "."))
+def _backfill(store: Store, feed: str, followed: Feed, since: datetime | None) -> Exit:
+    from pipeline.operations.follow import Follower
+
+    new, replaced, skipped, is_partial = list[datetime](), list[datetime](), 0, False
+    try:
+        with progress_shown() as progress:
+            for outcome in Follower(store, feed, followed, progress=progress).backfill(since):
+                if isinstance(outcome, Notice):
+                    warn(outcome.text)
+                    skipped += outcome.skipped
+                    is_partial |= outcome.leaves_gap
+                else:
+                    (replaced if outcome.replaced else new).append(outcome.manifest.run_at)
+                    is_partial |= not summarise(outcome)
+        added = counted(len(new), "new commit" if followed.git else "new workflow run")
+        updated = f", updated {len(replaced):,}" if replaced else ""
+        say(f"Stored {added}{updated}" + (f", and skipped {skipped:,}." if skipped else "."))
+    finally:
+        # Also after an error, since the next backfill will not find these runs new.
+        if new or replaced:
+            announce(store, feed, max(new + replaced))
     if skipped and feed not in store.feeds():
         return Exit.REFUSED
     # What can never be read is skipped by every call, and must not fail a call that has nothing else to do.
@@ -227,12 +219,12 @@ def summarise(stored: "Stored") -> bool:
     if unknown := sorted({name for page in run.read_pages for name in page.unknown_columns}):
         warn(f"unknown columns, kept as text in `extra` and ignored for verdicts: {first_few(unknown, 20)}")
     warn_of_each(stored.warnings, f"{len(stored.warnings)} warnings in all")
-    return run.is_complete
+    return not run.missing and not run.rejects
 
 
 @command("demo --store demo-store")
 @click.option("--source", metavar="SOURCE", help="A real source instead, stored in the feed 'default'.")
-def demo(source: str | None) -> None:
+def demo(source: str | None) -> Exit:
     """Run the Dagster job over made-up nights.
 
     They are served on loopback and stored in the feed 'demo'. It ends with the triage of the last night.
@@ -266,4 +258,4 @@ def demo(source: str | None) -> None:
     say(f"Report: {store.root}/{layout.REPORT.format(feed=name)}")
     found = answer(lambda snapshot: triage_of(snapshot, name, parse_when(str(stored["run_at"].value))), name)
     say("\n" + render(page_of(found), "text", width()))
-    sys.exit(Exit.PARTIAL if counts["rejects"] or counts["missing_pages"] else Exit.DONE)
+    return Exit.PARTIAL if counts["rejects"] or counts["missing_pages"] else Exit.DONE

@@ -40,10 +40,13 @@ _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 def run(arguments: Sequence[str]) -> int:
     """Status 1 means that a check found something, so no failure may end with it, as Python's and Click's do."""
     try:
-        status = _invoke(arguments)
+        with app.make_context("optrace", list(arguments)) as context:
+            status: Exit = app.invoke(context) or Exit.DONE
         # Output that cannot be written, as on a full disk, is a failure too.
         sys.stdout.flush()
         return status
+    except click.exceptions.Exit as stop:
+        return stop.exit_code
     except BrokenPipeError:
         return Exit.PIPE_CLOSED
     except (KeyboardInterrupt, click.Abort):
@@ -61,17 +64,6 @@ def run(arguments: Sequence[str]) -> int:
         warn(f"optrace has a bug. Please report it, with this:\n{traceback.format_exc()}", "error")
         return Exit.CRASHED
     return Exit.REFUSED
-
-
-def _invoke(arguments: Sequence[str]) -> int:
-    try:
-        with app.make_context("optrace", list(arguments)) as context:
-            app.invoke(context)
-    except click.exceptions.Exit as stop:
-        return stop.exit_code
-    except SystemExit as stop:
-        return int(stop.code or Exit.DONE)
-    return Exit.DONE
 
 
 def main() -> None:

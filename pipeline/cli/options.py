@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from pipeline.cli.terminal import Exit
 from pipeline.core.settings import DEFAULT_FEED, Settings, load_settings
 from pipeline.store import Store
 
@@ -26,10 +27,10 @@ def format_option(*choices: str, help: str) -> Callable[[Command], Command]:
     return click.option("--format", type=click.Choice(choices), default=choices[0], show_default=True, help=help)
 
 
-def command(*examples: str, **settings: Any) -> Callable[[Callable[..., None]], click.Command]:
-    """Its help ends with the examples, and its last option is --store."""
+def command(*examples: str, **settings: Any) -> Callable[[Callable[..., Exit | None]], click.Command]:
+    """Its help ends with the examples, and its last option is --store. It may return its exit status."""
 
-    def decorate(function: Callable[..., None]) -> click.Command:
+    def decorate(function: Callable[..., Exit | None]) -> click.Command:
         epilog = "\b" + "".join(f"\nExample: optrace {example}" for example in examples)
         made = click.command(epilog=epilog, context_settings=settings)(function)
         return click.option("--store", metavar="PATH", help=_STORE_HELP, expose_value=False, callback=_remember)(made)

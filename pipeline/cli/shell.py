@@ -5,10 +5,9 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
-from typing import IO, Any
+from itertools import chain, islice
+from typing import IO
 
 import duckdb
 
@@ -76,20 +75,15 @@ def _write(connection: duckdb.DuckDBPyConnection, query: str, format: str, out: 
     if result is None or not result.description:
         return
     names = [column[0] for column in result.description]
-
-    def rows() -> Iterator[tuple[Any, ...]]:
-        while batch := result.fetchmany(2048):
-            yield from batch
-
+    rows = chain.from_iterable(iter(lambda: result.fetchmany(2048), []))
     if format in ("csv", "json"):
-        (write_csv if format == "csv" else write_json)(names, rows(), out)
+        (write_csv if format == "csv" else write_json)(names, rows, out)
     elif format == "markdown":
-        out.writelines(f"{line}\n" for line in markdown_lines(names, rows()))
+        out.writelines(f"{line}\n" for line in markdown_lines(names, rows))
     else:
-        remaining = rows()
-        shown = list(islice(remaining, _ROWS_ON_A_TERMINAL if width() else None))
+        shown = list(islice(rows, _ROWS_ON_A_TERMINAL if width() else None))
         out.writelines(f"{line}\n" for line in table_lines(names, shown, width()))
-        if next(remaining, None):
+        if next(rows, None):
             out.write(f"The first {counted(len(shown), 'row')}. Pipe the output, or use --format csv, for all.\n")
 
 

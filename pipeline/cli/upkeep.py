@@ -18,7 +18,7 @@ _PROBLEMS_SHOWN = 200
 @command("status --max-age 36h")
 @click.option("--max-age", metavar="AGE", help="Such as 36h or 8d. Exit with 1 if a feed's latest run is older.")
 @format_option("text", "json", help="json is one array of objects.")
-def status(max_age: str | None, format: str) -> None:
+def status(max_age: str | None, format: str) -> Exit:
     """Say whether each feed's runs still arrive, and are whole."""
     from pipeline.operations.upkeep import status as status_of
 
@@ -27,7 +27,7 @@ def status(max_age: str | None, format: str) -> None:
         print(json.dumps([feed.fields() for feed in feeds], indent=1))
     else:
         say("\n".join(feed.line() for feed in feeds) or "The store has no runs.")
-    sys.exit(Exit.FOUND if any(feed.is_too_old for feed in feeds) or (max_age and not feeds) else Exit.DONE)
+    return Exit.FOUND if any(feed.is_too_old for feed in feeds) or (max_age and not feeds) else Exit.DONE
 
 
 @command("drop --feed nightly --before 2025-01-01")
@@ -58,7 +58,7 @@ def drop(feed: str, run: str | None, before: str | None, everything: bool, yes: 
 
 
 @command("verify --store s3://traces/nightly")
-def verify() -> None:
+def verify() -> Exit:
     """Check every file of the store.
 
     Exits with 1 if one is damaged, and says what to do.
@@ -71,13 +71,13 @@ def verify() -> None:
         say(problem)
     outcome = counted(len(found.problems), "problem") if found.problems else "all intact"
     say(f"Checked {counted(found.runs, 'run')} in {counted(len(found.files), 'file')}: {outcome}.")
-    sys.exit(Exit.FOUND if found.problems else Exit.DONE)
+    return Exit.FOUND if found.problems else Exit.DONE
 
 
 @command("rebuild --feed tt-torch")
 @any_feed
 @click.option("--skip-damaged", is_flag=True, help="Give up pages and runs whose record is damaged, and go on.")
-def rebuild(feed: str | None, skip_damaged: bool) -> None:
+def rebuild(feed: str | None, skip_damaged: bool) -> Exit:
     """Derive traces and history again from the raw pages.
 
     A store of an older format is upgraded, with all its feeds.
@@ -91,4 +91,4 @@ def rebuild(feed: str | None, skip_damaged: bool) -> None:
     say(f"Rebuilt {counted(done.runs, 'run')} with {counted(done.traces, 'trace')}.")
     if done.is_upgrade:
         say("The store was upgraded, and earlier releases can no longer open it.")
-    sys.exit(Exit.PARTIAL if done.losses else Exit.DONE)
+    return Exit.PARTIAL if done.losses else Exit.DONE

@@ -11,12 +11,12 @@ import math
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from datetime import date, timedelta
 from hashlib import sha1
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import product
 from random import Random
+from typing import NamedTuple
 from xml.sax.saxutils import quoteattr
 
 from pipeline.core.times import now
@@ -33,28 +33,18 @@ _BENCHMARKED = ("toy_encoder", "toy_decoder")
 # Comparing graphs is the slowest part of a night, so only the last few have any.
 _NIGHTS_WITH_DUMPS = 3
 _NEW_MODEL, _NEW_WIDTH = "toy_ranker", 96
-_OUT_OF_MEMORY = "Out of Memory: cannot allocate {} B of L1 across 64 banks at /made/up/allocator.cpp:{}"
-_TIMEOUT = "Timed out after 30 seconds"
+_OUT_OF_MEMORY = "Out of Memory: cannot allocate {} B of L1 across 64 banks at /made/up/allocator.cpp:140"
 _SUM_OF_ROWS = "dim_arg: [2 : i32] <br> keep_dim: True"
 
 Shape = tuple[int, ...]
 
 
-@dataclass(frozen=True)
-class Call:
+class Call(NamedTuple):
     op: str
     inputs: tuple[Shape, ...]
     output: Shape
     dtype: str
     attributes: str = ""
-
-    @property
-    def width(self) -> int:
-        return self.inputs[0][-1]
-
-    @property
-    def height(self) -> int:
-        return self.inputs[0][-2]
 
 
 def calls(heights: tuple[int, ...] = (1, 7, 32, 197, 384)) -> Iterator[Call]:
@@ -68,9 +58,8 @@ def calls(heights: tuple[int, ...] = (1, 7, 32, 197, 384)) -> Iterator[Call]:
         yield Call("ttnn.softmax", (shape,), shape, dtype, "dimension: -1 : si32")
         yield Call("ttnn.sum", (shape,), (1, height, 1), dtype, _SUM_OF_ROWS)
         yield Call("ttnn.concat", (shape, shape), (1, height, 2 * width), dtype, "dim: 2 : si32")
-        yield Call(
-            "ttnn.reshape", (shape,), (height, width, 1), dtype, f"shape: [{height} : i32, {width} : i32, 1 : i32]"
-        )
+        new_shape = f"shape: [{height} : i32, {width} : i32, 1 : i32]"
+        yield Call("ttnn.reshape", (shape,), (height, width, 1), dtype, new_shape)
         yield Call("ttnn.to_layout", (shape,), shape, dtype, "layout: #ttnn.layout<tile>")
 
 
@@ -101,30 +90,31 @@ def cells(call: Call, pcc: float | None, atol: float | None, error: str = "") ->
         *_tensors((call.output,), call.dtype),
         *("nan" if value is None else f"{value:.2f}" for value in (pcc, atol)),
         error,
-        f"1:{MODELS.get(call.width, _NEW_MODEL)}",
+        f"1:{MODELS.get(call.inputs[0][-1], _NEW_MODEL)}",
     ]
 
 
 def _outcome(call: Call, number: int, day: date) -> tuple[float | None, float | None, str]:
     name, is_bf16 = call.op.removeprefix("ttnn."), call.dtype == "bf16"
-    if name in ("matmul", "to_layout") and number >= 7 and (call.height, call.width) == (384, 1024):
-        return None, None, _OUT_OF_MEMORY.format(call.height * call.width * (2 if is_bf16 else 4), 140)
-    if name == "reshape" and call.height >= 197 and call.width >= 768 and not is_bf16:
-        return None, None, _TIMEOUT
+    height, width = call.inputs[0][-2:]
+    if name in ("matmul", "to_layout") and number >= 7 and (height, width) == (384, 1024):
+        return None, None, _OUT_OF_MEMORY.format(height * width * (2 if is_bf16 else 4))
+    if name == "reshape" and height >= 197 and width >= 768 and not is_bf16:
+        return None, None, "Timed out after 30 seconds"
     if name == "gelu" and number < 2:
         return None, None, ""
     pcc = 1.0
-    if name == "softmax" and number == 9 and is_bf16 and call.height == 197 and call.width > 64:
-        pcc = 0.97 - call.width / 10_000
-    elif name == "rsqrt" and is_bf16 and number < (9 if call.height == 7 and call.width > 256 else 5):
+    if name == "softmax" and number == 9 and is_bf16 and height == 197 and width > 64:
+        pcc = 0.97 - width / 10_000
+    elif name == "rsqrt" and is_bf16 and number < (9 if height == 7 and width > 256 else 5):
         pcc = 0.91
-    elif name == "sum" and is_bf16 and (call.height, call.width) == (32, 768) and number in (2, 4, 5, 8):
+    elif name == "sum" and is_bf16 and (height, width) == (32, 768) and number in (2, 4, 5, 8):
         pcc = 0.98
-    elif name == "exp" and is_bf16 and call.height == 1:
+    elif name == "exp" and is_bf16 and height == 1:
         pcc = 0.96 if number < 6 else 0.84
     elif name == "subtract" and call.output not in call.inputs:
         pcc = 0.42
-    elif name == "sum" and call.width == _NEW_WIDTH:
+    elif name == "sum" and width == _NEW_WIDTH:
         pcc = 0.0
     return pcc, Random(f"{day} {call}").uniform(0, 0.05) + 4 * (1 - pcc), ""
 
@@ -193,7 +183,9 @@ def _files_of_models(number: int) -> dict[str, str]:
         cases.append(_case(model, chip, 0.91 if is_broken else 0.9995 - noise.uniform(0, 0.0002), number))
         if model in _BENCHMARKED:
             rate = 40_000 / width * (1.6 if chip == "p150" else 1) * (0.88 if is_slow else 1)
-            benchmarks.append(_benchmark(model, chip, rate * noise.uniform(0.99, 1.01)))
+            setup = {"model": model, "run_type": model, "batch_size": 1, "device_info": {"device_type": chip}}
+            measured = {"measurement_name": "samples_per_sec", "value": round(rate * noise.uniform(0.99, 1.01), 2)}
+            benchmarks.append({**setup, "measurements": [measured]})
         if model in _BENCHMARKED and number >= NIGHTS - _NIGHTS_WITH_DUMPS:
             files[f"ttnn-mlir-{chip}/ttnn_{model}_bs1_g0.mlir"] = _graph(width, chip, "bf16" if is_broken else "f32")
     files["test-reports/report.xml"] = f'<testsuite name="pytest">\n{"".join(cases)}</testsuite>\n'
@@ -215,16 +207,6 @@ def _case(model: str, chip: str, pcc: float, number: int) -> str:
         f'<testcase classname="tests.test_models" name="test_model[{model}]">'
         f'<properties><property name="tags" value={tags}/></properties>{ending}</testcase>\n'
     )
-
-
-def _benchmark(model: str, chip: str, rate: float) -> dict[str, object]:
-    return {
-        "model": model,
-        "run_type": model,
-        "batch_size": 1,
-        "device_info": {"device_type": chip},
-        "measurements": [{"measurement_name": "samples_per_sec", "value": round(rate, 2)}],
-    }
 
 
 def _graph(width: int, chip: str, dtype: str) -> str:

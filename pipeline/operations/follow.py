@@ -14,7 +14,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time, timedelta
-from functools import cache
+from functools import cache, partial
 from itertools import chain, pairwise
 from zoneinfo import ZoneInfo
 
@@ -78,7 +78,8 @@ class Follower:
     ) -> None:
         self._store, self._feed, self._settings, self._progress = store, checked_feed(feed), settings, progress
         self._arrival = arrival or secrets.token_hex(8)
-        self._manifest = cache(self._read_manifest)
+        self._look_path = layout.LAST_LOOK.format(feed=feed)
+        self._manifest = cache(partial(store.intact_manifest, feed))
 
     def state(self) -> str | None:
         """A text that changes when a repository has something new. None while it is empty. It never waits long."""
@@ -191,11 +192,6 @@ class Follower:
                 "To store them, use another --feed."
             )
 
-    def _read_manifest(self, run_at: datetime) -> Manifest | None:
-        with suppress(DamagedStoreError):  # `verify` reports it.
-            return self._store.manifest(self._feed, run_at)
-        return None
-
     def _days(self) -> set[date]:
         return {run.run_at.date() for run in self._store.runs(self._feed)}
 
@@ -228,19 +224,17 @@ class Follower:
         """The pages of the next run are read while one is being stored, and only those that changed."""
         threshold = self._store.threshold_of(self._feed)
 
-        def read(fetch: _Fetch | None, earlier: PageCache) -> PageCache:
-            if not fetch:
-                return earlier
+        def read(fetch: _Fetch, earlier: PageCache) -> PageCache:
             with fetch.staging.for_one_run() as own:
                 return read_ahead(fetch.pages, threshold, own, earlier, workers)
 
         with closing(Workers()) as workers, ThreadPoolExecutor(1) as background:
             reading: Future[PageCache] | None = None
             for fetch, following in pairwise(chain(fetches, [None])):
+                assert fetch
                 pages = reading.result() if reading else read(fetch, PageCache())
-                reading = background.submit(read, following, pages)
-                if fetch:
-                    yield replace(fetch, cache=pages)
+                reading = background.submit(read, following, pages) if following else None
+                yield replace(fetch, cache=pages)
 
     def _store_fetch(self, fetch: _Fetch, settled: set[str]) -> Iterator[Outcome]:
         """A run that is refused does not stop the others."""
@@ -251,14 +245,13 @@ class Follower:
             run = Run(self._feed, listed.run_at, listed.commit, listed.link, arrival=self._arrival)
             earlier = [commit for run_at, commit in sorted(self._commits.items()) if commit and run_at < run.run_at]
             run = self._reader.with_commits(run, earlier[-1] if earlier else None)
-        outcomes: list[Outcome]
         try:
             with fetch.staging.for_one_run() as own:
                 stored = store_run(
                     self._store, run, fetch.pages, own, "replace" if listed.version else "repeat", cache=fetch.cache
                 )
             self._commits[run.run_at] = run.commit
-            outcomes = [stored, *map(Notice, listed.warnings)]
+            outcomes: list[Outcome] = [stored, *map(Notice, listed.warnings)]
         except (StoreError, DamagedStoreError):
             raise
         except OptraceError as error:
@@ -276,9 +269,7 @@ class Follower:
         # A new format comes with new readers, which may understand what was skipped.
         selection = f"{layout.FORMAT} {source.selection}"
         with suppress(msgspec.DecodeError):
-            look = msgspec.json.decode(
-                self._store.storage.read(layout.LAST_LOOK.format(feed=self._feed)) or b"", type=_Look
-            )
+            look = msgspec.json.decode(self._store.storage.read(self._look_path) or b"", type=_Look)
             if look.selection == selection and look.since <= since and self._feed in self._store.feeds():
                 return look if since <= look.open_from else _Look(selection, since, since, look.settled)
         return _Look(selection, since, since, set())
@@ -289,20 +280,17 @@ class Follower:
             open_from = max(look.open_from, min([min(runs[-1].run_at, now()) - Workflow.changes_for, *unsettled]))
             settled = {run.version for run in runs if run.version in look.settled and run.run_at >= open_from}
             note = msgspec.json.encode(_Look(look.selection, look.since, open_from, settled), order="sorted")
-            if note != self._store.storage.read(path := layout.LAST_LOOK.format(feed=self._feed)):
-                self._store.storage.put({path: note})
+            if note != self._store.storage.read(self._look_path):
+                self._store.storage.put({self._look_path: note})
 
 
 def check_outcomes(outcomes: Sequence[Outcome], is_last_attempt: bool) -> None:
     """Raises while another backfill may do better. In the end a partial run is accepted, but a missing one is not."""
-    failed = [one.text for one in outcomes if isinstance(one, Notice) and one.skipped and one.leaves_gap]
-    pages = [
-        page for one in outcomes if isinstance(one, Stored) for page in _pages_in(one.manifest) if page.is_transient
-    ]
-    if failed or (pages and not is_last_attempt):
-        raise SourceError(
-            f"Cannot fetch every run: {first_few(failed, 3)}" if failed else f"Cannot fetch {_problems(pages)}"
-        )
+    if failed := [one.text for one in outcomes if isinstance(one, Notice) and one.skipped and one.leaves_gap]:
+        raise SourceError(f"Cannot fetch every run: {first_few(failed, 3)}")
+    pages = [page for one in outcomes if isinstance(one, Stored) for page in _pages_in(one.manifest)]
+    if not is_last_attempt and (lacking := [page for page in pages if page.is_transient]):
+        raise SourceError(f"Cannot fetch {_problems(lacking)}")
 
 
 def today(feed: Feed) -> date:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import groupby, islice
 from pathlib import PurePosixPath
@@ -133,10 +132,8 @@ def _with_stored(
 
 def _run_before(store: Store, run: Run) -> Manifest | None:
     """Only if it is the feed's latest, as it is on a usual night."""
-    with suppress(DamagedStoreError):
-        if (latest := store.manifest(run.feed)) and latest.run_at < run.run_at:
-            return latest
-    return None
+    latest = store.intact_manifest(run.feed)
+    return latest if latest and latest.run_at < run.run_at else None
 
 
 def _is_current(stored: Manifest, threshold: float) -> bool:

@@ -68,10 +68,8 @@ def _rebuild(
         while True:
             records = [Record(store.storage, turn.catalog(), name) for name in names]
             try:
-                feeds = {
-                    one.feed: reread(one, store.settings, staging, progress, doing, advice, feeds.get(one.feed))
-                    for one in records
-                }
+                for one in records:
+                    feeds[one.feed] = reread(one, store.settings, staging, progress, doing, advice, feeds.get(one.feed))
                 for feed in feeds.values():
                     follow_renamed_incidents(feed, staging)
                 turn.commit(list(feeds.values()))

@@ -4,16 +4,17 @@ A `git.Repository` or a `github.Workflow` lists its runs and hands over their pa
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 from urllib.parse import urlsplit
 
 from pipeline.core.errors import OptraceError
 
 GIT_TIMEOUT_VARIABLE = "OPTRACE_GIT_TIMEOUT"
+TICK = timedelta(microseconds=1)
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,13 @@ class Notice:
 
 class SourceNotFoundError(OptraceError):
     """The source is not there: a path that does not exist, or a URL that answers 404 or 410."""
+
+
+def free_time(time: datetime, step: timedelta, taken: Collection[datetime]) -> datetime:
+    """Git and GitHub count whole seconds, and no two runs of a feed may have the same time."""
+    while time in taken:
+        time += step
+    return time
 
 
 def github_site() -> str:

@@ -5,13 +5,12 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
-from pipeline.core.errors import DamagedStoreError, OptraceError
+from pipeline.core.errors import OptraceError
 from pipeline.core.page import Page, stem_of
 from pipeline.core.settings import checked_feed
 from pipeline.core.staging import Staging
@@ -63,8 +62,7 @@ def fetch_for(
         if is_url(source):
             from pipeline.sources.web import fetch_url  # httpx is slow to import, and most ingests are local
 
-            with suppress(DamagedStoreError):
-                latest = latest or (store.manifest(feed) if is_known else None)
+            latest = latest or (store.intact_manifest(feed) if is_known else None)
             earlier = [page.as_page() for page in latest.pages] if latest else []
             found = fetch_url(source, staging, earlier, store.settings.token(feed), progress)
         else:

@@ -69,10 +69,8 @@ def has_traces(page: Page, staging: Staging) -> bool:
     """Tells a trace page from a notice or a log by its start, without parsing it."""
     if not page.sha256:
         return False
-    if TRACE_TEXT.search(head_of(page, staging)):
-        return True
     with staging.open(page.sha256) as content:
-        return is_trace_page(page.name, content)
+        return bool(TRACE_TEXT.search(head_of(page, staging))) or is_trace_page(page.name, content)
 
 
 class DamagedArchiveError(OptraceError):

@@ -135,11 +135,9 @@ class _Fetch:
             is_one_page = op_in_name(name) or (not is_front and _has_traces(name, file))
             if not is_one_page and (contents_url := self._contents_url(got.url, Links(head_of_page(file)))):
                 return self._site(contents_url)
-        pages = [self._staged(name, entry, file, got, copy)]
-        for other, url in self._twins({name: entry}).items():
-            if twin := self._twin(other, url, self.known.get(without_secrets(str(url))), None):
-                pages.append(twin)
-        return pages
+        page, others = self._staged(name, entry, file, got, copy), _twins({name: entry}).items()
+        twins = (self._twin(other, url, self.known.get(without_secrets(str(url))), None) for other, url in others)
+        return [page, *filter(None, twins)]
 
     def _contents_url(self, url: httpx.URL, links: Links) -> httpx.URL | None:
         """Where the list of pages is: in this page, in the sidebar that it names, or in a toc.html beside it."""
@@ -190,9 +188,7 @@ class _Fetch:
         return list(({contents.name: contents} | pages).values())
 
     def _pass(self, book: Book, known: Mapping[str, Page], given_up: Mapping[str, Page], doing: str) -> dict[str, Page]:
-        urls = book.chapters | {
-            name: url for name, url in self._twins(book.chapters).items() if name not in book.chapters
-        }
+        urls = book.chapters | _twins(book.chapters)
 
         def fetch(name: str) -> Page | None:
             get = self._page if name in book.chapters else self._twin
@@ -215,14 +211,6 @@ class _Fetch:
             content = page.read()
         start, end = content.find(b"<table"), content.rfind(b"</table>")
         return content[max(start, 0) : max(end, 0)] if b"<html" in content[:1024].lower() else content
-
-    def _twins(self, pages: Mapping[str, httpx.URL]) -> dict[str, httpx.URL]:
-        """The names and URLs that their twins would have."""
-        return {
-            twin: url.join(quote(PurePosixPath(twin).name)).copy_with(query=url.query or None)
-            for name, url in pages.items()
-            if (twin := twin_name(name))
-        }
 
     def _twin(self, name: str, url: httpx.URL, known: Page | None, check_redirect: RedirectCheck | None) -> Page | None:
         """None if the site has no such file."""
@@ -292,6 +280,15 @@ class _Fetch:
             etag=etag if etag and etag.isascii() else None,
             last_modified=stamp if is_in_the_past else None,
         )
+
+
+def _twins(pages: Mapping[str, httpx.URL]) -> dict[str, httpx.URL]:
+    """The names and URLs that their twins would have, unless those are among the pages."""
+    return {
+        twin: url.join(quote(PurePosixPath(twin).name)).copy_with(query=url.query or None)
+        for name, url in pages.items()
+        if (twin := twin_name(name)) and twin not in pages
+    }
 
 
 def _check_is_same_page(name: str, asked: httpx.URL, reached: httpx.URL) -> None:

@@ -3,7 +3,7 @@
 import os
 import secrets
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import date, datetime
 from pathlib import Path
@@ -111,6 +111,12 @@ class Store:
             return latest if isinstance(latest, Manifest) else None
 
         return self._look(find)
+
+    def intact_manifest(self, feed: str, run_at: datetime | None = None) -> Manifest | None:
+        """None too if it is damaged, which `verify` reports."""
+        with suppress(DamagedStoreError):
+            return self.manifest(feed, run_at)
+        return None
 
     def dropped(self, feed: str) -> list[DroppedRun]:
         return self._look(lambda catalog: FeedRecords(self.storage, catalog, feed).dropped())
@@ -259,8 +265,8 @@ class FeedWriter:
         notes = [DroppedRun.of(one, load_id=one.load_id, written_at=records.written_after([one])) for one in manifests]
         history = self._history(dropping=notes)
         history.remove(times)
-        left = history.whole("runs").select(["run_at", "load_id"]).sort_by("run_at").to_pylist()
-        latest = layout.MANIFEST.format(feed=self._feed, **left[-1]) if left else ""
+        left = history.loads()
+        latest = layout.MANIFEST.format(feed=self._feed, run_at=max(left), load_id=left[max(left)]) if left else ""
         self._state = msgspec.structs.replace(self._state, latest_manifest=latest)
         new_records = {note.path: note for note in notes} | _removals([] if left else self._records.marks())
         superseded = [path for one in manifests for path in (one.path, *one.files)]

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from pipeline.core.errors import DamagedStoreError, StaleHistoryError
-from pipeline.core.work import CONNECTIONS, in_parallel
+from pipeline.core.work import CONNECTIONS, grouped, in_parallel
 from pipeline.store import layout, records
 from pipeline.store.records import DroppedRun, Fingerprint, Manifest, Mark, read, write_time
 from pipeline.store.storage import Storage
@@ -75,10 +75,8 @@ def manifest_paths(storage: Storage, catalog: Catalog, prefix: str = f"{layout.R
 
 def feeds_in(storage: Storage, catalog: Catalog) -> dict[str, list[str]]:
     """Each with the paths of its manifests, whether or not the catalog knows of it."""
-    feeds: dict[str, list[str]] = {feed: [] for feed in catalog.feeds}
-    for path in manifest_paths(storage, catalog):
-        feeds.setdefault(layout.feed_of(path), []).append(path)
-    return dict(sorted(feeds.items()))
+    paths = grouped(manifest_paths(storage, catalog), layout.feed_of)
+    return {feed: paths[feed] for feed in sorted({*catalog.feeds, *paths})}
 
 
 def digest_of(manifests: Iterable[str], start: str = "0") -> str:

@@ -56,9 +56,10 @@ class History:
         self._changed: dict[tuple[str, str], pa.Table] = {}
         self._last_added: RunTables | None = None
 
-    def whole(self, table: str) -> pa.Table:
-        assert table in _NOT_BY_QUARTER
-        return self._read(table, _ALL)
+    def loads(self) -> dict[datetime, str]:
+        """The `load_id` of each run."""
+        runs = self._read("runs", _ALL)
+        return dict(zip(runs["run_at"].to_pylist(), runs["load_id"].to_pylist(), strict=True))
 
     def add(self, staged: StagedRun) -> None:
         """Put a run in its place, instead of any at the same time."""
@@ -78,7 +79,7 @@ class History:
 
     def remove(self, times: Collection[datetime]) -> None:
         # One run for each stretch of removed runs that has a run after it.
-        ends = [one for one, after in pairwise(sorted(self._loads())) if one in times and after not in times]
+        ends = [one for one, after in pairwise(sorted(self.loads())) if one in times and after not in times]
         for table in _BY_RUN:
             for part in {_part(table, run_at) for run_at in times}:
                 self._changed[table, part] = _without_runs(self._read(table, part), times)
@@ -120,12 +121,8 @@ class History:
                 rows = table_of(SCHEMAS["configs"], new, feed=self._feed)
                 self._changed["configs", part] = pa.concat_tables([known, rows])
 
-    def _loads(self) -> dict[datetime, str]:
-        runs = self.whole("runs")
-        return dict(zip(runs["run_at"].to_pylist(), runs["load_id"].to_pylist(), strict=True))
-
     def _neighbours(self, run_at: datetime) -> tuple[RunTables, RunTables]:
-        loads = self._loads()
+        loads = self.loads()
         before = max((time for time in loads if time < run_at), default=None)
         after = min((time for time in loads if time > run_at), default=None)
         return self._run(before, loads), self._run(after, loads)

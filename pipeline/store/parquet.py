@@ -81,8 +81,7 @@ def encode(table: pa.Table) -> bytes:
         write_statistics=["feed", "run_at"],
         store_schema=False,
     )
-    content: bytes = sink.getvalue().to_pybytes()
-    return content
+    return bytes(sink.getvalue())
 
 
 def decode(content: bytes, schema: pa.Schema) -> pa.Table:

@@ -69,7 +69,6 @@ class RebuiltFeed:
         self.files: dict[str, Path] = {}
         self.upgraded_marks: dict[str, Mark] = {}
         self.mark_losses: list[str] = []
-        self._read_from: dict[datetime, str] = {}
         self._page_losses: dict[datetime, list[str]] = {}
 
     @property
@@ -80,9 +79,8 @@ class RebuiltFeed:
 
     def follow(self, record: Record) -> None:
         """Forget the runs that were replaced or dropped since they were read."""
+        outdated = [at for at in self.manifests if record.manifests.get(at) != self.record.manifests[at]]
         self.record = record
-        current = {run_at: manifest.path for run_at, manifest in record.manifests.items()}
-        outdated = [run_at for run_at, path in self._read_from.items() if current.get(run_at) != path]
         self.history.remove(outdated)
         # A mark of format 2 covered whatever was wrong, and so gets the latest run that it has covered.
         self.upgraded_marks = {
@@ -92,7 +90,6 @@ class RebuiltFeed:
         }
         self.mark_losses = []
         for run_at in outdated:
-            del self._read_from[run_at]
             for path in self.manifests.pop(run_at).files:
                 del self.files[path]
 
@@ -101,8 +98,7 @@ class RebuiltFeed:
 
     def add(self, run: StagedRun, old: Manifest, staging: Staging, losses: list[str]) -> None:
         manifest = replace(run.manifest, ingested_at=old.ingested_at, written_at=written_after([old]))
-        self.manifests[old.run_at], self._read_from[old.run_at] = manifest, old.path
-        self._page_losses[old.run_at] = losses
+        self.manifests[old.run_at], self._page_losses[old.run_at] = manifest, losses
         # The files of all runs wait for one commit, and may not fit in memory.
         self.files |= {path: staging.on_disk(file) for path, file in run.files.items()}
         self.history.add(replace(run, manifest=manifest))

@@ -14,7 +14,6 @@ from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 import msgspec
 
-from pipeline.core import limits
 from pipeline.core.errors import DamagedStoreError, OptraceError
 from pipeline.core.page import FetchRecord, Page
 from pipeline.core.staging import Staging, unpacked
@@ -194,10 +193,6 @@ class Manifest(RunRecord):
     def missing(self) -> list[PageRecord]:
         return [page for page in self.pages if page.status == "missing"]
 
-    @property
-    def is_complete(self) -> bool:
-        return not self.missing and not self.rejects
-
 
 @dataclass(frozen=True, kw_only=True)
 class DroppedRun(RunRecord):
@@ -257,13 +252,11 @@ class Fetch:
 
 def read_raw(storage: Storage, sha256: str) -> bytes:
     """A page's file, still compressed, checked against its name."""
-    path, digest = layout.raw_path(sha256), hashlib.sha256()
+    path = layout.raw_path(sha256)
     if (compressed := storage.read(path)) is None:
         raise DamagedStoreError(f"{path} is missing")
     with suppress(OSError), unpacked(compressed) as page:
-        while block := page.read(limits.MIB):
-            digest.update(block)
-        if digest.hexdigest() == sha256:
+        if hashlib.file_digest(page, "sha256").hexdigest() == sha256:  # type: ignore[call-overload]
             return compressed
     raise DamagedStoreError(f"{path} is truncated or altered")
 

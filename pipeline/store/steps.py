@@ -7,7 +7,6 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from itertools import groupby
 from math import ceil
 from typing import Any, NamedTuple
 
@@ -16,6 +15,7 @@ import pyarrow.compute as pc
 
 from pipeline.core.schema import columns
 from pipeline.core.vectors import arrow_schema, literal, rows_where, strings, table_of
+from pipeline.core.work import grouped
 from pipeline.store.parquet import SCHEMAS
 from pipeline.store.records import DroppedRun, Manifest
 
@@ -25,6 +25,7 @@ _Renames = dict[tuple[str | None, str | None], tuple[str | None, str | None]]
 
 _STATES = arrow_schema(columns("name op config_id test target model verdict worst_pcc pcc_threshold is_expected page"))
 _FAILURES = arrow_schema(columns("name error model is_one_element has_raised"))
+_TESTS = pa.unify_schemas([_STATES, _FAILURES])
 _MEASURED = strings(["pass", "mixed", "fail"])
 _WORST_FIRST = strings(["fail", "pass", "unknown"])
 _WITHOUT_TARGET = pc.JoinOptions(null_handling="skip")
@@ -50,20 +51,16 @@ class RunTables:
         """One row per test and target. Of a test that stands in several shards, the worst."""
         cases = self.table("tests")
         if not cases.num_rows:
-            return table_of(pa.unify_schemas([_STATES, _FAILURES]), cases)
+            return table_of(_TESTS, cases)
         cases = _named(cases, "test").append_column("rank", pc.index_in(cases["verdict"], _WORST_FIRST))
         cases = cases.sort_by([(name, "ascending") for name in ("rank", "is_expected", "pcc", "error")])
         measured = cases.filter(_is_measured(cases))
         pages = measured.group_by("name", use_threads=False).aggregate([("page", "count_distinct")])
         has_one_page = pages["name"].filter(pc.equal(pages["page_count_distinct"], 1))
         worst = cases.take(pc.index_in(cases["name"].unique(), cases["name"].combine_chunks()))
-        return table_of(
-            pa.unify_schemas([_STATES, _FAILURES]),
-            worst,
-            worst_pcc=worst["pcc"],
-            page=pc.if_else(pc.is_in(worst["name"], has_one_page), worst["page"], None),
-            has_raised=pc.invert(worst["is_inaccurate"].fill_null(False)),
-        )
+        page = pc.if_else(pc.is_in(worst["name"], has_one_page), worst["page"], None)
+        has_raised = pc.invert(worst["is_inaccurate"].fill_null(False))
+        return table_of(_TESTS, worst, worst_pcc=worst["pcc"], page=page, has_raised=has_raised)
 
     @cached_property
     def states(self) -> pa.Table:
@@ -101,7 +98,10 @@ class RunTables:
                 part = Part(row["kind"], row["model"], row["target"], row["model"], graph)
                 sizes[part] += 1
                 digests[part] += [row["digest"]] if row["kind"] == "graph" else []
-        for row in self._directed_measures():
+        measures = self.table("measures")
+        # Of a whole model, or of a benchmark.
+        is_whole = pc.and_(pc.is_null(measures["config_id"]), pc.not_equal(measures["metric"], literal("pcc")))
+        for row in measures.filter(pc.and_(is_whole, pc.is_valid(measures["better"]))).to_pylist():
             if row["metric"] == "total_ns":
                 # The percentage of its calls that have a time.
                 untimed = row["calls"] and ceil(100 * row["calls"] / self._profiled_calls[row["model"], row["target"]])
@@ -123,13 +123,6 @@ class RunTables:
     def raising_models(self) -> set[tuple[str, str | None]]:
         failing = self.tests.filter(pc.and_(pc.equal(self.tests["verdict"], literal("fail")), self.tests["has_raised"]))
         return {(row["model"], row["target"]) for row in failing.select(["model", "target"]).to_pylist()}
-
-    def _directed_measures(self) -> list[Row]:
-        """Those of whole models and of benchmarks."""
-        rows = self.table("measures")
-        is_whole = pc.and_(pc.is_null(rows["config_id"]), pc.not_equal(rows["metric"], literal("pcc")))
-        found: list[Row] = rows.filter(pc.and_(is_whole, pc.is_valid(rows["better"]))).to_pylist()
-        return found
 
 
 def differences(earlier: RunTables, later: RunTables) -> dict[str, pa.Table | list[Row]]:
@@ -243,11 +236,9 @@ def _are_alike(earlier: RunTables, later: RunTables, kind: str) -> bool:
 
 def _pairs(went: Iterable[Row], came: Iterable[Row], likeness: Callable[[Row], Hashable]) -> Iterator[tuple[Row, Row]]:
     """One that went and one that came, if they are alike, have no rival, and do not name two targets."""
-    sides: dict[Hashable, tuple[list[Row], list[Row]]] = defaultdict(lambda: ([], []))
-    for side, rows in enumerate((went, came)):
-        for row in rows:
-            sides[likeness(row)][side].append(row)
-    for key, (old, new) in sides.items():
+    newcomers = grouped(came, likeness)
+    for key, old in grouped(went, likeness).items():
+        new = newcomers[key]
         if key and len(old) == len(new) == 1 and len({old[0]["target"], new[0]["target"]} - {None}) < 2:
             yield old[0], new[0]
 
@@ -256,12 +247,11 @@ def with_identities(renames: pa.Table) -> list[Row]:
     """Each name, from its run on, stands for an `identity`: the first name of its subject."""
     identities: dict[str, str] = {}
     rows = []
-    given = [row for row in renames.sort_by("run_at").to_pylist() if row["name_before"] is not None]
-    for run_at, own in groupby(given, lambda row: row["run_at"]):
-        for row in own:
-            old, new = row["name_before"], row["name"]
+    for row in renames.sort_by("run_at").to_pylist():
+        new, old = row["name"], row["name_before"]
+        if old is not None:
             # Whatever takes the old name later is another subject.
-            identities[new], identities[old] = identities.get(old, old), f"{old} since {run_at}"
+            identities[new], identities[old] = identities.get(old, old), f"{old} since {row['run_at']}"
             rows.append(row | {"identity": identities[new]})
             rows.append(row | {"name": old, "name_before": None, "identity": identities[old]})
     return rows

@@ -23,7 +23,7 @@ from pipeline.core.text import counted, first_few
 from pipeline.core.times import MOST_AHEAD, now, show_run, show_time
 from pipeline.core.work import CONNECTIONS, in_parallel
 from pipeline.dialects.reading import has_page_extension, is_trace_page, op_in_name
-from pipeline.sources import Listed, Notice
+from pipeline.sources import TICK, Listed, Notice, free_time
 from pipeline.sources.files import stage
 from pipeline.sources.git.command import Git
 from pipeline.store import StoredRun
@@ -32,14 +32,8 @@ from pipeline.store.records import DroppedRun
 _LOG = "log --first-parent --reverse --root -m --raw -z --no-abbrev --no-renames --no-show-signature --no-relative"
 _EPOCH = datetime(1970, 1, 1)
 _LAST_SECOND = (datetime(9999, 1, 1) - _EPOCH).total_seconds()
-_TICK = timedelta(microseconds=1)
-
-
-class _Change(NamedTuple):
-    sha: str
-    path: str
-    # "" if the path is no longer a file.
-    blob: str
+# By commit, oldest first: the blob id of each path that it changed, or "" if that is no longer a file.
+_Changes = dict[str, dict[str, str]]
 
 
 class _File(NamedTuple):
@@ -191,10 +185,9 @@ class Repository:
         selected = self._selected(sha)
         return [path for blob, path in self._paths[sha].items() if blob not in selected]
 
-    def _page_changes(self) -> list[_Change]:
-        """Oldest first.
+    def _page_changes(self) -> _Changes:
+        """Beside published tables, a repository's graphs, JUnit reports and profiles are most likely its test data.
 
-        Beside published tables, a repository's graphs, JUnit reports and profiles are most likely its test data.
         They count only if a folder is named, if there are no tables, or if the feed has some of them already.
         """
         # A folder within a checkout stands for that part of it.
@@ -203,7 +196,7 @@ class Repository:
         only = [f":(top,literal){folder}"] if folder else []
         log = self._git.output(*_LOG.split(), "--no-follow", "--format=%x00%H", self._line[-1], "--", *only)
         fields = (field for part in log.split(b"\0") if (field := os.fsdecode(part).lstrip("\n")))
-        changes, present, sha = [], set[str](), ""
+        changes, present, sha = _Changes(), set[str](), ""
         for field in fields:
             if not field.startswith(":"):
                 sha = field
@@ -211,14 +204,15 @@ class Repository:
             _, mode, _, blob, _ = field.split()
             path, blob = printable_name(next(fields)), blob if mode.startswith("100") else ""
             if path in present or (blob and self._is_page(path, blob, folder)):
-                changes.append(_Change(sha, path, blob))
+                changes.setdefault(sha, {})[path] = blob
                 (present.add if blob else present.remove)(path)
-        first = {} if self._path or within else {path: blob for _, path, blob in reversed(changes)}
+        newest_first = [] if self._path or within else reversed(changes.values())
+        first = {path: blob for own in newest_first for path, blob in own.items()}
         unnamed = (path for path in first if not op_in_name(path))
         others = {path for path in unnamed if not is_trace_page(path, self._open(first[path]), as_table=True)}
         is_wanted = others == first.keys() or any(others.intersection(own.values()) for own in self._paths.values())
         self._test_data = [] if is_wanted else sorted(others)
-        return [change for change in changes if is_wanted or change.path not in others]
+        return {sha: {path: own[path] for path in own.keys() - self._test_data} for sha, own in changes.items()}
 
     def _is_page(self, path: str, blob: str, folder: str) -> bool:
         if not (folder or has_page_extension(path)) or is_clutter(path.removeprefix(folder)):
@@ -232,11 +226,11 @@ class Repository:
         return io.BytesIO(self._git.read_object(blob))
 
 
-def _versions_of(changes: Sequence[_Change]) -> dict[str, tuple[dict[str, str], list[str]]]:
+def _versions_of(changes: _Changes) -> dict[str, tuple[dict[str, str], list[str]]]:
     """By each commit that changed a page: the blob id of each path, and the folders with other copies of some."""
     versions, files, before = {}, dict[str, _File](), list[tuple[str, str]]()
-    for number, (sha, own) in enumerate(groupby(changes, lambda change: change.sha)):
-        for _, path, blob in own:
+    for number, (sha, own) in enumerate(changes.items()):
+        for path, blob in own.items():
             if blob:
                 files[path] = _File(blob, number, stem_of(path) if op_in_name(path) else None)
             else:
@@ -258,14 +252,9 @@ def _one_copy_each(files: dict[str, _File]) -> dict[str, str]:
     """
     sizes = Counter(map(dirname, files))
     largest = max(sizes.values(), default=0)
-    best: dict[str, tuple[bool, int, str]] = {}
-    for path, file in files.items():
-        if file.stem:
-            rank = 2 * sizes[dirname(path)] > largest, file.changed_in, dirname(path)
-            best[file.stem] = max(best.get(file.stem, rank), rank)
-    return {
-        path: file.blob for path, file in sorted(files.items()) if not file.stem or dirname(path) == best[file.stem][2]
-    }
+    ranks = {path: (2 * sizes[dirname(path)] > largest, file.changed_in, dirname(path)) for path, file in files.items()}
+    best = {files[path].stem: dirname(path) for path in sorted(files, key=ranks.__getitem__)}
+    return {path: blob for path, (blob, _, stem) in sorted(files.items()) if not stem or dirname(path) == best[stem]}
 
 
 def run_times(
@@ -302,17 +291,11 @@ def _between(
     previous = earliest
     for index, date in enumerate(dates):
         if index in kept or previous > datetime.min:
-            previous = _free(max(date if index in kept else previous, previous + _TICK), _TICK, taken)
+            previous = free_time(max(date if index in kept else previous, previous + TICK), TICK, taken)
         times.append(previous if previous > datetime.min else undated)
     for index in reversed(range(len(times))):
-        times[index] = latest = _free(min(times[index], latest - _TICK), -_TICK, taken)
+        times[index] = latest = free_time(min(times[index], latest - TICK), -TICK, taken)
     return times
-
-
-def _free(time: datetime, step: timedelta, taken: Collection[datetime]) -> datetime:
-    while time in taken:
-        time += step
-    return time
 
 
 def _longest_ascending(dates: dict[int, datetime]) -> set[int]:

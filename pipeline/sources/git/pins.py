@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -58,19 +59,14 @@ class Code:
 
     def __init__(self, source: str, elsewhere: Mapping[str, str], tokens: Mapping[str, str], git: Git | None) -> None:
         """`tokens` are by site, such as `https://github.com`. `git` has `source` open already."""
-        self._elsewhere, self._tokens = {name.lower(): place for name, place in elsewhere.items()}, tokens
-        self._source, self._clones = source, {source: Clone(source, tokens, git)} if git else {}
+        self._source, self._elsewhere = source, {name.lower(): place for name, place in elsewhere.items()}
+        self._clone = cache(lambda place: Clone(place, tokens, git if place == source else None))
 
     def between(self, before: str, after: str) -> list[Commit]:
         """Raises if this repository cannot be read. One that it pins only leaves a note on its uplift."""
         clone = self._clone(self._elsewhere.get(Address.of(self._source).name.lower(), self._source))
         self._home = Address.of(self._source if ":" in self._source else clone.origin)
         return list(self._between(clone, self._home, (before, after), None, ()))
-
-    def _clone(self, source: str) -> Clone:
-        if source not in self._clones:
-            self._clones[source] = Clone(source, self._tokens)
-        return self._clones[source]
 
     def _between(
         self, clone: Clone, address: Address, ends: Sequence[str], uplift: str | None, outer: Sequence[str]

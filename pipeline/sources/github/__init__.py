@@ -22,7 +22,7 @@ from pipeline.core.text import counted, first_few
 from pipeline.core.times import show_time
 from pipeline.core.work import CONNECTIONS, Progress, in_parallel, silent
 from pipeline.dialects.reading import has_page_extension
-from pipeline.sources import Listed, Notice, github_site
+from pipeline.sources import TICK, Listed, Notice, free_time, github_site
 from pipeline.sources.files import DamagedArchiveError, fetch_archive, has_traces, stage_file
 from pipeline.sources.github.api import Api, Artifact, Job, ListedCommit, WorkflowRun
 from pipeline.sources.github.attempts import Attempts
@@ -66,11 +66,7 @@ class Workflow:
         taken, listed = {run.run_at for run in stored} | {run.run_at for run in dropped}, []
         for run in self._runs.values():
             run_at = by_id.get(str(run.id)) or gone.get((run.run_at, run.head_sha))
-            if run_at is None:
-                run_at = run.run_at
-                while run_at in taken:  # GitHub counts whole seconds.
-                    run_at += timedelta(microseconds=1)
-                taken.add(run_at)
+            taken.add(run_at := run_at or free_time(run.run_at, TICK, taken))
             listed.append(Listed(_named([run]), run_at, run.head_sha, run.html_url, run.version))
         return listed
 

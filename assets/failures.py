@@ -117,11 +117,7 @@ def alert_on_backfills(context: dg.SensorEvaluationContext, wiring: Wiring, ende
             runs = instance.get_runs(dg.RunsFilter(tags={tags.BACKFILL: backfill.backfill_id}), ascending=True)
             # The last attempt at each day.
             days = {subject_of(run): run for run in runs if wiring.owns(run)}
-            failed = {
-                day: run for day, run in days.items() if run.is_failure and tags.absent(wiring.name) not in run.tags
-            }
-            if causes := [
-                f"{day}: {cause}" for day, run in failed.items() if (cause := _cause_for(wiring, instance, run))
-            ]:
+            failed = [run for run in days.values() if run.is_failure and tags.absent(wiring.name) not in run.tags]
+            if causes := [f"{subject_of(run)}: {why}" for run in failed if (why := _cause_for(wiring, instance, run))]:
                 subject = f"{len(causes):,} of {counted(len(days), 'day')} of backfill {backfill.backfill_id}"
                 log_alert(context.log, alert_on_failure, wiring.store, wiring.name, subject, min(causes))

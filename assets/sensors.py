@@ -121,13 +121,10 @@ def _is_schedule_stopped(instance: dg.DagsterInstance, wiring: Wiring) -> bool:
 
 
 def report_sensor(wiring: Wiring) -> dg.SensorDefinition:
-    @dg.sensor(
-        name=f"{wiring.identifier}_report_after_backfill",
-        asset_selection=[wiring.key("report")],
-        minimum_interval_seconds=15,
-        # For the made-up nights too, since they can be backfilled.
-        default_status=dg.DefaultSensorStatus.RUNNING,
-    )
+    # It runs for the made-up nights too, since they can be backfilled.
+    options = {"asset_selection": [wiring.key("report")], "default_status": dg.DefaultSensorStatus.RUNNING}
+
+    @wiring.sensor("report_after_backfill", 15, **options)
     def report_after_backfill(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         """Draws the report when a backfill or a catch-up has ended, even if its last day failed."""
         instance = context.instance

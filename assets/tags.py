@@ -16,11 +16,10 @@ ARRIVAL = "optrace/arrival"
 BACKFILL = "dagster/backfill"
 MAX_RETRIES = "dagster/max_retries"
 PARTITION = "dagster/partition"
-PRIORITY = "dagster/priority"
 WILL_RETRY = "dagster/will_retry"
 
 # Tonight's run goes to the front of the queue.
-URGENT = {PRIORITY: "1"}
+URGENT = {"dagster/priority": "1"}
 
 
 def absent(feed: str) -> str:

@@ -47,8 +47,8 @@ class Wiring:
         return decorator
 
     def sensor(self, suffix: str, seconds: int, **options: Any) -> Callable[[Callable[..., Any]], dg.SensorDefinition]:
-        name, status = f"{self.identifier}_{suffix}", dg.DefaultSensorStatus[self.status]
-        return dg.sensor(name=name, minimum_interval_seconds=seconds, default_status=status, **options)
+        options.setdefault("default_status", dg.DefaultSensorStatus[self.status])
+        return dg.sensor(name=f"{self.identifier}_{suffix}", minimum_interval_seconds=seconds, **options)
 
     def owns_step(self, key: str) -> bool:
         return bool(

@@ -48,7 +48,7 @@ def ingest(
 
     A SOURCE is a file, a folder, an archive, or the URL of a page, an archive or an mdBook site.
     """
-    from pipeline.operations.ingest import Run
+    from pipeline.operations.ingest import Mode, Run
     from pipeline.operations.ingest import ingest as ingest_run
     from pipeline.sources.fetch import runs_of
 
@@ -64,20 +64,15 @@ def ingest(
         raise OptraceError(f"--commit names one run, and these sources are {len(runs)}.")
     if is_far_ahead(max(runs)):
         warn(f"{show_time(max(runs))} is in the future, so that run will be the feed's latest until then.")
+    mode: Mode = "replace" if replace else "append" if append else "keep_pages"
     complete, arrival = {}, secrets.token_hex(8)
     with progress_shown() as progress:
         for run_at, own in runs.items():
             run = Run(feed, run_at, commit, arrival=arrival)
             try:
-                stored = ingest_run(
-                    store, run, own, "replace" if replace else "append" if append else "keep_pages", progress, model
-                )
+                complete[run_at] = summarise(ingest_run(store, run, own, mode, progress, model))
             except OptraceError as error:
-                if len(runs) == 1:
-                    raise
                 warn(str(error), "error")
-                continue
-            complete[run_at] = summarise(stored)
     if not complete:
         return Exit.REFUSED
     if (own_settings := store.settings.feed(feed)).code or own_settings.git or own_settings.github:

@@ -215,11 +215,8 @@ class Drop:
         self._catalog = store.clear_leftovers()
         if not (stored := store.runs(feed)):
             raise no_such_feed(feed, store.root, store.feeds())
-        if run is not None:
-            run_at = find_run(list(map(vars, stored)), run)["run_at"]
-            self.runs = [one for one in stored if one.run_at == run_at]
-        else:
-            self.runs = [one for one in stored if before is None or one.run_at < before]
+        named = None if run is None else find_run(list(map(vars, stored)), run)["run_at"]
+        self.runs = [one for one in stored if named in (None, one.run_at) and one.run_at < (before or datetime.max)]
         self._runs_left, self._times = len(stored) - len(self.runs), {one.run_at for one in self.runs}
         self._find_unneeded(self._catalog)
 

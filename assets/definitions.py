@@ -59,13 +59,11 @@ def run_job(store: Store, name: str, feed: Feed, days: Sequence[date]) -> Iterat
     """In this process, for `optrace demo`. With DAGSTER_HOME set, the runs are recorded and show in the web page."""
     definitions = build_definitions(replace(store.settings, executor=Executor()), {name: feed}, retries=None)
     job = definitions.resolve_job_def(next(iter(definitions.jobs or ())).name)
-    is_recorded = bool(os.environ.get("DAGSTER_HOME"))
     try:
-        instance = (
-            dg.DagsterInstance.get()
-            if is_recorded
-            else dg.DagsterInstance.ephemeral(settings={"telemetry": {"enabled": False}})
-        )
+        if os.environ.get("DAGSTER_HOME"):
+            instance = dg.DagsterInstance.get()
+        else:
+            instance = dg.DagsterInstance.ephemeral(settings={"telemetry": {"enabled": False}})
     except dg.DagsterError as error:
         raise OptraceError(str(error)) from None
     with instance:

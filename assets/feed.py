@@ -67,7 +67,7 @@ def _assets(wiring: Wiring) -> list[dg.AssetsDefinition]:
     def follower(context: dg.AssetExecutionContext, store: Store) -> Follower:
         return Follower(store, name, feed, tags.arrival_of(context.run))
 
-    @wiring.asset("pages", None, "git" if feed.git else "github" if feed.github else "python", partitions_def=days)
+    @wiring.asset("pages", None, "git" if feed.git else "github" if feed.github else "python", days)
     def pages(context: dg.AssetExecutionContext, store: dg.ResourceParam[Store]) -> Result:
         """The pages, kept in raw/ before their source overwrites them. A repository's runs are stored as they come."""
         try:
@@ -82,7 +82,7 @@ def _assets(wiring: Wiring) -> list[dg.AssetsDefinition]:
         _announce(context, store, name)
         return _of_pages(kept)
 
-    @wiring.asset("traces", "pages", "parquet", partitions_def=days)
+    @wiring.asset("traces", "pages", "parquet", days)
     def traces(context: dg.AssetExecutionContext, store: dg.ResourceParam[Store]) -> Result:
         """Every row, typed, as Parquet partitioned by op and date."""
         with retried(context, wiring.retries):
@@ -91,7 +91,7 @@ def _assets(wiring: Wiring) -> list[dg.AssetsDefinition]:
             run = stored.manifest if days else _latest(store, name)
             return ask(store, lambda snapshot: _of_traces(snapshot, wiring, run.run_at), name)
 
-    @wiring.asset("history", "traces", "duckdb", partitions_def=days)
+    @wiring.asset("history", "traces", "duckdb", days)
     def history(context: dg.AssetExecutionContext, store: dg.ResourceParam[Store]) -> Result:
         """What is new in the run, what regressed and what was fixed."""
         run_at = run_time(feed, _day(context)) if days else None
@@ -101,7 +101,7 @@ def _assets(wiring: Wiring) -> list[dg.AssetsDefinition]:
             log_alert(context.log, alert_on_news, store, name, run_at)
         return result
 
-    @wiring.asset("report", "history", "html", partitions_def=days)
+    @wiring.asset("report", "history", "html", days)
     def report(context: dg.AssetExecutionContext, store: dg.ResourceParam[Store]) -> Result:
         """The feed's report as of its latest run: one HTML file, in the store."""
         if is_one_of_many(context.run):

@@ -34,17 +34,16 @@ class Wiring:
     def key(self, stage: str) -> dg.AssetKey:
         return dg.AssetKey([self.identifier, stage])
 
-    def asset(self, stage: str, after: str | None, kind: str, **options: Any) -> _Decorator:
+    def asset(self, stage: str, after: str | None, kind: str, days: dg.DailyPartitionsDefinition | None) -> _Decorator:
         checks = health.RUN_CHECKS.get(stage, {}).items()
-        decorator: _Decorator = dg.asset(
+        return dg.asset(
             key=self.key(stage),
             deps=[self.key(after)] if after else [],
             group_name=f"feed_{self.identifier}",
             kinds={kind},
             check_specs=[dg.AssetCheckSpec(name, asset=self.key(stage), description=text) for name, text in checks],
-            **options,
+            partitions_def=days,
         )
-        return decorator
 
     def sensor(self, suffix: str, seconds: int, **options: Any) -> Callable[[Callable[..., Any]], dg.SensorDefinition]:
         options.setdefault("default_status", dg.DefaultSensorStatus[self.status])

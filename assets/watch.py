@@ -1,6 +1,6 @@
 """When a feed is overdue, the checks on it as a whole, and the sensor that runs them even when no job does."""
 
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import date, datetime, time, timedelta
 from functools import partial
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -13,11 +13,10 @@ from assets.failures import alert_on_backfills, log_alert, retried
 from assets.wiring import Wiring
 from pipeline.core.settings import Feed
 from pipeline.core.text import for_markdown, shortened
-from pipeline.core.times import is_far_ahead, now, parse_duration
+from pipeline.core.times import as_utc, now, parse_duration
 from pipeline.outputs import health
 from pipeline.outputs.alerts import alert_on_finding
 from pipeline.outputs.webhook import Webhook
-from pipeline.query.snapshot import Row
 from pipeline.store import Store
 
 _SECONDS_BETWEEN_LOOKS = 300
@@ -43,14 +42,14 @@ def feed_checks(wiring: Wiring) -> list[dg.AssetChecksDefinition]:
     def freshness(context: dg.AssetCheckExecutionContext, store: dg.ResourceParam[Store]) -> dg.AssetCheckResult:
         """The feed's runs are still arriving."""
         with retried(context, wiring.retries):
-            finding = health.check_freshness(_runs_of(store, wiring), wiring.feed, deadline)
+            finding = health.check_freshness(health.read_runs(store, wiring.name), wiring.feed, deadline)
         return dg.AssetCheckResult(**of_check(key, finding))
 
     @dg.asset_check(asset=key, name=health.MEASURED)
     def measured(context: dg.AssetCheckExecutionContext, store: dg.ResourceParam[Store]) -> dg.AssetCheckResult:
         """Some config passes or fails in the feed's latest run, unless the feed has only graphs or profiles."""
         with retried(context, wiring.retries):
-            finding = health.check_measured(_runs_of(store, wiring))
+            finding = health.check_measured(health.read_runs(store, wiring.name))
         if not finding.passed and {tags.BACKFILL, tags.CATCH_UP}.isdisjoint(context.run.tags):
             log_alert(context.log, alert_on_finding, store, wiring.name, finding)
         return dg.AssetCheckResult(**of_check(key, finding))
@@ -68,7 +67,7 @@ def health_sensor(wiring: Wiring) -> dg.SensorDefinition:
         It also sends the alerts that are waiting for a webhook which was down, and that of a backfill which failed.
         """
         log_alert(context.log, Webhook(store, wiring.name).send_queued)
-        runs = _runs_of(store, wiring)
+        runs = health.read_runs(store, wiring.name)
         latest_run_at = runs[-1]["run_at"] if runs else None
         first_look = _Cursor(now(), now(), latest_run_at, [])
         last_look = msgspec.json.decode(context.cursor, type=_Cursor) if context.cursor else first_look
@@ -93,11 +92,6 @@ def health_sensor(wiring: Wiring) -> dg.SensorDefinition:
     return watch
 
 
-def _runs_of(store: Store, wiring: Wiring) -> list[Row]:
-    """A run with a mistyped year would hide that the feed has stopped."""
-    return [run for run in health.read_runs(store, wiring.name) if not is_far_ahead(run["run_at"])]
-
-
 def of_check(asset: dg.AssetKey, finding: health.Finding) -> dict[str, Any]:
     """The fields of a step's `AssetCheckResult`, and of a sensor's `AssetCheckEvaluation`."""
     return {
@@ -113,7 +107,7 @@ def of_check(asset: dg.AssetKey, finding: health.Finding) -> dict[str, Any]:
 def tick_on(feed: Feed, day: date) -> datetime | None:
     """When the schedule first fires on that day of the feed's time zone. The time is in UTC."""
     tick = _first_tick_from(feed, day)
-    return _as_utc(tick) if tick.date() == day else None
+    return as_utc(tick) if tick.date() == day else None
 
 
 def overdue_at(feed: Feed, run_at: datetime) -> datetime:
@@ -124,7 +118,7 @@ def overdue_at(feed: Feed, run_at: datetime) -> datetime:
     if max_age:
         # A day's run is stored at midnight, however late in the day its schedule fetches it.
         return max(run_at, tick_on(feed, run_at.date()) or run_at) + max_age
-    return _as_utc(_first_tick_from(feed, run_at.date() + timedelta(1))) + _GRACE
+    return as_utc(_first_tick_from(feed, run_at.date() + timedelta(1))) + _GRACE
 
 
 def _first_tick_from(feed: Feed, day: date) -> datetime:
@@ -134,7 +128,3 @@ def _first_tick_from(feed: Feed, day: date) -> datetime:
         start=midnight, cron_schedule=feed.schedule, timezone=feed.timezone, fmt=_TICK_FORMAT, end_offset=1
     )
     return datetime.strptime(ticks.get_partition_keys(current_time=midnight)[0], _TICK_FORMAT)
-
-
-def _as_utc(moment: datetime) -> datetime:
-    return moment.astimezone(UTC).replace(tzinfo=None)

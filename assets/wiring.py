@@ -50,9 +50,8 @@ class Wiring:
         return dg.sensor(name=f"{self.identifier}_{suffix}", minimum_interval_seconds=seconds, **options)
 
     def owns_step(self, key: str) -> bool:
-        return bool(
-            re.fullmatch(f"{self.identifier}__?(pages|traces(_freshness|_measured_configs)?|history|report)", key)
-        )
+        steps = "pages|traces(_freshness|_measured_configs)?|history|report"
+        return bool(re.fullmatch(f"{self.identifier}__?({steps})", key))
 
     def owns(self, run: dg.DagsterRun) -> bool:
         """A run that is launched from the page of assets has neither the job's name nor its tags."""

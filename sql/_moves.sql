@@ -173,8 +173,10 @@ select
     coalesce(mark_reason, case when metric in ('model_ns', 'total_ns') and value
         - sum((value - value_before) * calls) filter (config_id is not null and mark_reason is not null) over same_model
         <= value_before * margin then any_value(mark_reason) over same_model end) as reason,
-    is_grave and reason is null as is_news
+    is_grave and reason is null as is_news, commit_before, commit_after
 from moves as move
+left join (select feed, run_at, commit as commit_after from stored.runs) using (feed, run_at)
+left join (select feed, run_at as run_at_before, commit as commit_before from stored.runs) using (feed, run_at_before)
 left join (
     select feed, run_at, series, list(mark_id) as ids, arg_max(reason, marked_at) as mark_reason from covered group by all
 ) using (feed, run_at, series)

@@ -9,12 +9,9 @@
 --   mark_reason: The reason of the latest mark that covers it.
 create or replace view slowdowns as
 select
-    slow.feed, slow.run_at, slow.run_at::date as date, op, slow.config_id, subject as variant_id, signature,
+    feed, run_at, run_at::date as date, op, config_id, subject as variant_id, signature,
     value::bigint as kernel_ns, round(value_before)::bigint as baseline_ns, ratio, noise,
-    run_at_before, before.commit as commit_before, after.commit as commit_after, is_news, reason as mark_reason,
-    model, target, incident_id
-from stored.moves('-infinity') as slow
-left join stored.runs as after using (feed, run_at)
-left join stored.runs as before on (before.feed, before.run_at) = (slow.feed, run_at_before)
-left join stored.signatures as named on (named.feed, named.config_id) = (slow.feed, slow.config_id)
+    run_at_before, commit_before, commit_after, is_news, reason as mark_reason, model, target, incident_id
+from stored.moves('-infinity')
+left join stored.signatures using (feed, config_id)
 where metric = 'kernel_ns' and kind = 'slower';

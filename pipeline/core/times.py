@@ -55,7 +55,7 @@ def parse_when(text: str) -> datetime:
     """A date or a time as a person typed it. Without a zone it is UTC."""
     match = _WHEN.fullmatch(text.strip().replace("\N{MINUS SIGN}", "-"))
     try:
-        return _moment(match) if match else _as_utc(datetime.fromisoformat(text.strip()))
+        return _moment(match) if match else as_utc(datetime.fromisoformat(text.strip()))
     except (ValueError, OverflowError):
         raise OptraceError(
             f"'{text}' is not a date or a time. Write the year first: 2025-02-14 or 2025-02-14T03:00Z."
@@ -132,10 +132,10 @@ def _moment(match: re.Match[str]) -> datetime:
     offset = _OFFSET.search(part["minus"] or part["zone"])
     zone = f"{offset[1]}{offset[2]:0>2}:{offset[3] or '00'}" if offset else ""
     day = "-".join(match.group("year", "month", "day"))
-    return _as_utc(datetime.fromisoformat(f"{day}T{hour:0>2}:{minute}:{second}{zone}"))
+    return as_utc(datetime.fromisoformat(f"{day}T{hour:0>2}:{minute}:{second}{zone}"))
 
 
-def _as_utc(moment: datetime) -> datetime:
+def as_utc(moment: datetime) -> datetime:
     if moment.year < 1900:
         raise ValueError(moment)
     return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment

@@ -441,9 +441,8 @@ def _told_by_row(op: pa.Array, inputs: Operands, outputs: Operands, attributes: 
     """`is_destination` for a column at a time. Only ops that take no fixed number of tensors go through Python."""
     ops = op.dictionary_encode()
     one_more = [_TENSORS_TAKEN.get(name, -2) + 1 for name in ops.dictionary.to_pylist()]
-    expected = pc.or_(
-        attributes.segments_end_in_one, pc.equal(inputs.counts, vectors.integers(one_more).take(ops.indices))
-    )
+    has_one_more = pc.equal(inputs.counts, vectors.integers(one_more).take(ops.indices))
+    expected = pc.or_(attributes.segments_end_in_one, has_one_more)
     varies = pc.is_in(op, strings([_CONCAT, *_WITH_BIAS]))
     given, made = (side.fields["text"].take(side.last()) for side in (inputs, outputs))
     same = pc.and_(pc.equal(given, made).fill_null(False), pc.equal(outputs.counts, ONE))

@@ -16,6 +16,8 @@ from rapidfuzz.distance import Levenshtein
 # In place of an op: an input that no op made, or the partner of an op that has none.
 NONE = -1
 Pair = tuple[int, int]
+# The ops that went, and those that came in their place.
+Stretch = tuple[list[int], list[int]]
 _MANY_OPERANDS, _MANY_DIFFERENCES = 8, 5000
 
 
@@ -164,8 +166,8 @@ def _unique(was: Sequence[int], now: Sequence[int]) -> Iterator[Pair]:
     yield from ((op, others[label]) for op, label in enumerate(was) if label in others)
 
 
-def stretches(old: Flow, new: Flow, kinds: Sequence[Sequence[Hashable]]) -> list[tuple[list[int], list[int]]]:
-    """The ops without a partner, as those that went and those that came in their place. `kinds` are never mixed."""
+def stretches(old: Flow, new: Flow, kinds: Sequence[Sequence[Hashable]]) -> list[Stretch]:
+    """The ops without a partner. `kinds` are never mixed."""
     flows, leaders = (old, new), dict[Pair, Pair]()
 
     def leader(op: Pair) -> Pair:
@@ -178,8 +180,8 @@ def stretches(old: Flow, new: Flow, kinds: Sequence[Sequence[Hashable]]) -> list
         if kinds[one[0]][one[1]] == kinds[other[0]][other[1]]:
             leaders[leader(one)] = leader(other)
 
-    def grouped() -> list[tuple[list[int], list[int]]]:
-        groups: dict[Pair, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
+    def grouped() -> list[Stretch]:
+        groups: dict[Pair, Stretch] = defaultdict(lambda: ([], []))
         for side, own in enumerate(free):
             for op in own:
                 groups[leader((side, op))][side].append(op)

@@ -11,7 +11,7 @@ from typing import Any
 from xxhash import xxh3_64_intdigest
 
 from pipeline.core.text import counted, first_few, shortened
-from pipeline.graphs.alignment import NONE, Flow, align, stretches
+from pipeline.graphs.alignment import NONE, Flow, Stretch, align, stretches
 
 Row = dict[str, Any]
 # What differs, and its values before and after.
@@ -101,7 +101,7 @@ def _paired(old: list[_Graph], new: list[_Graph]) -> Iterator[tuple[_Graph | Non
     yield from ((graph, None) if graph in old else (None, graph) for graph in held)
 
 
-def _stretches(old: _Graph, new: _Graph) -> list[tuple[list[int], list[int]]]:
+def _stretches(old: _Graph, new: _Graph) -> list[Stretch]:
     """Pairs the ops, with what is known of ops that only move data."""
     align(old, new)
     was, now = old.labels[1], new.labels[1]
@@ -129,7 +129,7 @@ def _stretches(old: _Graph, new: _Graph) -> list[tuple[list[int], list[int]]]:
 def _between(old: _Graph, new: _Graph) -> list[Row]:
     was, now = old.labels[1], new.labels[1]
     # By whether it is const-eval, its rank, its words, its differences and its ops.
-    found: dict[tuple[Any, ...], list[tuple[list[int], list[int]]]] = defaultdict(list)
+    found: dict[tuple[Any, ...], list[Stretch]] = defaultdict(list)
     for went, came in _stretches(old, new):
         graph, ops = (new, came) if came else (old, went)
         change = f"{_listed(old.names(went))} became {_listed(new.names(came))}"
@@ -164,12 +164,7 @@ def _between(old: _Graph, new: _Graph) -> list[Row]:
 
 
 def _edit(
-    old: _Graph,
-    new: _Graph,
-    places: list[tuple[list[int], list[int]]],
-    change: str,
-    rank: int,
-    differences: Sequence[Difference] = (),
+    old: _Graph, new: _Graph, places: list[Stretch], change: str, rank: int, differences: Sequence[Difference] = ()
 ) -> Row:
     side = int(bool(places[0][1]))
     graph = (old, new)[side]
@@ -237,20 +232,17 @@ def _attributes(call: Row, other: Row) -> Row:
                 meaning = " ".join(word for word in value["words"] if word != "ttnn")
             members = {f"{name}.{member}": text for member, text in _MEMBER.findall(value["text"] or "")}
             # A long setting that came or went is one difference, and so is one of another kind.
-            kind, other_kind = (
-                one.get("text", "").partition("<")[0] for one in (value, other["attributes"].get(name, {}))
-            )
-            is_whole = not members or (kind != other_kind and len(members) > _MEMBERS_NAMED)
-            values |= {name: meaning} if is_whole else members
+            theirs = other["attributes"].get(name, {}).get("text", "")
+            is_one = len(members) > _MEMBERS_NAMED and value["text"].partition("<")[0] != theirs.partition("<")[0]
+            values |= {name: meaning} if is_one or not members else members
     return values
 
 
 def _shown(value: object) -> str:
     if isinstance(value, list):
         value = f"[{','.join('?' if item is None else str(item) for item in value)}]"
-    return (
-        "unset" if value is None else shortened(str(value).lower() if type(value) is bool else str(value), _VALUE_CHARS)
-    )
+    text = str(value).lower() if type(value) is bool else str(value)
+    return "unset" if value is None else shortened(text, _VALUE_CHARS)
 
 
 def _tensor(tensor: Row | None, other: Row | None = None) -> str:

@@ -362,11 +362,8 @@ def _check_has_traces(pages: Sequence[Page], staging: Staging) -> None:
 
 def _to_try_again(pages: Sequence[Page], staging: Staging) -> list[Page]:
     """The pages that failed for a reason that may pass, such as a 503, or a notice served in a page's place."""
-    return [
-        page
-        for page in pages
-        if page.is_transient or (page.url and page.sha256 and op_in_name(page.name) and not _is_whole(page, staging))
-    ]
+    of_ops = {page for page in pages if page.url and page.sha256 and op_in_name(page.name)}
+    return [page for page in pages if page.is_transient or (page in of_ops and not _is_whole(page, staging))]
 
 
 def _problems(pages: Sequence[Page]) -> str:

@@ -6,7 +6,7 @@ from hashlib import sha256
 from operator import itemgetter
 
 from pipeline.core.text import for_slack, shortened
-from pipeline.core.times import is_far_ahead, now
+from pipeline.core.times import now
 from pipeline.outputs import wording
 from pipeline.outputs.document import Document, Section, render
 from pipeline.outputs.findings import Findings, findings_of, incidents_of_moves, with_details
@@ -33,8 +33,7 @@ def alert_on_news(store: Store, feed: str, run_at: datetime) -> str:
     """
     if not store.settings.feed(feed).webhook_env:
         return NO_WEBHOOK
-    # A run with a mistyped year must not silence the feed.
-    runs = [run for run in read_runs(store, feed) if run["run_at"] <= run_at or not is_far_ahead(run["run_at"])]
+    runs = read_runs(store, feed, run_at)
     if now() - run_at > NEWS_FOR or any(run["is_history"] for run in runs if run["run_at"] == run_at):
         return "No alert: the run is among the feed's first, or is more than three days old."
     latest, webhook = runs[-1]["run_at"], Webhook(store, feed)

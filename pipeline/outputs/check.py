@@ -32,7 +32,7 @@ _PARTS = """
 class Check:
     def __init__(self, snapshot: Snapshot) -> None:
         """Of the latest run of the only feed."""
-        found = findings_of(snapshot, snapshot.only_feed(), with_edits=True)
+        found = findings_of(snapshot, snapshot.only_feed())
         at, diff = found.run["run_at"], Diff(snapshot, found.runs[-2], found.run)
         self.findings, self.diff = found, diff
         # A night is quiet about most relapses. Only what was flaky before a change, with that cause, excuses it.

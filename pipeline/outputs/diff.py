@@ -111,7 +111,8 @@ class Diff:
         self.compared = self.counts["compared configs"] + self.counts["compared tests"]
         self.warnings = list(_warnings(snapshot, self, sorted(missing)))
         # `diff_of` fills these. The benchmarks are the measures that both runs have, each with its `value_before`.
-        self.moves, self.benchmarks, self.workloads = list[Row](), list[Row](), Workloads()
+        self.moves, self.workloads = list[Row](), Workloads()
+        self.benchmarks, self.changed_measures = list[Row](), list[Row]()
 
     def that(self, change: str) -> list[Row]:
         return [row for row in self.differences if row["change"] == change]
@@ -131,17 +132,13 @@ class Diff:
             sentences.append(f"Also {', '.join(also)}.")
         sentences.append(self.workloads.headline)
         if "benchmark" in self.base["contents"] + self.head["contents"]:
-            changed = f"{len(self._changed_measures):,} of {counted(len(self.benchmarks), 'measure')} changed."
+            changed = f"{len(self.changed_measures):,} of {counted(len(self.benchmarks), 'measure')} changed."
             sentences.append(changed if self.benchmarks else "No benchmark is in both, so none was compared.")
         if slower := [move for move in self.moves if move["kind"] == "slower"]:
             marked = wording.count_slowdowns([move for move in slower if not move["is_news"]])
             ending = f" ({marked:,} marked)." if marked else "."
             sentences.append(counted(wording.count_slowdowns(slower), "slowdown") + ending)
         return " ".join(filter(None, sentences)) or "Nothing was compared."
-
-    @property
-    def _changed_measures(self) -> list[Row]:
-        return [row for row in self.benchmarks if row["value"] != row["value_before"]]
 
     def page(self, is_complete: bool) -> Document:
         """Unless `is_complete`, long lists are cut."""
@@ -150,7 +147,7 @@ class Diff:
             wording.moves_section(f"{str(kind).replace('_', ' ').capitalize()}: {len(moves):,}", moves)
             for kind, moves in grouped(self.moves, itemgetter("kind")).items()
         ]
-        changed = self._changed_measures
+        changed = self.changed_measures
         rows = [(wording.describe_move(row), row["metric"], wording.model_of(row), row["subject"]) for row in changed]
         measures.append(table("Benchmarks", ("change", "measure", "model", "benchmark"), rows))
         sections += measures if is_complete else [one.cut(20, self._command_for("")) for one in measures]
@@ -174,7 +171,7 @@ class Diff:
                 op = next(iter(row["ops_after"] or row["ops_before"]), None)
                 detail = f"{wording.describe_edit(row)}, at {wording.place_of(row)}"
                 rows.append(row | {"change": "graph changed", "op": op, "detail": detail, "run_at_before": None})
-            for row in self._changed_measures:
+            for row in self.changed_measures:
                 detail = f"{row['metric']} {wording.describe_move(row)}"
                 rows.append(row | {"change": "measure changed", "detail": detail})
             for row in filter(itemgetter("change_ns"), self.workloads.time_changes):
@@ -267,6 +264,7 @@ def diff_of(snapshot: Snapshot, base_name: str | None, head_name: str | None, pa
             warnings = [f"Only files of one kind and target are compared, and these are {kinds}."]
     found.warnings.extend(warnings)
     found.moves, found.benchmarks, found.workloads = moves, _benchmarks(snapshot, found), workloads
+    found.changed_measures = [row for row in found.benchmarks if row["value"] != row["value_before"]]
     return found
 
 

@@ -36,12 +36,8 @@ _STANDINGS = """
 _INCIDENTS = """
     from stored.incidents where incident_id in (select unnest({})) order by run_at, subjects desc, op, incident_id"""
 MOVES = """
-    select move.*, signature, before.commit as commit_before, after.commit as commit_after
-    from stored.moves({0} - interval 1 microsecond) as move
-    left join stored.signatures using (feed, config_id)
-    left join stored.runs as after using (feed, run_at)
-    left join stored.runs as before on (before.feed, before.run_at) = (move.feed, run_at_before)
-    where move.run_at <= {1}
+    from stored.moves({0} - interval 1 microsecond) left join stored.signatures using (feed, config_id)
+    where run_at <= {1}
     -- Whole models first, and then by the time that was lost.
     order by not is_news, config_id is not null,
         if(config_id is null, abs(ln(ratio)), abs(value - value_before) * calls) desc, subject, target"""
@@ -241,19 +237,12 @@ class Findings:
 
 
 def findings_of(
-    snapshot: Snapshot,
-    feed: str,
-    name: datetime | str | None = None,
-    news_of: datetime | None = None,
-    with_edits: bool = False,
+    snapshot: Snapshot, feed: str, name: datetime | str | None = None, news_of: datetime | None = None
 ) -> Findings:
-    """Of a run, by default the latest. It tells the news of the arrival of `news_of`, if that is given.
-
-    `with_edits` says that its graphs' edits will be asked for.
-    """
+    """Of a run, by default the latest. It tells the news of the arrival of `news_of`, if that is given."""
     runs = runs_of_feed(snapshot, feed)
     run = find_run(runs, name.isoformat() if isinstance(name, datetime) else name)
-    start_edits(snapshot, runs[: run["run_number"]][-2:] if with_edits else [])
+    start_edits(snapshot, runs[: run["run_number"]][-2:])
     arrival = _arrival(runs, run, news_of)
     return _with_values(snapshot, Findings(read_events(snapshot, runs, arrival[0], run["run_at"]), runs, run, arrival))
 

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from pipeline.core.settings import Feed
 from pipeline.core.text import counted, first_few
-from pipeline.core.times import now, parse_duration, show_time
+from pipeline.core.times import is_far_ahead, now, parse_duration, show_time
 from pipeline.outputs.diff import Diff
 from pipeline.outputs.findings import Findings
 from pipeline.outputs.wording import describe_gaps, name_of, noun_of
@@ -77,8 +77,10 @@ def check_history(found: Findings, diff: Diff | None) -> Iterator[Finding]:
     yield Finding("new_regressions", not unmarked, unmarked, " ".join([diff.headline, *note, *diff.warnings]))
 
 
-def read_runs(store: Store, feed: str) -> list[Row]:
-    return ask(store, lambda snapshot: runs_of_feed(snapshot, feed), feed) if feed in store.feeds() else []
+def read_runs(store: Store, feed: str, up_to: datetime = datetime.min) -> list[Row]:
+    """Later ones than `up_to` are left out if their year is mistyped, which would hide that the feed has stopped."""
+    runs = ask(store, lambda snapshot: runs_of_feed(snapshot, feed), feed) if feed in store.feeds() else []
+    return [run for run in runs if run["run_at"] <= up_to or not is_far_ahead(run["run_at"])]
 
 
 def check_freshness(runs: list[Row], feed: Feed, overdue_at: Callable[[datetime], datetime]) -> Finding:
@@ -90,11 +92,8 @@ def check_freshness(runs: list[Row], feed: Feed, overdue_at: Callable[[datetime]
         return Finding(FRESHNESS, False, len(runs), f"No run has arrived since that of {show_time(latest)}.")
     # A site that is no longer updated still gives a run every day: a copy of its last.
     if feed.source and not feed.is_dated:
-        changed = next(
-            run["run_at"]
-            for run in reversed(runs)
-            if not run["is_copy"] and (run["has_verdicts"] or not run["unchanged"])
-        )
+        fresh = (run for run in runs if not run["is_copy"] and (run["has_verdicts"] or not run["unchanged"]))
+        changed = max(run["run_at"] for run in fresh)
         if latest - changed > (parse_duration(feed.max_age) if feed.max_age else QUIET_FOR):
             return Finding(FRESHNESS, False, len(runs), f"Every run since {show_time(changed)} is a copy of that one.")
     return Finding(FRESHNESS, True, len(runs), f"The latest run is that of {show_time(latest)}.")

@@ -191,9 +191,7 @@ def _target_lines(
             yield from [for_terminal(f"{label}: {own[-1]['subject']}")] if own else []
         # A model's numbers differ a little every night. A change that matters has a note.
         rows, is_long = _cells(verdicts, values), len(tables) > _TABLES_IN_FULL
-        yield from _table(
-            rows, lambda row: (row.get("verdict"), row.get("note", "").partition(":")[0]), columns, is_long
-        )
+        yield from _table(rows, lambda row: (row.get("verdict"), row.get("note", "").split(":")[0]), columns, is_long)
 
 
 def _words(event: Row) -> str:

@@ -56,7 +56,7 @@ class Listing(NamedTuple):
 
 def triage_of(snapshot: Snapshot, feed: str, run: datetime | str | None = None, for_json: bool = False) -> Triage:
     """The run is given by its time, or as a person names it. By default it is the latest."""
-    found = findings_of(snapshot, feed, run, with_edits=True)
+    found = findings_of(snapshot, feed, run)
     incidents, workloads = [*found.news, *found.known, *found.measure_incidents], workloads_of(snapshot, found)
     detailed = with_details(snapshot, incidents, MOST_SEARCHES if for_json else _NEWS_IN_FULL)
     news, known = len(found.news), len(found.news) + len(found.known)

@@ -200,11 +200,8 @@ def _times(changes: list[Row], brief: bool) -> _Tables:
     # The rows come with the largest change first, and so do the models.
     for model, own in grouped(changes, model_of).items():
         least = _NOTABLE_SHARE * sum(row["kernel_ns_before"] for row in own) if brief else 0
-        rows = [
-            (row["op"], _signed(row["change_ns"]), _time_change([row]), _calls_change(row))
-            for row in own
-            if abs(row["change_ns"]) > least
-        ]
+        notable = (row for row in own if abs(row["change_ns"]) > least)
+        rows = [(row["op"], _signed(row["change_ns"]), _time_change([row]), _calls_change(row)) for row in notable]
         on_host = [row for row in own if row["host_ns_before"] or row["host_ns_after"]]
         if on_host and (rows or any(row["calls_before"] != row["calls_after"] for row in on_host)):
             before, after = (sum(row[f"host_ns_{side}"] for row in on_host) for side in ("before", "after"))

@@ -83,11 +83,8 @@ class RebuiltFeed:
         self.record = record
         self.history.remove(outdated)
         # A mark of format 2 covered whatever was wrong, and so gets the latest run that it has covered.
-        self.upgraded_marks = {
-            path: replace(mark, as_of=latest_run(record.manifests))
-            for path, mark in record.marks.items()
-            if record.manifests and not mark.as_of
-        }
+        old = {path: mark for path, mark in record.marks.items() if record.manifests and not mark.as_of}
+        self.upgraded_marks = {path: replace(mark, as_of=latest_run(record.manifests)) for path, mark in old.items()}
         self.mark_losses = []
         for run_at in outdated:
             for path in self.manifests.pop(run_at).files:

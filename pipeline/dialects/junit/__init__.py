@@ -231,14 +231,8 @@ def _error(failure: Result, recorded: str | None) -> str:
     said = None if _SAYS_NOTHING.fullmatch(failure.message) else failure.message
     raised = _EXCEPTION_LINE.findall(failure.text)[-1:] or _DIAGNOSTIC.findall(failure.text)[:1]
     last_line = failure.text.strip("-* \t\r\n").rpartition("\n")[2]
-    messages = [
-        recorded if is_xfail or (failure.message and not said) else None,
-        said,
-        *raised,
-        last_line,
-        recorded,
-        failure.message,
-    ]
+    first = recorded if is_xfail or (failure.message and not said) else None
+    messages = [first, said, *raised, last_line, recorded, failure.message]
     message = next((text.strip() for text in messages if text and text.strip()), None)
     if not message:
         return "The test is expected to fail, and gives no reason." if is_xfail else "The test failed with no message."

@@ -6,7 +6,7 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from types import GenericAlias
@@ -19,6 +19,7 @@ import msgspec
 from pipeline.core import limits
 from pipeline.core.errors import OptraceError, PageError, SourceError
 from pipeline.core.text import is_url
+from pipeline.core.times import as_utc
 from pipeline.core.work import Progress
 from pipeline.sources import SourceNotFoundError, http
 from pipeline.sources.http import Session, TransientError
@@ -60,7 +61,7 @@ class WorkflowRun(msgspec.Struct, frozen=True):
 
     @property
     def run_at(self) -> datetime:
-        return self.created_at.astimezone(UTC).replace(tzinfo=None)
+        return as_utc(self.created_at)
 
     @property
     def version(self) -> str:

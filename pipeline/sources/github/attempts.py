@@ -47,11 +47,8 @@ class Attempts:
     def emptied(self, artifacts: Iterable[Artifact]) -> list[Job]:
         """The jobs that once uploaded, were run again in vain, and have no artifact now. A re-run can delete them."""
         have_some = {job.name for artifact in artifacts for job in self._makers(artifact)}
-        uploaded = {
-            job.name
-            for job in self._jobs
-            if job.id in self._replaced and any(_is_upload(step) and step.conclusion == "success" for step in job.steps)
-        }
+        steps = ((job.name, step) for job in self._jobs if job.id in self._replaced for step in job.steps)
+        uploaded = {name for name, step in steps if _is_upload(step) and step.conclusion == "success"}
         latest = {job.name: job for job in self._jobs if job.id not in self._replaced}
         return [latest[name] for name in sorted(uploaded - have_some) if latest[name].conclusion != "success"]
 

@@ -53,11 +53,10 @@ def pytest_collection_finish():
 
 @pytest.fixture(scope="session", autouse=True)
 def _for_small_queries():
-    """Threads, and one step of the planner, cost more than these queries. CI keeps both, as users have them."""
+    """Threads cost more than these queries. CI keeps them, as users have them."""
 
     def connect(*arguments, config=None, real=duckdb.connect, **options):
-        lighter = {"threads": 1, "disabled_optimizers": "projection_pullup"}
-        return real(*arguments, config=lighter | (config or {}), **options)
+        return real(*arguments, config={"threads": 1} | (config or {}), **options)
 
     with pytest.MonkeyPatch.context() as patched:
         if not IN_CI:

@@ -162,6 +162,7 @@ def _story_lines(snapshot: Snapshot, named: Target, columns: int | None) -> Iter
             graphs=is_own,
         ):
             runs = snapshot.rows(_TEST_RUNS, feed, sorted({row["identity"] for row in tests})) if tests else []
+            snapshot.keep("stored.spans", "stored.marked_spans", "stored.standings", "stored.parts")
             events = snapshot.rows(_EVENTS, feed, owners)
             yield from _target_lines(feed, runs, snapshot.rows(_MEASURES, feed, None), events, columns)
             yield from _edit_lines(snapshot, [event for event in events if event["kind"] == "graph_changed"], columns)

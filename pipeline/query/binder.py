@@ -134,7 +134,6 @@ class Files:
         # picks files in the rest. Hive partitioning would parse every path of a year in each query.
         index = f"stored_files.traces_{next(self._scans)}"
         periods = self._connection.execute(f"""
-            create schema if not exists stored_files;
             create table {index} as
             select *, (row_number() over (partition by period order by date, path) - 1)::ubigint as place
             from (

@@ -38,7 +38,7 @@ class Snapshot:
         self.store, self.feeds = store, list(history)
         spare = _spare.pop(os.getpid(), None)
         self.connection, self._defined = spare or (_new_database(), set[str]())
-        self.connection.execute("set enable_progress_bar = false")
+        self.connection.execute("set enable_progress_bar = false; create schema stored_files")
         paths = [path for own in history.values() for path in own]
         if (root := readable.storage.read_root()) == layout.ADAPTER_ROOT:
             from pipeline.store.duckdb_files import StoreFiles  # fsspec is slow to import.
@@ -63,8 +63,7 @@ class Snapshot:
         connection = self.connection.cursor()
         connection.execute(
             "".join(f"drop view stored.{table};" for table in self._bound)
-            + "".join(f"drop table {view}_rows;" for view in self._kept)
-            + "drop schema if exists stored_files cascade;"
+            + "drop schema stored_files cascade;"
             # Turning the cache of files off empties it.
             + "set enable_external_file_cache = false; reset enable_external_file_cache"
         )
@@ -81,17 +80,20 @@ class Snapshot:
 
         `conditions` leave rows out of stored tables. A filter on a view cannot get past its windows, and saves no work.
         """
-        before = self._only_runs, self._conditions
+        before = self._only_runs, self._conditions, set(self._kept)
         self._only_runs, self._conditions = self._only_runs if runs is None else runs, self._conditions | conditions
         try:
             yield
         finally:
-            self._only_runs, self._conditions = before
+            # What was kept meanwhile lacks those rows.
+            self._defined -= self._kept - before[2]
+            self._only_runs, self._conditions, self._kept = before
 
     def keep(self, *views: str) -> None:
         """Works each view out once, for the many queries that build on it. It must not read a run's own files."""
         for view in (view for view in views if view not in self._kept):
-            self.execute(f"create table {view}_rows as from {view}; create or replace view {view} as from {view}_rows")
+            rows = view.replace("stored.", "stored_files.")
+            self.execute(f"create or replace table {rows} as from {view}; create or replace view {view} as from {rows}")
             self._kept.add(view)
 
     def connection_with_views(self, query: str | None = None) -> duckdb.DuckDBPyConnection:
@@ -152,7 +154,9 @@ def _define(connection: duckdb.DuckDBPyConnection, wanted: list[Definition]) -> 
 
 
 def _new_database() -> duckdb.DuckDBPyConnection:
-    connection = duckdb.connect(config={"autoinstall_known_extensions": False})
+    # That step of the planner takes seconds over a deep view such as `events`, and saves nothing.
+    settings: Row = {"autoinstall_known_extensions": False, "disabled_optimizers": "projection_pullup"}
+    connection = duckdb.connect(config=settings)
     return connection.execute("set global TimeZone = 'UTC'; create schema stored")
 
 

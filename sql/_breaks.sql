@@ -8,7 +8,9 @@ md5(concat_ws(chr(10), feed, epoch_us(run_at), what))[:12];
 -- One row per span in which a subject fails, with its cause and the break that it goes back to.
 -- `kind` is set if the span is that break. What never broke, as in a feed's first run, has a break of kind `baseline`.
 create or replace view stored.failing_spans as
-with errors as (
+with spans as (from stored.spans),
+
+errors as (
     select error, nullif(stored.masked(error), '') as masked from (select distinct error from stored.onsets)
 ),
 
@@ -20,7 +22,7 @@ by_cause as (
         if(test is null or has_raised, masked, null) as cause,
         min(error) as error, list(distinct onset.model) filter (onset.model is not null) as models,
         count(*) as traces, bool_or(has_raised) as has_raised, bool_and(is_one_element) as is_one_element
-    from stored.spans
+    from spans
     join stored.onsets as onset using (feed, run_at, name)
     left join errors using (error)
     group by all
@@ -80,7 +82,7 @@ judged as (
             else 'new'
         end as kind
     from chosen
-    join stored.spans as span using (feed, run_at, identity)
+    join spans as span using (feed, run_at, identity)
     join baselines using (feed)
     window life as (partition by feed, identity order by run_at)
 ),
@@ -113,7 +115,9 @@ from judged join began using (feed, identity, broke_at);
 -- The failing spans with the marks that cover them. A mark covers what had failed when it was made, and later only the
 -- causes and targets that its subject last failed with. One that was made ahead of any failure takes the first.
 create or replace view stored.marked_spans as
-with marks as (
+with failing as (from stored.failing_spans),
+
+marks as (
     -- A test keeps its mark under any of its names.
     select
         *,
@@ -128,7 +132,7 @@ matched as (
             max(least(as_of, ended_at - interval 1 microsecond)) filter (run_at <= as_of) over same_mark,
             min(run_at) over same_mark
         ) as marked_run_at
-    from stored.failing_spans as span
+    from failing as span
     join marks as mark on mark.feed = span.feed
         and (mark.target in (config_id, op, incident_id) or mark.target in tests or identity in named)
     window same_mark as (partition by span.feed, mark_id)
@@ -144,6 +148,6 @@ covered as (
 
 select
     span.*, coalesce(covering.ids, []) as mark_ids, not is_doubtful and not is_expected and mark_ids = [] as is_unexcused
-from stored.failing_spans as span
+from failing as span
 left join (select feed, run_at, identity, list(mark_id) as ids from covered group by all) as covering
     using (feed, run_at, identity);

@@ -1,7 +1,9 @@
 -- One row per incident and run in which its standing changes. `ended_at` is the run of its next row.
 -- `relapsed` and `recovered` count what that run changed. Only a first relapse is news: after it, the incident is flaky.
 create or replace view stored.standings as
-with followed as (
+with marked as (from stored.marked_spans),
+
+followed as (
     select
         span.feed, broken.incident_id, span.identity, span.run_number, span.length, span.flip, span.op, verdict_after,
         coalesce(failing.broke_at = broken.run_at, false) as is_own, failing.is_unexcused, failing.is_expected,
@@ -12,9 +14,9 @@ with followed as (
         span.run_at > broken.run_at as is_later,
         -- The failures of a baseline did not begin together, so each has a first relapse of its own.
         broken.is_baseline and count(*) filter (is_own and span.flip is not null) over so_far = 1 as is_first_of_its_own
-    from (from stored.marked_spans where kind is not null) as broken
+    from (from marked where kind is not null) as broken
     join stored.spans as span using (feed, identity)
-    left join stored.marked_spans as failing
+    left join marked as failing
         on failing.feed = span.feed and failing.identity = span.identity and failing.run_at = span.run_at
     where span.run_at >= broken.run_at
     window so_far as (partition by span.feed, span.identity, broken.run_at order by span.run_at)

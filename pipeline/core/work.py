@@ -53,7 +53,7 @@ def in_parallel(
     pool = ThreadPoolExecutor(threads)
     try:
         results = []
-        for result in pool.map(work, items):
+        for result in pool.map(work, items) if len(items) > 1 else map(work, items):
             results.append(result)
             progress(stage, len(results), len(items))
         return results

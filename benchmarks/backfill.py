@@ -49,7 +49,7 @@ def _commit_runs(repository: Path) -> int:
     for path in sorted((CORPUS / "aten").iterdir()):
         shutil.rmtree(pages, ignore_errors=True)
         with tarfile.open(path) as archive:
-            archive.extractall(pages, filter="data")
+            archive.extractall(pages)
             size += sum(member.size for member in archive)
         when = parse_when(path.name.partition(".")[0])
         # The files all have one mtime, so git would miss a change that keeps the size.

@@ -102,7 +102,7 @@ def _meaning(rows: pa.Table) -> list[object]:
 def _real_graphs(folder: Path) -> list[Path]:
     """Those whose layouts are aliases, since the script reads no others."""
     with tarfile.open(CORPUS / "mlir.tar.gz") as archive:
-        archive.extractall(folder, filter="data")
+        archive.extractall(folder)
     return [path for path in sorted(folder.rglob("*.mlir")) if b"#ttnn_layout" in path.read_bytes()]
 
 

@@ -4,6 +4,7 @@ import itertools
 import os
 import secrets
 import shutil
+import tarfile
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
@@ -26,6 +27,9 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+# Debian 12's Python takes no `filter`, and newer ones warn without it.
+tarfile.TarFile.extraction_filter = staticmethod(getattr(tarfile, "data_filter", lambda member, _: member))
 
 _MEMORY = "/dev/shm"
 

@@ -33,7 +33,7 @@ def shared(tmp_path_factory, name, make, *arguments, keep_in=_KEPT_IN):
 def unpacked(archive, folder=None):
     folder = Path(folder or f"{archive.parent.name}-{archive.name.partition('.')[0]}")
     with tarfile.open(archive) as packed:
-        packed.extractall(folder, filter="data")
+        packed.extractall(folder)
     return folder
 
 

@@ -144,7 +144,7 @@ def test_the_feeds_model_is_that_of_its_pages(declare, run_job, sql):
 
 def test_the_real_site_with_its_twins_gives_its_failures(declare, run_job, sql, corpus, tmp_path):
     with tarfile.open(corpus / "site/2025-04-29.tar.gz") as archive:
-        archive.extractall("site", filter="data")
+        archive.extractall("site")
     pages = {page.stem: page for page in (tmp_path / "site").rglob("*.html")}
     with tarfile.open(corpus / "tt-torch/2025-04-29.tar.gz") as archive:
         for twin in archive:

@@ -25,7 +25,7 @@ def unpacked(corpus, tmp_path_factory):
     folder = tmp_path_factory.mktemp("corpus")
     for kind in (*FIGURES, "tests", "benchmarks"):
         with tarfile.open(corpus / f"{kind}.tar.gz") as archive:
-            archive.extractall(folder / kind, filter="data")
+            archive.extractall(folder / kind)
     return folder
 
 

@@ -31,18 +31,18 @@ _CONDITIONS = sorted({feature.only_if for feature in OF_CALLS if feature.only_if
 _OF_OPS = """
     semi join (select unnest({0}) feed, unnest({1}) run_at, unnest({2}) op) using (feed, run_at, op) where op in {2}"""
 _OF_RUNS = "semi join (select unnest({0}) feed, unnest({1}) run_at) using (feed, run_at)"
-_VERDICTS = f"select feed, run_at, op, config_id, target, verdict from stored.results {_OF_OPS}"
+_VERDICTS = f"select config_id, target, verdict, feed, run_at, op from stored.results {_OF_OPS}"
 _FEATURES = ", ".join([*_CONDITIONS, *(feature.value_sql for feature in OF_CALLS)])
 # Planning takes longer than reading, and much less if each field of a tensor is first made a column.
 _FIELD = re.compile(r"\w+\[[^]]+\]\.\w+")
 _COLUMNS = ", ".join(f'{field} as "{field}"' for field in sorted(set(_FIELD.findall(_FEATURES))))
 # Python decodes JSON several times faster than DuckDB converts structs.
 _CALLS = f"""
-    select distinct feed, run_at, op, config_id, target, to_json(attributes),
-        {_FIELD.sub(lambda field: f'"{field[0]}"', _FEATURES)}
+    select distinct config_id, target, to_json(attributes),
+        {_FIELD.sub(lambda field: f'"{field[0]}"', _FEATURES)}, feed, run_at, op
     from (select *, {_COLUMNS} from stored.traces {_OF_OPS})"""
 _TESTS = f"""
-    select feed, run_at, null, test, target, verdict, {", ".join(feature.value_sql for feature in OF_TESTS)}
+    select test, target, verdict, {", ".join(feature.value_sql for feature in OF_TESTS)}, feed, run_at, null
     from stored.tests {_OF_RUNS}"""
 _WITH_SAME_CAUSE = """
     with failing as (
@@ -148,7 +148,7 @@ class Cases:
         self.targets = sorted({target for _, target in cases}, key=str)
         self._bits = {case: 1 << self.targets.index(case[1]) * len(self.names) + self.names[case[0]] for case in cases}
         self._are_tests = are_tests
-        # Rows of `_TESTS` or `_CALLS`, from the name on.
+        # Rows of `_TESTS` or `_CALLS`. Each ends with its `Key`.
         self.rows = verdicts if are_tests else []
 
     def as_bits(self, cases: Iterable[Case]) -> int:
@@ -191,8 +191,8 @@ def read_cases(snapshot: Snapshot, subjects: Collection[Subject]) -> dict[Key, C
 
 def _rows(snapshot: Snapshot, query: str, keys: Collection[Key]) -> dict[Key, list[tuple[Any, ...]]]:
     rows = snapshot.execute(with_literals(query, *zip(*keys, strict=True))).fetchall() if keys else []
-    by_key = grouped(rows, lambda row: row[:3])
-    return {key: [row[3:] for row in by_key[key]] for key in keys}
+    by_key = grouped(rows, lambda row: row[-3:])
+    return {key: by_key[key] for key in keys}
 
 
 def explain_all(snapshot: Snapshot, subjects: Sequence[Subject]) -> list[Explanation]:

@@ -7,13 +7,13 @@ import os
 import sys
 import traceback
 from collections.abc import Sequence
-from typing import Any
 
 import click
 
 from pipeline.cli import asking, ingest, upkeep
 from pipeline.cli.terminal import Exit, warn
 from pipeline.core.errors import OptraceError, cause_of
+from pipeline.core.work import WithoutUnusedModules
 
 app = click.Group(
     "optrace",
@@ -28,11 +28,6 @@ app = click.Group(
 )
 click.version_option(package_name="optrace")(app)
 
-# pyarrow imports these wherever they are installed. With pandas there, that is a quarter of a night's ingest.
-_UNUSED_BY_COMMANDS = (
-    *("pandas", "numpy", "pyarrow.dataset"),
-    *("pyarrow._s3fs", "pyarrow._gcsfs", "pyarrow._azurefs", "pyarrow._hdfs"),
-)
 # Python's 700 has it search the imported modules and the readers' caches again and again, for next to no garbage.
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
@@ -73,7 +68,7 @@ def main() -> None:
             stream.reconfigure(errors="backslashreplace")
     # Dagster, which the demo runs, may need any of them. DuckDB needs NumPy to call Python, as for `graph_edits`.
     if sys.argv[1:2] not in (["demo"], ["sql"]):
-        sys.meta_path.insert(0, _WithoutUnusedModules())
+        sys.meta_path.insert(0, WithoutUnusedModules())
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     status = run(sys.argv[1:])
     # Python would try to write unwritable output once more as it exits, and change the status to 120.
@@ -85,9 +80,3 @@ def main() -> None:
     # Python would search all objects for cycles several times as it exits.
     gc.freeze()
     sys.exit(status)
-
-
-class _WithoutUnusedModules:
-    def find_spec(self, name: str, *_: Any) -> None:
-        if name in _UNUSED_BY_COMMANDS:
-            raise ModuleNotFoundError(f"optrace does not use {name}", name=name)

@@ -5,6 +5,7 @@ The command line draws the progress; a library caller need not listen.
 
 import gc
 import os
+import re
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -84,6 +85,14 @@ def in_groups(items: Iterable[T], cost: Callable[[T], int], enough: int) -> Iter
             group, total = [], 0
     if group:
         yield group
+
+
+class WithoutUnusedModules:
+    """For `sys.meta_path`. pyarrow imports these if it can, which with pandas is a quarter of a night's ingest."""
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if re.fullmatch(r"pandas|numpy|pyarrow\.(dataset|_(s3|gcs|azure|hd)fs)", name):
+            raise ModuleNotFoundError(f"optrace does not use {name}", name=name)
 
 
 def uncollected(items: Iterator[T]) -> Iterator[T]:

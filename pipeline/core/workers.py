@@ -17,20 +17,20 @@ from threading import Semaphore
 from typing import Any, TypeVar, cast
 
 from pipeline.core.errors import StoreError
+from pipeline.core.work import WithoutUnusedModules
 
 T = TypeVar("T")
 R = TypeVar("R")
-
-# pyarrow imports these wherever they are installed, which would double the time to start.
-_START = f"import sys; sys.modules.update(pandas=None, numpy=None); from {__name__} import serve; serve()"
 
 
 class Workers:
     """There are as many as there are calls at once. They write only to staging, so they can be killed at any time."""
 
     def __init__(self, joins_in: bool = False) -> None:
-        """If this process `joins_in`, it takes one call at a time itself, and need not wait for a worker to start."""
+        """If this process `joins_in`, it takes one call at a time itself, and need not wait for a worker to start.
+        If not, the workers work ahead of it, and give way so that they fill the time in which it uses one core."""
         self._free_here = Semaphore(joins_in)
+        self._command = [sys.executable, "-P", "-c", f"from {__name__} import serve; serve({0 if joins_in else 5})"]
         self._started: list[subprocess.Popen[bytes]] = []
         self._idle: list[tuple[subprocess.Popen[bytes], socket.socket]] = []
 
@@ -69,16 +69,18 @@ class Workers:
 
     def _start(self) -> tuple[subprocess.Popen[bytes], socket.socket]:
         ours, theirs = socket.socketpair()
-        command, environment = [sys.executable, "-P", "-c", _START], {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
         with theirs:
             # In a group of its own, so that Ctrl-C reaches only this process, which then ends it.
-            process = subprocess.Popen(command, stdin=theirs.fileno(), env=os.environ | environment, process_group=0)
+            process = subprocess.Popen(self._command, stdin=theirs.fileno(), env=environment, process_group=0)
         self._started.append(process)
         return process, ours
 
 
-def serve() -> None:
+def serve(niceness: int) -> None:
     """Until its parent has gone, however that happens."""
+    os.nice(niceness)
+    sys.meta_path.insert(0, WithoutUnusedModules())
     # Between two calls is soon enough, and there is then next to nothing to search.
     gc.disable()
     line = socket.socket(fileno=0)

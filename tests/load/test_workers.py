@@ -10,6 +10,7 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 
 from pipeline.core.errors import StoreError
@@ -93,3 +94,9 @@ def test_a_daemon_without_a_main_guard_can_have_workers_and_they_end_with_it():
     # This waits for the worker too, which shares the pipes.
     done = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True, timeout=60, check=False)
     assert (done.stdout, done.stderr) == ("1\n", "")
+
+
+def test_arrow_works_in_a_worker_which_does_without_pandas():
+    rows = pa.record_batch({"line": [1, 2]})
+    with closing(Workers()) as workers:
+        assert workers.call(pa.table, rows).to_batches() == [rows]

@@ -44,6 +44,8 @@ costs as (
     left join needed using (series)
     where run_at >= coalesce(needed_from, run_at)
     window last_5 as (partition by series order by run_at rows between 5 preceding and 1 preceding)
+    -- Most series, such as a test's PCC, never span the least margin.
+    qualify max(full_cost) over (partition by series) > 1.04 * min(full_cost) over (partition by series)
 ),
 
 compared as (

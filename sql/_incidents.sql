@@ -114,6 +114,7 @@ likeliest as (
 
 select
     incident_id, feed, run_at, cause, bool_or(is_baseline) as is_baseline,
+    coalesce(cause like 'failed on setup%', false) as is_of_setup,
     -- The error of a model's test is no op's, unless it names one.
     if(
         any_value(has_evidence) and count(began.op) = count(*)

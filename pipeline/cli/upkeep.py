@@ -20,9 +20,12 @@ _PROBLEMS_SHOWN = 200
 @format_option("text", "json", help="json is one array of objects.")
 def status(max_age: str | None, format: str) -> Exit:
     """Say whether each feed's runs still arrive, and are whole."""
-    from pipeline.operations.upkeep import status as status_of
+    from pipeline.operations.upkeep import FeedStatus
 
-    feeds = status_of(chosen_store(), None if max_age is None else parse_duration(max_age))
+    store, age = chosen_store(), None if max_age is None else parse_duration(max_age)
+    store.require_exists()
+    # A feed that the settings give a source is listed even if it has no run yet.
+    feeds = [FeedStatus(store, feed, age) for feed in sorted({*store.feeds(), *store.settings.followed})]
     if format == "json":
         print(json.dumps([feed.fields() for feed in feeds], indent=1))
     else:

@@ -37,12 +37,6 @@ _RUNS_LISTED = 10
 _log = logging.getLogger(__name__)
 
 
-def status(store: Store, max_age: timedelta | None) -> list["FeedStatus"]:
-    """A feed that the settings give a source is listed even if it has no run yet."""
-    store.require_exists()
-    return [FeedStatus(store, feed, max_age) for feed in sorted({*store.feeds(), *store.settings.followed})]
-
-
 class FeedStatus:
     """Whether its runs still arrive, and whether they can be trusted."""
 

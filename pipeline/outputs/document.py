@@ -83,8 +83,8 @@ def table(title: str, columns: Sequence[str], rows: Sequence[Sequence[str]]) -> 
 
 def render(document: Document, format: str, width: int | None = None) -> str:
     """As `markdown`, for `slack`, or else for a terminal, in which lines are fitted to `width` if there is one."""
-    lines = {"markdown": _markdown, "slack": _slack}[format](document) if format in ("markdown", "slack") else None
-    return "\n".join(lines or _text(document, width))
+    renderer = {"markdown": _markdown, "slack": _slack}.get(format)
+    return "\n".join(renderer(document) if renderer else _text(document, width))
 
 
 def _more(section: Section, command: str) -> list[str]:

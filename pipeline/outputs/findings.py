@@ -198,8 +198,8 @@ class Findings:
     @property
     def not_set_up(self) -> list[Row]:
         """Earlier incidents, unmarked, of tests that fail in their setup and so do not run."""
-        earlier = (one for one in self.still_open + self.never_broke if one["unexpected_now"] and not one["marks"])
-        return [one for one in earlier if (one["cause"] or "").startswith("failed on setup")]
+        earlier = self.still_open + self.never_broke
+        return [one for one in earlier if one["is_of_setup"] and one["unexpected_now"] and not one["marks"]]
 
     @property
     def fails_the_gate(self) -> bool:

@@ -30,7 +30,7 @@ _RUNS_LISTED_ONE_BY_ONE = 40
 _TABLES_IN_FULL = 8
 _METRICS_SHOWN, _GRAPH_CHANGES_SHOWN, _EDITS_SHOWN, _LISTED = 5, 3, 5, 20
 _CHARS_SHOWN = 4000
-_METRICS = {"samples_per_sec": "throughput", "kernel_ns": "kernel time", "model_ns": "kernel time", "pcc": "PCC"}
+_METRICS = wording.METRICS | {"kernel_ns": "kernel time"}
 _EVENT_WORDS = {"new": "newly failing", "other_cause": "failed in another way", "gap": "missing"}
 _RUNS = """
     select run.run_at, run.commit, stored.has_verdicts(run.contents) as has_verdicts,

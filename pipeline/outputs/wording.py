@@ -134,7 +134,7 @@ def what_broke(incident: Row) -> str:
     noun = noun_of(incident)
     if incident.get("news_at", incident["run_at"]) > incident["run_at"]:
         broke = f"{counted(len(incident['breaks']), noun)} relapsed, having first failed on {incident['run_at'].date()}"
-    elif (incident["cause"] or "").startswith("failed on setup"):
+    elif incident["is_of_setup"]:
         broke = f"{counted(incident['subjects'], noun)} failed in setup, so look at the machine or a fixture first"
     elif incident["is_baseline"]:
         broke = f"{counted(incident['subjects'], noun)} failed from the start"

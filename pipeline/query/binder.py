@@ -154,11 +154,13 @@ class Files:
         if not periods:
             return None
         # Variables spare each query the splitting of a year's paths, but a cursor does not see its connection's.
-        lists = {f"{index}.{period}": _file_list(self._root, paths) for period, _, _, paths in periods}
+        files = f"select list({{filename: {quoted(self._root + '/')} || path}} order by place) from {index}"
+        lists = {f"{index}.{period}": f"({files} where period = {period})" for period, *_ in periods}
         quick = quoted(scans([f"getvariable('{name}')" for name in lists]))
+        spelled = scans([_file_list(self._root, paths) for *_, paths in periods])
         self._connection.execute(
             "".join(f'set variable "{name}" = {value};' for name, value in {**lists, index: quick}.items())
-            + f"create view {index}_for_cursors with (defer_binding) as {scans([*lists.values()])}"
+            + f"create view {index}_for_cursors with (defer_binding) as {spelled}"
         )
         return _with_columns("traces", f"from query(coalesce(getvariable('{index}'), 'from {index}_for_cursors'))")
 
